@@ -1,0 +1,113 @@
+"""How every command of the project reports: results on stdout, all else on stderr."""
+
+import json
+import logging
+import sys
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from edge_sdk.errors import EdgeError
+from edge_sdk.labels import printable
+from edge_sdk.progress import Progress
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+
+
+class Program(click.Group):
+    """A command group that turns an expected failure into a short message and exit 1."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.context_settings.update(help_option_names=["-h", "--help"], max_content_width=100)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        handler = logging.StreamHandler()
+        handler.setFormatter(_PlainFormatter())
+        logging.basicConfig(level=logging.WARNING, handlers=[handler])
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly when the reader, such as `head`, has seen enough.
+        except (EdgeError, OSError) as error:
+            raise click.ClickException(_printable_lines(str(error))) from error
+
+
+class _PlainFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        prefix = f"{record.levelname.capitalize()}: " if record.levelno > logging.INFO else ""
+        return prefix + _printable_lines(super().format(record))
+
+
+def _printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
+
+
+def say(line: str) -> None:
+    """Print a result."""
+    click.echo(printable(line))
+
+
+def note(line: str) -> None:
+    """Print a remark that is no result."""
+    click.echo(printable(line), err=True)
+
+
+def say_json(record: Mapping[str, Any]) -> None:
+    click.echo(json.dumps(record, allow_nan=False))
+
+
+def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = [list(header), *([printable(str(cell)) for cell in row] for row in rows)]
+    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        cells = (cell + " " * (room - _width(cell)) for cell, room in zip(line, widths, strict=True))
+        click.echo("  ".join(cells).rstrip())
+
+
+def _width(text: str) -> int:
+    return sum(
+        2 if unicodedata.east_asian_width(char) in "WF" else not unicodedata.combining(char)
+        for char in text
+    )
+
+
+def counted(number: int, noun: str) -> str:
+    """Spell "1 class" and "2 classes"."""
+    plural = noun + ("es" if noun.endswith(("s", "ch")) else "s")
+    return f"{number:,} {noun if number == 1 else plural}"
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """Draw a bar for each task that lasts over half a second, when stderr is a terminal."""
+    bars: dict[str, Any] = {}
+
+    def report(task: str, done: int, total: int) -> None:
+        if not sys.stderr.isatty():
+            return
+        if task not in bars:
+            from tqdm import tqdm
+
+            bars[task] = tqdm(
+                desc=printable(task),
+                total=total,
+                initial=done,
+                unit="",
+                unit_scale=total > 100_000,
+                delay=0.5,
+                leave=False,
+            )
+        bars[task].total = total
+        bars[task].update(done - bars[task].n)
+        if done >= total:
+            bars.pop(task).close()
+
+    try:
+        yield report
+    finally:
+        for bar in bars.values():
+            bar.close()

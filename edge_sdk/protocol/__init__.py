@@ -1,0 +1,1 @@
+"""What devices and the server agree on: formats, topics and the merge rule."""
