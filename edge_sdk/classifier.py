@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from edge_sdk.arrays import Floats
+from edge_sdk.encoder.background import Background
 from edge_sdk.errors import InputError
 from edge_sdk.metric import Metric
 from edge_sdk.prediction import Candidate, Neighbour, Prediction
@@ -25,6 +26,7 @@ class Classifier:
         metric: Metric | None,
         normalised: bool,
         plain: bool,
+        background: Background | None = None,
     ) -> None:
         self._labels, self._means = labels, means
         self._examples = example_ids, example_labels, example_vectors
