@@ -74,20 +74,29 @@ def _plugin(module: str) -> Iterator[Provider]:
             if short_name(name) == "qnn"
             else {},
             plugin_device=device,
-            plugin_version=getattr(plugin, "__version__", ""),
+            plugin_version=device.ep_metadata.get("version", ""),
         )
 
 
 def _built_in(name: str) -> Iterator[Provider]:
     provider = Provider(onnxruntime_name=name, hardware=usual_hardware(short_name(name)))
     if provider.name == "openvino":
-        for hardware in ("npu", "gpu", "cpu"):
-            yield replace(provider, hardware=hardware, options={"device_type": hardware.upper()})
+        for device in _openvino_devices():
+            yield replace(provider, hardware=device.lower(), options={"device_type": device})
     elif provider.name == "qnn":
         library = "QnnHtp.dll" if sys.platform == "win32" else "libQnnHtp.so"
         yield replace(provider, options={"backend_path": library})
     else:
         yield provider
+
+
+def _openvino_devices() -> list[str]:
+    """Asking for a device that is not there would print errors at every start."""
+    try:
+        ids = ort.capi._pybind_state.get_available_openvino_device_ids()
+    except Exception:  # A library is missing. Starting on the CPU will say which.
+        return ["CPU"]
+    return [kind for kind in ("NPU", "GPU", "CPU") if any(each.startswith(kind) for each in ids)]
 
 
 def _with_options(provider: Provider, options: Mapping[str, str]) -> Provider | None:

@@ -3,12 +3,13 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Literal, cast, get_args
 
 import numpy as np
 
+from edge_sdk.encoder.background import Background
 from edge_sdk.encoder.onnx_file import read_metadata_props
 from edge_sdk.encoder.preprocess import Centring, Interpolation, Preprocessing
 from edge_sdk.errors import EncoderError, FormatError, InputError
@@ -41,6 +42,7 @@ class EncoderInfo:
     """The accelerator that a quantised copy was made for."""
     probe: tuple[float, ...] = field(repr=False)
     """This very file's vector for `probe_picture()`, of unit length if `normalised`."""
+    background: Background = field(default_factory=Background)
 
     def __post_init__(self) -> None:
         if not re.fullmatch("[0-9a-f]{16}", self.space):
@@ -63,7 +65,8 @@ class EncoderInfo:
         """The entries to put in the model's `metadata_props`."""
         # Six digits are far finer than any comparison made with the probe.
         probe = [float(f"{value:.6g}") for value in self.probe]
-        record = {"format": FORMAT_VERSION, **asdict(self), "probe": probe}
+        record = {"format": FORMAT_VERSION, **asdict(self)}
+        record.update(probe=probe, background=self.background.fields())
         return {METADATA_KEY: json.dumps(record, separators=(",", ":"))}
 
     @classmethod
@@ -81,7 +84,7 @@ class EncoderInfo:
                 "Upgrade edge-fewshot."
             )
         try:
-            return cls(
+            info = cls(
                 name=fields.get("name", str),
                 space=fields.get("space", str),
                 dimensions=fields.get("dimensions", int),
@@ -94,6 +97,10 @@ class EncoderInfo:
             )
         except InputError as error:
             raise FormatError(str(error)) from error
+        if "background" not in fields:
+            return info
+        background = Background.read(fields.child("background"), dimensions=info.dimensions)
+        return replace(info, background=background)
 
 
 def read_info(path: Path) -> EncoderInfo:

@@ -12,7 +12,7 @@ from typing import BinaryIO
 from edge_sdk.errors import FormatError
 
 MAX_FILE_BYTES = 2**31  # protobuf's own limit.
-_MAX_TEXT_BYTES = 1 << 20
+_MAX_TEXT_BYTES = 4 << 20
 _MAX_FIELDS = 2_000_000  # DINOv2-small has under ten thousand.
 _MAX_DEPTH = 100
 

@@ -65,7 +65,7 @@ class Session:
             answer = self.run(prepare(probe_picture(), info.preprocessing))
             with _explained():
                 self.graph_share = _graph_share(self._session, provider)
-                """The provider's part of the nodes; None if it has some, but how many is unknown."""
+                """The provider's part of the nodes; None if it has an unknown number."""
         if self.graph_share == 0:
             raise EncoderError("it leaves the whole graph to the CPU")
         self.probe_cosine = _check_probe(answer, info)
