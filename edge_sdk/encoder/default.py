@@ -1,0 +1,85 @@
+"""The default encoder, DINOv2-small, made without torch from its published checkpoint.
+
+The package ships the exporter's graphs without their weights. `exporter default-graphs` writes them.
+"""
+
+import os
+import tempfile
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from edge_sdk.encoder.dinov2 import fold_weights
+from edge_sdk.encoder.metadata import read_info
+from edge_sdk.encoder.weightless import SafetensorsFile, fill_graph
+from edge_sdk.errors import EncoderError, InputError
+from edge_sdk.files import replacing
+from edge_sdk.progress import Progress, no_progress
+
+SIZES = (112, 168, 224)
+DEFAULT_SIZE = 168
+
+REPOSITORY = "facebook/dinov2-small"
+REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
+CHECKPOINT_SHA256 = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
+CHECKPOINT_BYTES = 88_249_960
+
+GRAPHS = Path(__file__).with_name("graphs")
+
+
+def fetch_default(
+    output: Path, *, size: int = DEFAULT_SIZE, progress: Progress = no_progress
+) -> None:
+    """Write the default encoder. Only a user's first call downloads. Raises `EncoderError`."""
+    if size not in SIZES:
+        raise InputError(f"The default encoder has the sizes {SIZES}, not {size!r}.")
+    cache = user_cache_path("edge-fewshot", appauthor=False)
+    with replacing(output) as scratch:
+        if _can_write(cache):
+            _fill(scratch, size, cache, progress)
+        else:  # As on a device whose root file system is read-only.
+            with tempfile.TemporaryDirectory(prefix=".download-", dir=output.parent) as folder:
+                _fill(scratch, size, Path(folder), progress)
+
+
+def default_size_of(space: str) -> int | None:
+    """The size at which the default encoder has this space, if it does at any."""
+    return next(
+        (size for size in SIZES if read_info(GRAPHS / graph_name(size)).space == space), None
+    )
+
+
+def graph_name(size: int) -> str:
+    return f"dinov2-small-{size}.graph"
+
+
+def _fill(output: Path, size: int, cache: Path, progress: Progress) -> None:
+    from edge_sdk.download import DownloadError, download  # urllib is slow to import.
+
+    endpoint = os.environ.get("HF_ENDPOINT", "").strip().rstrip("/") or "https://huggingface.co"
+    checkpoint = cache / f"dinov2-small-{CHECKPOINT_SHA256[:16]}.safetensors"
+    try:
+        download(
+            f"{endpoint}/{REPOSITORY}/resolve/{REVISION}/model.safetensors",
+            checkpoint,
+            sha256=CHECKPOINT_SHA256,
+            length=CHECKPOINT_BYTES,
+            progress=lambda done: progress("Downloading the encoder", done, CHECKPOINT_BYTES),
+        )
+    except DownloadError as error:
+        raise EncoderError(
+            f"The default encoder needs one download of 88 MB. {error}\n"
+            "Try again with a network, or set HF_ENDPOINT to a mirror. Or, on another machine, run\n"
+            f"  edge-sdk fetch-encoder --size {size} --output encoder.onnx\n"
+            "then copy the file here and pass --encoder encoder.onnx."
+        ) from error
+    graph = (GRAPHS / graph_name(size)).read_bytes()
+    fill_graph(graph, fold_weights(SafetensorsFile(checkpoint), size), output)
+
+
+def _can_write(folder: Path) -> bool:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return False
+    return os.access(folder, os.W_OK)

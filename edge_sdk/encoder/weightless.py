@@ -1,0 +1,83 @@
+"""Puts weights into an ONNX graph that was shipped without them, using numpy alone.
+
+A weightless graph is an ONNX model whose graph is stored as its first field, with a length of
+four bytes. Weights then go in as further entries at the end of that field. The field numbers are
+those of https://github.com/onnx/onnx/blob/main/onnx/onnx.proto.
+"""
+
+import json
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from edge_sdk.arrays import Floats
+
+_MODEL_GRAPH = 7
+_GRAPH_INITIALIZER = 5
+_TENSOR_DIMS, _TENSOR_TYPE, _TENSOR_NAME, _TENSOR_RAW_DATA = 1, 2, 8, 9
+_FLOAT32 = 1
+_LENGTH_BYTES = 4  # Enough for 268 MB.
+
+
+class SafetensorsFile(Mapping[str, Floats]):
+    """The tensors of a float32 checkpoint whose hash has been checked, each read when asked for."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with path.open("rb") as file:
+            self._entries = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+            self._start = file.tell()
+        self._entries.pop("__metadata__", None)
+
+    def __getitem__(self, name: str) -> Floats:
+        shape, (offset, _) = self._entries[name]["shape"], self._entries[name]["data_offsets"]
+        values = np.fromfile(self._path, "<f4", math.prod(shape), offset=self._start + offset)
+        return values.reshape(shape)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+
+def join_weightless(graph: bytes, rest_of_model: bytes) -> bytes:
+    """Lay out a serialised GraphProto and the ModelProto's other fields for `fill_graph`."""
+    return _graph_header(len(graph)) + graph + rest_of_model
+
+
+def fill_graph(weightless: bytes, weights: Iterable[tuple[str, Floats]], output: Path) -> None:
+    start = len(_graph_header(0))
+    length = sum((byte & 0x7F) << 7 * place for place, byte in enumerate(weightless[1:start]))
+    with output.open("wb") as file:
+        file.write(weightless[: start + length])
+        for name, array in weights:
+            file.write(_sized(_GRAPH_INITIALIZER, _tensor(name, array)))
+        filled = file.tell() - start
+        file.write(weightless[start + length :])
+        file.seek(0)
+        file.write(_graph_header(filled))
+
+
+def _graph_header(length: int) -> bytes:
+    return _varint(_MODEL_GRAPH << 3 | 2) + _varint(length, at_least=_LENGTH_BYTES)
+
+
+def _tensor(name: str, array: Floats) -> bytes:
+    numbers = [*((_TENSOR_DIMS, side) for side in array.shape), (_TENSOR_TYPE, _FLOAT32)]
+    return (
+        b"".join(_varint(field << 3) + _varint(value) for field, value in numbers)
+        + _sized(_TENSOR_NAME, name.encode())
+        + _sized(_TENSOR_RAW_DATA, array.astype("<f4", copy=False).tobytes())
+    )
+
+
+def _sized(field: int, content: bytes) -> bytes:
+    return _varint(field << 3 | 2) + _varint(len(content)) + content
+
+
+def _varint(value: int, *, at_least: int = 1) -> bytes:
+    count = max(at_least, math.ceil(value.bit_length() / 7))
+    return bytes(value >> 7 * n & 0x7F | (0x80 if n < count - 1 else 0) for n in range(count))

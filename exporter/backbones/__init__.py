@@ -1,0 +1,1 @@
+"""The networks that encoders are made from. `exporter.loading` picks one by name."""

@@ -1,0 +1,59 @@
+"""What the exporter needs of a network, whichever library it comes from."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from torch import Tensor, nn
+
+from edge_sdk.encoder.preprocess import Centring
+from exporter.errors import ExportError
+from exporter.options import Options
+from exporter.weights import load_strictly
+
+
+class Backbone(nn.Module):
+    """A headless network. As it stands, this serves any module that maps images to a tensor."""
+
+    centring: Centring = "round"
+    prefix_tokens = 0
+    """How many tokens, such as the class token, come before those of the patches."""
+
+    def __init__(self, model: nn.Module, *, architecture: str | None, defaults: Options) -> None:
+        """`architecture` is None if no name tells what the network computes."""
+        super().__init__()
+        self.model: Any = model
+        self.architecture = architecture
+        self.defaults = defaults
+
+    def forward(self, images: Tensor) -> Tensor:
+        """What the network itself offers: vectors, or else feature maps or tokens."""
+        return self.features(images)
+
+    def features(self, images: Tensor) -> Tensor:
+        """Unpooled maps (n, channels, h, w) or tokens (n, tokens, channels), if it has them."""
+        output = self.model(images)
+        if isinstance(output, Mapping):
+            output = list(output.values())
+        if isinstance(output, tuple | list) and len(output) == 1:
+            output = output[0]
+        if not isinstance(output, Tensor):
+            raise ExportError(
+                f"The network returns a {type(output).__name__}, and one tensor is needed. "
+                "Wrap it in a module whose forward picks the features."
+            )
+        return output
+
+    def load(self, tensors: Mapping[str, Tensor]) -> None:
+        """Take every weight from a checkpoint, or raise `ExportError`."""
+        load_strictly(self.model, tensors)
+
+    def source_weights(self) -> Mapping[str, Tensor]:
+        """The tensors that decide the space: none may depend on this machine's arithmetic."""
+        return dict(self.model.state_dict())
+
+    def prepare_for_tracing(self, example: Tensor) -> None:
+        """Change in place whatever then traces to a better graph for the same vectors."""
+
+    def rewritten(self, size: int) -> nn.Module | None:
+        """A faster module for the network's own vector of one picture, if there is one."""
+        return None

@@ -1,0 +1,41 @@
+"""`dinov2-small`, the default encoder's backbone."""
+
+from collections.abc import Mapping
+
+from torch import Tensor, nn
+
+from edge_sdk.encoder.default import DEFAULT_SIZE, REPOSITORY, REVISION
+from edge_sdk.encoder.dinov2 import PATCH_SIDE
+from edge_sdk.errors import InputError
+from exporter.backbones.folded_dinov2 import FoldedDinov2
+from exporter.backbones.from_transformers import TransformersBackbone, fetch_model
+from exporter.options import IMAGENET_MEAN, IMAGENET_STD, Options
+
+_DEFAULTS = Options(
+    size=DEFAULT_SIZE,
+    resize=DEFAULT_SIZE * 8 // 7,
+    interpolation="bicubic",
+    mean=IMAGENET_MEAN,
+    std=IMAGENET_STD,
+    name="dinov2-small",
+    licence="Apache-2.0",
+)
+
+
+class Dinov2Backbone(TransformersBackbone):
+    """Trained and checked as the transformers model; traced as `FoldedDinov2`."""
+
+    def source_weights(self) -> Mapping[str, Tensor]:
+        return self.published_weights()
+
+    def rewritten(self, size: int) -> nn.Module:
+        published = {name: tensor.numpy() for name, tensor in self.published_weights().items()}
+        return FoldedDinov2(published, size)
+
+
+def open_dinov2_small(size: int | None) -> Dinov2Backbone:
+    if size is not None and size % PATCH_SIDE:
+        above = size + -size % PATCH_SIDE
+        raise InputError(f"DINOv2 needs a multiple of {PATCH_SIDE} as its size, such as {above}.")
+    model, _ = fetch_model(REPOSITORY, REVISION)
+    return Dinov2Backbone(model, _DEFAULTS)

@@ -1,0 +1,83 @@
+"""Networks that the user's own code makes."""
+
+import importlib
+import logging
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from torch import nn
+
+from edge_sdk.errors import InputError
+from exporter.backbones.base import Backbone
+from exporter.backbones.torchvision_check import hide_broken_torchvision
+from exporter.errors import ExportError, cause_of
+from exporter.options import Options
+
+_log = logging.getLogger(__name__)
+
+_HEADS = ("fc", "classifier", "heads", "head")
+
+
+def call_factory(reference: str) -> nn.Module:
+    """Import `module:factory` or `path/file.py:factory`, and call it with no arguments."""
+    source, _, factory = reference.rpartition(":")
+    is_file = source.endswith(".py")
+    # As with `python -m`, modules in the working folder can be named.
+    folder = str(Path(source).resolve().parent if is_file else Path.cwd())
+    if folder not in sys.path:
+        sys.path.insert(0, folder)
+    hide_broken_torchvision()
+    try:
+        module = getattr(importlib.import_module(Path(source).stem if is_file else source), factory)
+        if not isinstance(module, nn.Module):
+            module = module()
+    except Exception as error:  # It is the user's code.
+        raise ExportError(f"Cannot make a network with {reference}. {cause_of(error)}") from error
+    if not isinstance(module, nn.Module):
+        raise ExportError(f"{reference} gives a {type(module).__name__}, not a torch.nn.Module.")
+    return module
+
+
+def adopt(module: nn.Module, options: Options) -> Backbone:
+    """Wrap a module, dropping its head in place. A library's model is known by its class."""
+    while isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        module = module.module
+    module = getattr(module, "_orig_mod", module)  # torch.compile's wrapper.
+    library = type(module).__module__.partition(".")[0]
+    defaults = Options(name=type(module).__name__, grey=_takes_grey(module))
+    if options.head:
+        _drop(module, options.head)
+
+    if library == "timm" and hasattr(module, "pretrained_cfg"):
+        from exporter.backbones.from_timm import TimmBackbone
+
+        backbone: Backbone = TimmBackbone(module, size=options.size)
+        backbone.defaults = replace(backbone.defaults, grey=defaults.grey)
+    elif library == "transformers":
+        from exporter.backbones.from_transformers import TransformersBackbone
+
+        backbone = TransformersBackbone(module, defaults)
+    else:
+        backbone = Backbone(module, architecture=None, defaults=defaults)
+        head = next((name for name, _ in module.named_children() if name in _HEADS), None)
+        if head and library == "torchvision":
+            _drop(module, head)
+            backbone.defaults = replace(defaults, size=224, resize=256)
+        elif head and not options.head:
+            _log.warning("The layer %r is kept. If it is a classifier, add --head %s.", head, head)
+    # The user's code may have changed what the library's name stands for.
+    backbone.architecture = None
+    return backbone
+
+
+def _takes_grey(module: nn.Module) -> bool:
+    first = next((part for part in module.modules() if isinstance(part, nn.Conv2d)), None)
+    return first is not None and first.in_channels == 1
+
+
+def _drop(module: nn.Module, head: str) -> None:
+    if head not in dict(module.named_modules()):
+        layers = ", ".join(name for name, _ in module.named_children())
+        raise InputError(f"The network has no layer {head!r}. Its layers are: {layers}.")
+    module.set_submodule(head, nn.Identity())

@@ -1,0 +1,64 @@
+"""`exporter build` and `exporter default-graphs`."""
+
+from pathlib import Path
+
+import click
+
+from edge_sdk.cli.console import json_option, note, say, say_json
+from edge_sdk.errors import InputError
+from exporter.cli.options import network_options, output_option
+from exporter.cli.report import describe, say_description
+from exporter.extra import require_exporter
+from exporter.options import Options
+
+
+@click.command()
+@click.argument("backbone")
+@output_option
+@network_options
+@json_option
+def build(
+    backbone: str, output: Path, options: Options, checkpoint: Path | None, as_json: bool
+) -> None:
+    """Trace a network into an encoder, and check it against torch.
+
+    BACKBONE is timm:NAME, hf:REPO, module:factory, or one of dinov2-small, resnet18,
+    resnet18-untrained and conv4. What no option sets comes from the model's own configuration.
+
+    \b
+    Examples:
+      exporter build dinov2-small --size 224 --output encoder.onnx
+      exporter build timm:resnet18.a1_in1k --checkpoint tuned.pt --output encoder.onnx
+      exporter build my_package.models:make --size 96 --squash --output encoder.onnx
+    """
+    require_exporter()
+    if checkpoint and output.exists() and output.samefile(checkpoint):
+        raise InputError(f"{output} is the checkpoint. Give the encoder another name.")
+    from exporter.export import export_network
+    from exporter.loading import UNTRAINED, load_network
+
+    if backbone in UNTRAINED and not checkpoint:
+        note(f"Warning: without --checkpoint, {backbone} has random weights. See `exporter train`.")
+    export = export_network(load_network(backbone, options, checkpoint), output)
+    if as_json:
+        say_json({**describe(output), "cosine": export.cosine})
+    else:
+        say_description(describe(output))
+        say(f"It matches torch on photographs to a cosine of {export.cosine:.6f}.")
+
+
+@click.command("default-graphs")
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+def default_graphs(folder: Path) -> None:
+    """Write the default encoder's weightless graphs, which edge_sdk ships.
+
+    \b
+    Example:
+      exporter default-graphs edge_sdk/encoder/graphs
+    """
+    require_exporter()
+    from edge_sdk.encoder.default import SIZES
+    from exporter.default_graphs import write_default_graph
+
+    for size in SIZES:
+        say(str(write_default_graph(folder, size)))

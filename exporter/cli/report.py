@@ -1,0 +1,86 @@
+"""`exporter inspect`, and the description of an encoder that other commands print too."""
+
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from edge_sdk.cli.console import json_option, say, say_json
+from edge_sdk.encoder.metadata import read_info
+from edge_sdk.errors import EncoderError
+from edge_sdk.extras import require_extra
+from edge_sdk.files import sha256_of
+from exporter.cli.options import existing_file
+
+
+@click.command()
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=existing_file)
+@json_option
+def inspect(files: tuple[Path, ...], as_json: bool) -> None:
+    """Show what an encoder is, how it prepares pictures and what its graph needs.
+
+    \b
+    Example:
+      exporter inspect encoder.onnx
+    """
+    require_extra("exporter", "onnx")
+    for index, path in enumerate(files):
+        if index and not as_json:
+            say("")
+        (say_json if as_json else say_description)(describe(path))
+
+
+def describe(path: Path) -> dict[str, Any]:
+    from exporter.graphs import read_graph
+
+    info = read_info(path)
+    model = read_graph(path)
+    opsets = {opset.domain: opset.version for opset in model.opset_import}
+    if "" not in opsets:
+        raise EncoderError(f"{path} is not a usable encoder. It names no ONNX opset.")
+    operators = Counter(
+        f"{node.domain}.{node.op_type}".removeprefix(".") for node in model.graph.node
+    )
+    return {
+        "path": str(path),
+        "name": info.name,
+        "space": info.space,
+        "dimensions": info.dimensions,
+        "normalised": info.normalised,
+        "precision": info.precision,
+        "target": info.target,
+        "licence": info.licence,
+        "preprocessing": asdict(info.preprocessing),
+        "input_shape": info.preprocessing.shape,
+        "opset": opsets[""],
+        "ir_version": model.ir_version,
+        "operators": dict(operators.most_common()),
+        "bytes": path.stat().st_size,
+        "sha256": sha256_of(path),
+    }
+
+
+def say_description(facts: dict[str, Any]) -> None:
+    steps = facts["preprocessing"]
+    sides = "both sides" if steps["squash"] else "shorter side"
+    mean, std = (" ".join(f"{number:g}" for number in steps[name]) for name in ("mean", "std"))
+    rows = {
+        "file": f"{facts['path']} ({facts['bytes'] / 1e6:,.1f} MB)",
+        "name": facts["name"],
+        "licence": facts["licence"],
+        "space": facts["space"],
+        "vector": f"{facts['dimensions']:,} dimensions, "
+        + ("unit length" if facts["normalised"] else "not normalised"),
+        "picture": f"{sides} to {steps['resize']} px ({steps['interpolation']}), "
+        f"centre {steps['size']} px",
+        "pixels": f"{'grey' if steps['grey'] else 'RGB'}, mean {mean}, std {std}",
+        "precision": facts["precision"] + (f" for {facts['target']}" if facts["target"] else ""),
+        "graph": f"opset {facts['opset']}, IR {facts['ir_version']}, "
+        f"input {list(facts['input_shape'])}",
+        "operators": ", ".join(f"{count} {name}" for name, count in facts["operators"].items()),
+        "sha256": facts["sha256"],
+    }
+    for name, text in rows.items():
+        say(f"{name:<10} {text}")

@@ -1,0 +1,11 @@
+"""The checks that come before the exporter's heavy imports."""
+
+from edge_sdk.extras import require_extra
+
+
+def require_exporter() -> None:
+    require_extra("exporter", "torch", "onnx", "onnxscript", "safetensors", "skimage")
+
+
+def require_quantiser() -> None:
+    require_extra("exporter", "onnx", "skimage")

@@ -1,0 +1,78 @@
+"""A backbone with its pooling and preprocessing settled: all that an encoder is made from."""
+
+import copy
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from edge_sdk.encoder.preprocess import Preprocessing
+from exporter.backbones.base import Backbone
+from exporter.backbones.convnets import GeM
+from exporter.errors import ExportError
+from exporter.options import Options, Pool
+
+GEM_KEY = "gem_pooling.p"
+
+
+class Pooled(nn.Module):
+    """Images (n, c, h, w) to vectors (n, d), which are not scaled to unit length."""
+
+    def __init__(self, backbone: Backbone, pool: Pool) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.pool = pool
+        self.gem = GeM() if pool == "gem" else None
+
+    def forward(self, images: Tensor) -> Tensor:
+        own = self.pool == "own"
+        features: Tensor = self.backbone(images) if own else self.backbone.features(images)
+        if features.ndim not in (2, 3, 4):
+            raise ExportError(
+                f"The network's output has shape {list(features.shape)}. It must be vectors "
+                "(n, d), tokens (n, tokens, d) or feature maps (n, d, h, w)."
+            )
+        if self.pool == "flatten" or (own and features.ndim == 2):
+            return features.flatten(1)
+        if features.ndim == 2:
+            raise ExportError("The network pools its own features. Leave out --pool.")
+        if self.pool == "class-token":
+            if features.ndim == 4:
+                raise ExportError("The network gives feature maps, which have no class token.")
+            return features[:, 0]
+        if features.ndim == 3:
+            features = features[:, self.backbone.prefix_tokens :].transpose(1, 2).unsqueeze(3)
+        pooled: Tensor = features.mean(dim=(2, 3)) if self.gem is None else self.gem(features)
+        return pooled
+
+
+@dataclass(frozen=True)
+class Network:
+    module: Pooled
+    """Can be trained; `export_network` takes its weights as they are then."""
+    options: Options
+    preprocessing: Preprocessing
+
+    @classmethod
+    def from_backbone(cls, backbone: Backbone, options: Options) -> "Network":
+        options = options.over(backbone.defaults)
+        module = Pooled(backbone, options.pool or "own").float().eval()
+        return cls(module, options, options.preprocessing(backbone.centring))
+
+    @property
+    def normalised(self) -> bool:
+        return self.options.normalise is not False
+
+    def snapshot(self) -> "Network":
+        """A copy on the CPU, set for inference, that can be changed without harm."""
+        module = copy.deepcopy(self.module).cpu().float().eval().requires_grad_(False)
+        return Network(module, self.options, self.preprocessing)
+
+    def into_traceable(self) -> nn.Module:
+        """The module to trace. This may change the network, so call it on a snapshot."""
+        backbone = self.module.backbone
+        if self.module.pool == "own" and (fast := backbone.rewritten(self.preprocessing.size)):
+            return fast.eval()
+        with torch.no_grad():
+            backbone.prepare_for_tracing(torch.zeros(self.preprocessing.shape))
+        return self.module.eval()

@@ -1,0 +1,71 @@
+"""Matches a checkpoint's tensors to a module's, strictly."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+
+from torch import Tensor, nn
+
+from exporter.errors import ExportError
+
+_HEAD = re.compile(
+    r"(^|\.)(fc|heads?|head_dist|\w*classifier|classif|last_linear|pooler|AuxLogits|aux\d)\."
+)
+_NAMED_KEYS = 6
+
+
+def load_strictly(module: nn.Module, tensors: Mapping[str, Tensor]) -> None:
+    """Load every tensor of `module`, under whatever prefix the checkpoint keeps them.
+
+    Only a head may be left over. Raises `ExportError`, naming the keys, and then loads nothing.
+    """
+    wanted = module.state_dict()
+    prefix = find_prefix(tensors, wanted)
+    found = {name: tensors[prefix + name] for name in wanted if prefix + name in tensors}
+    refuse_mismatch(
+        missing=[name for name in wanted if name not in found],
+        unexpected=[
+            key for key in tensors if not key.startswith(prefix) or key[len(prefix) :] not in found
+        ],
+        misshapen=[
+            (name, tensor.shape, wanted[name].shape)
+            for name, tensor in found.items()
+            if tensor.shape != wanted[name].shape
+        ],
+    )
+    module.load_state_dict(wanted | found)
+
+
+def find_prefix(keys: Iterable[str], names: Collection[str]) -> str:
+    """The prefix, such as "module." or "model.backbone.", under which most names are found."""
+    votes = Counter(
+        key[:start]
+        for key in keys
+        for start in (0, *(dot.end() for dot in re.finditer(r"\.", key)))
+        if key[start:] in names
+    )
+    return min(votes, key=lambda prefix: (-votes[prefix], len(prefix)), default="")
+
+
+def refuse_mismatch(
+    *,
+    missing: Iterable[str],
+    unexpected: Iterable[str],
+    misshapen: Iterable[tuple[str, Iterable[int], Iterable[int]]],
+) -> None:
+    """Raise `ExportError` for any difference that could change a vector."""
+    faults = {
+        "Missing": [key for key in missing if not key.endswith("num_batches_tracked")],
+        "Unexpected": [key for key in unexpected if not _HEAD.search(key)],
+        "Of another shape": [
+            f"{key} is {list(found)}, not {list(needed)}" for key, found, needed in misshapen
+        ],
+    }
+    lines = [f"{fault}: {_some_of(keys)}" for fault, keys in faults.items() if keys]
+    if lines:
+        raise ExportError("\n".join(["The checkpoint does not fit the backbone.", *lines]))
+
+
+def _some_of(keys: list[str]) -> str:
+    more = f"; and {len(keys) - _NAMED_KEYS:,} more" if len(keys) > _NAMED_KEYS else ""
+    return "; ".join(keys[:_NAMED_KEYS]) + more
