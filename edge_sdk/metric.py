@@ -1,63 +1,149 @@
-"""The distance that a fleet learns from how its examples vary."""
+"""The distance that a fleet learns from how its examples vary within their classes.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+This is linear discriminant analysis with a shrunk, low-rank covariance: directions in which the
+examples of one class differ (pose, light, background) count for less between classes.
+docs/predictions.md has the formulas.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edge_sdk.protocol import wire
+from edge_sdk.protocol.contribution import Contribution
+from edge_sdk.protocol.spread import LARGEST_HALF, MAX_DIRECTIONS, principal_axes
 
-if TYPE_CHECKING:
-    from edge_sdk.protocol.contribution import Contribution
-
-MAX_FIT_CONTRIBUTIONS = 4096
+MAX_FIT_CONTRIBUTIONS = 2048
 MAX_METRIC_BYTES = 512 * 1024
+MAX_RANK = 128
+
+_RANK = 80
+# A thousand frames of one video say no more about variation than a few dozen do.
+_MAX_WEIGHT = 32
+# No matrix that is decomposed has a longer side than this.
+_MAX_SIDE = 1024
+# Added to every direction, in mean variances: a constant, and more while examples are few.
+_SHRINKAGE, _SHRINKAGE_PER_DIMENSION = 0.5, 0.3
+# A direction that would be damped by less than this is not worth its bytes.
+_NEGLIGIBLE = 0.01
+_REAL_CHANGE = 0.05
+
+_Rows = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
 class Metric:
-    dimensions: int
-    factor: bytes = b""
+    dimensions: int = field(compare=False)
+    factor: bytes = field(default=b"", repr=False)
+    """Rows of float16, `F`. The covariance within a class is a multiple of `I + F.T @ F`."""
     variance: float = 0.0
+    """The expected squared distance of an example from its class's true mean; 0 if unknown."""
+    freedom: int = 0
+    """How many independent differences between examples the metric rests on."""
 
     def encode(self) -> bytes:
-        return wire.encode(factor=self.factor, variance=self.variance)
+        return wire.encode(factor=self.factor, variance=self.variance, freedom=self.freedom)
 
     @classmethod
     def decode(cls, content: bytes, *, dimensions: int) -> "Metric":
+        """Raises `FormatError`. Whatever passes is a true distance, since `F` may be anything."""
         fields = wire.Fields.decode(content, "metric", limit=MAX_METRIC_BYTES)
         factor = fields.halves("factor")
-        if factor.size % dimensions:
-            raise fields.wrong("factor", f"is not rows of {dimensions} numbers")
-        return cls(dimensions, factor.tobytes(), fields.number("variance", 0, 1e15))
+        rows, rest = divmod(factor.size, dimensions)
+        if rest or rows > MAX_RANK:
+            raise fields.wrong("factor", f"is not up to {MAX_RANK} rows of {dimensions} numbers")
+        variance = fields.number("variance", 0, 4 * dimensions * LARGEST_HALF**2)
+        return cls(dimensions, factor.tobytes(), variance, fields.integer("freedom"))
+
+    def damping(self) -> tuple[_Rows, _Rows]:
+        """Orthonormal axes (rank, d), and the factor from 0 to 1 by which each is shortened."""
+        factor = np.frombuffer(self.factor, "<f2").reshape(-1, self.dimensions).astype(np.float64)
+        axes = principal_axes(factor, len(factor))
+        lengths = np.linalg.norm(axes, axis=1)
+        axes, lengths = axes[lengths > _NEGLIGIBLE], lengths[lengths > _NEGLIGIBLE]
+        return axes / lengths[:, None], 1 / np.sqrt(1 + lengths**2)
 
     def differs_from(self, published: "Metric") -> bool:
-        return self != published
+        """Whether devices that hold `published` would gain enough to be worth a download."""
+        if not (self.variance and published.variance):
+            return self.variance != published.variance
+        if abs(self.variance - published.variance) > _REAL_CHANGE * published.variance:
+            return True
+        if abs(self.freedom - published.freedom) > 10 * _REAL_CHANGE * published.freedom:
+            return True
+        # Each inverse covariance is I - D.T @ D. Compare those terms without forming them.
+        new, old = (
+            axes * np.sqrt(1 - scales**2)[:, None]
+            for axes, scales in (self.damping(), published.damping())
+        )
+        sizes = np.square(new @ new.T).sum() + np.square(old @ old.T).sum()
+        return bool(sizes - 2 * np.square(new @ old.T).sum() > _REAL_CHANGE**2 * sizes / 2)
 
 
 def fit_metric(
-    groups: Mapping[tuple[str, str], Sequence["Contribution"]], *, normalised: bool
+    groups: Mapping[tuple[str, str], Sequence[Contribution]], *, normalised: bool = True
 ) -> Metric:
-    """Pool the scatter inside and between the contributions of each prototype."""
-    rows, scatter, freedom, dimensions = [], 0.0, 0, 1
-    for key in sorted(groups):
-        group = sorted(groups[key], key=lambda part: part.batch)
-        counts = np.array([part.count for part in group])
-        means = np.array([part.mean for part in group], np.float64)
-        dimensions = means.shape[1]
-        offsets = (means - counts @ means / counts.sum()) * np.sqrt(counts)[:, None]
-        rows.append(offsets)
-        scatter += np.square(offsets).sum()
-        freedom += counts.sum() - 1
-        for part in group:
-            axes = np.frombuffer(part.spread.directions, "<f2").reshape(-1, dimensions)
-            rows.append(axes.astype(np.float64) * np.sqrt(part.count))
-            scatter += part.spread.variance * part.count
+    """Pool the scatter inside and between the contributions of each prototype.
+
+    Neither the order of the contributions nor their labels change the result.
+    """
+    dimensions = next((part.mean.size for group in groups.values() for part in group), 1)
+    blocks, scatter, freedom = [np.zeros((0, dimensions))], 0.0, 0
+    for group in _sample(groups.values(), dimensions):
+        group_rows, group_scatter, group_freedom = _scatter(group)
+        blocks += group_rows
+        scatter += group_scatter
+        freedom += group_freedom
     if not scatter:
         return Metric(dimensions)
-    _, lengths, axes = np.linalg.svd(np.concatenate(rows), full_matrices=False)
-    lengths, axes = lengths[:64], axes[:64]
-    floor = (scatter * (1.3 + 0.3 * dimensions / freedom) - np.square(lengths).sum()) / dimensions
-    factor = axes * (lengths / np.sqrt(floor))[:, None]
-    return Metric(dimensions, factor.astype("<f2").tobytes(), float(scatter / freedom))
+    rank = min(_RANK, (MAX_METRIC_BYTES - 1024) // (2 * dimensions))
+    axes = principal_axes(np.concatenate(blocks), rank)
+    explained = np.square(axes).sum(axis=1)
+    shrinkage = _SHRINKAGE + _SHRINKAGE_PER_DIMENSION * dimensions / freedom
+    floor = (max(scatter - explained.sum(), 0) + shrinkage * scatter) / dimensions
+    factor = axes[explained > _NEGLIGIBLE * floor] / np.sqrt(floor)
+    return Metric(dimensions, factor.astype("<f2").tobytes(), scatter / freedom, freedom)
+
+
+def _sample(groups: Iterable[Sequence[Contribution]], dimensions: int) -> list[list[Contribution]]:
+    """As many contributions as can be afforded, from many groups, in an order that is their own."""
+
+    def order(part: Contribution) -> tuple[bytes, bytes]:
+        return part.batch.id, part.mean.tobytes()
+
+    useful = [sorted(group, key=order) for group in groups if sum(p.count for p in group) > 1]
+    useful.sort(key=lambda group: order(group[0]))
+    room = MAX_FIT_CONTRIBUTIONS * (MAX_DIRECTIONS + 1) if dimensions <= _MAX_SIDE else _MAX_SIDE
+    sample: list[list[Contribution]] = [[] for _ in useful]
+    # Dealt in pairs, because one single image says nothing about variation.
+    turns = sorted(
+        (place // 2, number, place)
+        for number, group in enumerate(useful)
+        for place in range(len(group))
+    )
+    for _, number, place in turns:
+        part = useful[number][place]
+        room -= 1 + min(len(part.spread.directions) // (2 * dimensions), MAX_DIRECTIONS)
+        if room < 0:
+            break
+        sample[number].append(part)
+    return [group for group in sample if group]
+
+
+def _scatter(group: Sequence[Contribution]) -> tuple[list[_Rows], float, int]:
+    """Rows `R` such that `R.T @ R` is the scatter that is known, the whole trace, and its freedom."""
+    weights = np.array([min(part.count, _MAX_WEIGHT) for part in group])
+    blocks, trace = [], 0.0
+    if len(group) > 1:
+        means = np.array([part.mean for part in group], np.float64)
+        blocks.append((means - weights @ means / weights.sum()) * np.sqrt(weights)[:, None])
+        trace += np.square(blocks[0]).sum()
+    for part, weight in zip(group, weights, strict=True):
+        if part.count > 1:
+            scale = (weight - 1) * part.count / (part.count - 1)
+            directions = np.frombuffer(part.spread.directions, "<f2").reshape(-1, part.mean.size)
+            blocks.append(directions[:MAX_DIRECTIONS].astype(np.float64) * np.sqrt(scale))
+            trace += scale * part.spread.variance
+    return blocks, float(trace), int(weights.sum()) - 1
