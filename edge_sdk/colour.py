@@ -77,7 +77,7 @@ def _to_eight_bits(samples: NDArray[Any]) -> Image.Image:
     darkest, brightest = min(0.0, float(levels.min())), float(levels.max())
     span = brightest - darkest
     # Filters overshoot, so floats that are meant to end at 1 often pass it a little.
-    if samples.dtype.kind == "f" and span < 2:
+    if samples.dtype.kind == "f" and max(brightest, -darkest) < 2:
         white = max(span, 1.0)
     else:
         white = next((scale for scale in _FULL_SCALES if span <= scale), span)

@@ -103,7 +103,8 @@ def _is_image(path: Path) -> bool:
         if not path.is_file():
             return False
         with path.open("rb") as file:
-            return identify(file) is not None
+            # BMP and PNM announce themselves in two letters, with which a note can begin too.
+            return identify(file) not in (None, "BMP", "PPM")
     except OSError:
         return False
 

@@ -47,7 +47,7 @@ def _register_plugins() -> tuple[list[Provider], dict[str, str]]:
         if find_spec(module) is None:
             continue
         try:
-            found = list(_plugin(module))
+            found = _plugin(module)
         except Exception as error:  # onnxruntime's errors have no base class of their own.
             problems[name] = f"its plugin does not load into onnxruntime {ort.__version__}: {error}"
             logger.warning("Cannot use %s: %s", name, problems[name])
@@ -58,24 +58,26 @@ def _register_plugins() -> tuple[list[Provider], dict[str, str]]:
     return providers, problems
 
 
-def _plugin(module: str) -> Iterator[Provider]:
+def _plugin(module: str) -> list[Provider]:
     plugin = import_module(module)
     name = plugin.get_ep_name()
     if not any(device.ep_name == name for device in ort.get_ep_devices()):  # The app's own doing.
         ort.register_execution_provider_library(name, plugin.get_library_path())
-    for device in ort.get_ep_devices():
-        hardware = device.device.type.name.lower()
-        if device.ep_name != name or (short_name(name) == "qnn" and hardware != "npu"):
-            continue
-        yield Provider(
+    offered = [
+        Provider(
             onnxruntime_name=name,
-            hardware=hardware,
-            options={"backend_path": plugin.get_qnn_htp_path()}
-            if short_name(name) == "qnn"
-            else {},
+            hardware=device.device.type.name.lower(),
             plugin_device=device,
             plugin_version=device.ep_metadata.get("version", ""),
         )
+        for device in ort.get_ep_devices()
+        if device.ep_name == name
+    ]
+    if short_name(name) == "qnn" and offered:
+        # It is the backend library that selects the NPU, whichever device stands for it.
+        best = max(offered, key=lambda provider: provider.hardware == "npu")
+        return [replace(best, hardware="npu", options={"backend_path": plugin.get_qnn_htp_path()})]
+    return offered
 
 
 def _built_in(name: str) -> Iterator[Provider]:
@@ -104,12 +106,12 @@ def _with_options(provider: Provider, options: Mapping[str, str]) -> Provider | 
     ours, hardware = dict(provider.options), provider.hardware
     if provider.name == "openvino" and "device_type" in options:
         hardware = _hardware_named(options["device_type"].partition(".")[0])
+        if provider.plugin_device is not None and hardware not in (None, provider.hardware):
+            return None
     if provider.name == "qnn" and {"backend_type", "backend_path"} & options.keys():
         ours = {}
         backend = options.get("backend_type") or options.get("backend_path", "")
         hardware = "npu" if "htp" in backend.lower() else _hardware_named(backend)
-    if provider.plugin_device is not None and hardware not in (None, provider.hardware):
-        return None
     return replace(provider, hardware=hardware, options=ours | dict(options))
 
 
