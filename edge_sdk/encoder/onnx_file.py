@@ -43,7 +43,7 @@ def read_metadata_props(path: Path) -> dict[str, str]:
             raise FormatError(f"It has {size:,} bytes, and the limit is {MAX_FILE_BYTES:,}.")
         reader = _Reader(file)
         reader.check_self_contained("model", size, depth=0)
-        file.seek(0)
+        reader.position = 0
         props = {}
         for number, end in reader.sized_fields(size):
             if number == _MODEL_METADATA:
@@ -55,6 +55,7 @@ def read_metadata_props(path: Path) -> dict[str, str]:
 class _Reader:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
+        self.position = 0  # `tell` would cost a system call for every field.
         self._fields_left = _MAX_FIELDS
 
     def check_self_contained(self, kind: str, end: int, *, depth: int) -> None:
@@ -70,7 +71,7 @@ class _Reader:
 
     def sized_fields(self, end: int) -> Iterator[tuple[int, int]]:
         """Stop at the start of each text or nested message, and yield its number and its end."""
-        while self._file.tell() < end:
+        while self.position < end:
             self._fields_left -= 1
             if self._fields_left < 0:
                 raise FormatError(f"It has more than {_MAX_FIELDS:,} fields.")
@@ -83,25 +84,27 @@ class _Reader:
                 length = 0
             else:
                 length = self._varint() if encoding == _SIZED else 8 if encoding == _FIXED64 else 4
-            stop = self._file.tell() + length
+            stop = self.position + length
             if stop > end:
                 raise FormatError(_DAMAGED)
             if encoding == _SIZED:
                 yield number, stop
-            self._file.seek(stop)
+            self.position = stop
 
     def text(self, end: int) -> str:
-        length = end - self._file.tell()
+        length = end - self.position
         if length > _MAX_TEXT_BYTES:
             raise FormatError(f"It holds a text of more than {_MAX_TEXT_BYTES:,} bytes.")
         return self._file.read(length).decode(errors="replace")
 
     def _varint(self) -> int:
+        self._file.seek(self.position)
         value = 0
         for shift in range(0, 70, 7):
             if not (byte := self._file.read(1)):
                 break
             value |= (byte[0] & 0x7F) << shift
+            self.position += 1
             if byte[0] < 0x80:
                 return value
         raise FormatError(_DAMAGED)

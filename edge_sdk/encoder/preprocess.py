@@ -112,7 +112,7 @@ def probe_picture() -> Image.Image:
     It is a still life of shaded balls, because quantised networks answer noise erratically, and
     it is drawn with integers alone, so that every machine draws the same.
     """
-    y, x = np.mgrid[:256, :256]
+    y, x = (axis.astype(np.int32) for axis in np.ogrid[:256, :256])
     wall = np.stack([120 + y // 3, 160 + y // 4, 230 - y // 6], axis=-1)
     grain = (x * 3 + y * y // 40) % 32 + (x // 32 + y // 16) % 2 * 24
     table = np.stack([130 + grain, 85 + grain, 45 + grain // 2], axis=-1)
@@ -125,8 +125,8 @@ def probe_picture() -> Image.Image:
         shadow = (x - across - radius // 3) ** 2 + 9 * (y - down - radius) ** 2 < radius**2
         pixels[shadow] = pixels[shadow] * 2 // 3
         ball = (x - across) ** 2 + (y - down) ** 2 < radius**2
-        off_light = (x - across + radius // 3) ** 2 + (y - down + radius // 3) ** 2
+        off_light = ((x - across + radius // 3) ** 2 + (y - down + radius // 3) ** 2)[ball, None]
         shade = 256 - 80 * off_light // radius**2
         glint = np.maximum(0, 120 - 2000 * off_light // radius**2)
-        pixels[ball] = (shade[..., None] * np.array(colour) // 256 + glint[..., None])[ball]
+        pixels[ball] = shade * np.array(colour) // 256 + glint
     return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))

@@ -106,7 +106,8 @@ def options_for(provider: Provider, *, threads: int | None, cache: Path | None) 
 
 
 def compiles_engines(provider: Provider) -> bool:
-    return provider.name in ("tensorrt", "openvino", "coreml", "qnn")
+    # On the CPU, OpenVINO takes a second, and rewrites its cache at every start (seen in 1.24.1).
+    return provider.name in ("tensorrt", "openvino", "coreml", "qnn") and provider.hardware != "cpu"
 
 
 def copy_rank(precision: str, target: str | None, provider: str) -> int | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from edge_sdk.encoder import discovery
+from edge_sdk.encoder import discovery, session
 from edge_sdk.encoder.engines import MAX_ENGINES, engine_folder
 from edge_sdk.encoder.onnxruntime_api import ort
 from edge_sdk.encoder.providers import Provider, choose, copy_rank, options_for
@@ -135,6 +135,25 @@ def test_engine_used_longest_ago_makes_room(path, tmp_path):
     engine_folder(tmp_path, path, TENSORRT, "0")
     engine_folder(tmp_path, path, TENSORRT, "new")
     assert [folder for folder in folders if not folder.exists()] == [folders[1]]
+
+
+def test_spoilt_engine_is_compiled_afresh(installed, path, tmp_path, monkeypatch):
+    start = session._start
+
+    def compile_or_load(path, provider, threads, cache, profile_dir):
+        engine = cache / "engine"
+        if engine.exists() and engine.read_text() != "whole":
+            raise RuntimeError("cannot read the engine")
+        engine.write_text("whole")
+        return start(path, installed()[0], threads, None, None)
+
+    installed("Tensorrt")
+    monkeypatch.setattr(session, "_start", compile_or_load)
+    monkeypatch.setattr(session, "_graph_share", lambda session, provider: 1)
+    engine = engine_folder(tmp_path, path, TENSORRT, ort.__version__) / "engine"
+    engine.write_text("wh")
+    assert Encoder.open(path, cache_dir=tmp_path).provider == "tensorrt"
+    assert engine.read_text() == "whole"
 
 
 def test_cache_that_cannot_be_written_is_done_without(path, caplog):

@@ -1,0 +1,1 @@
+"""Checks that each need another onnxruntime install. `.ci/providers` makes those and runs them."""

@@ -1,0 +1,35 @@
+"""Fill a folder with the default encoder, its quantised copies, and the vectors of each."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from edge_sdk.encoder.default import fetch_default
+from edge_sdk.encoder.runtime import Encoder
+from exporter.photographs import views
+from exporter.quantize import quantize
+from tests.encoder.wheels.reference import LEAST_COSINE, vectors
+
+
+def main(folder):
+    photos = folder / "photos"
+    photos.mkdir(parents=True)
+    for number, photo in enumerate(list(views())[::5]):
+        photo.save(photos / f"{number}.jpg")
+    original = folder / "float32.onnx"
+    fetch_default(original)
+    for copy, options in {
+        "float16": {"precision": "float16"},
+        "int8": {"precision": "int8"},
+        "qdq": {"precision": "qdq", "calibration": photos},
+        "qnn": {"precision": "qdq", "calibration": photos, "target": "qnn"},
+    }.items():
+        quantize(original, folder / f"{copy}.onnx", check=photos, **options)
+    for copy in LEAST_COSINE:
+        encoder = Encoder.open(folder / f"{copy}.onnx", provider="cpu")
+        np.save(folder / f"{copy}.npy", vectors(encoder, folder))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
