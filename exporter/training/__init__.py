@@ -1,0 +1,1 @@
+"""Episodic training of an encoder on a folder-per-class set of images."""
