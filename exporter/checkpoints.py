@@ -119,10 +119,11 @@ def _named_tensors(content: object, *, depth: int) -> Iterator[tuple[str, Tensor
         if inner := list(_named_tensors(content.get(wrapper), depth=depth + 1)):
             yield from inner
             return
+    nested = any(isinstance(value, Mapping) for value in content.values())
     for key, value in content.items():
         if not isinstance(key, str) or key.startswith("optim"):
             continue
-        if isinstance(value, Tensor):
+        if isinstance(value, Tensor) and (value.ndim or not nested):  # Not the last loss.
             yield key, value
         for name, tensor in _named_tensors(value, depth=depth + 1):
             yield f"{key}.{name}", tensor

@@ -31,7 +31,14 @@ def load_network(
     backbone: str | nn.Module, options: Options, checkpoint: Path | None = None
 ) -> Network:
     """Raises `EdgeError`. A module is copied; untrained weights are the same on every call."""
+    if not isinstance(backbone, str | nn.Module):
+        raise InputError(f"A backbone is a name or an nn.Module, not a {type(backbone).__name__}.")
     saved = read_checkpoint(checkpoint) if checkpoint else Checkpoint({})
+    if options.mean and max(options.mean) > 1:
+        raise InputError(
+            f"The mean is {options.mean}, but pixels run from 0 to 1 here. "
+            "If mean and std are for 0 to 255, divide by 255."
+        )
     options = options.over(saved.options)
     tensors = dict(saved.tensors)
     gem_key = next((key for key in tensors if f".{key}".endswith(f".{GEM_KEY}")), None)

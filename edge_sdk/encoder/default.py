@@ -1,6 +1,6 @@
 """The default encoder, DINOv2-small, made without torch from its published checkpoint.
 
-The package ships the exporter's graphs without their weights. `exporter default-graphs` writes them.
+The package ships its graphs without their weights, as `exporter default-graphs` writes them.
 """
 
 import os
@@ -69,7 +69,7 @@ def _fill(output: Path, size: int, cache: Path, progress: Progress) -> None:
     except DownloadError as error:
         raise EncoderError(
             f"The default encoder needs one download of 88 MB. {error}\n"
-            "Try again with a network, or set HF_ENDPOINT to a mirror. Or, on another machine, run\n"
+            "Try again with a network, or set HF_ENDPOINT to a mirror. Or run on another machine\n"
             f"  edge-sdk fetch-encoder --size {size} --output encoder.onnx\n"
             "then copy the file here and pass --encoder encoder.onnx."
         ) from error

@@ -1,10 +1,9 @@
 """`conv4` and `resnet18` as in Federated Reconnaissance, shaped to fit a checkpoint."""
 
-from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import replace
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from exporter.backbones import convnets
 from exporter.backbones.base import Backbone
@@ -16,12 +15,14 @@ _RESNET18 = Options(size=224, resize=256, pool="average", name="resnet18")
 
 def open_conv4(options: Options, tensors: Mapping[str, Tensor]) -> Backbone:
     grey = _is_grey(options, tensors, first_layer="encoder.0.0.weight")
-    return _unpooled(convnets.conv4(channels=1 if grey else 3), replace(_CONV4, grey=grey))
+    model = convnets.conv4(channels=1 if grey else 3)
+    return Backbone(model, architecture="conv4", defaults=replace(_CONV4, grey=grey))
 
 
 def open_resnet18(options: Options, tensors: Mapping[str, Tensor]) -> Backbone:
     grey = _is_grey(options, tensors, first_layer="encoder.0.weight")
-    return _unpooled(convnets.resnet18(channels=1 if grey else 3), replace(_RESNET18, grey=grey))
+    model = convnets.resnet18(channels=1 if grey else 3)
+    return Backbone(model, architecture="resnet18", defaults=replace(_RESNET18, grey=grey))
 
 
 def _is_grey(options: Options, tensors: Mapping[str, Tensor], *, first_layer: str) -> bool:
@@ -30,8 +31,3 @@ def _is_grey(options: Options, tensors: Mapping[str, Tensor], *, first_layer: st
     return any(
         key.endswith(first_layer) and tensor.shape[1:2] == (1,) for key, tensor in tensors.items()
     )
-
-
-def _unpooled(network: convnets.ConvNet, defaults: Options) -> Backbone:
-    model = nn.Sequential(OrderedDict(encoder=network.encoder))
-    return Backbone(model, architecture=defaults.name, defaults=defaults)

@@ -1,0 +1,85 @@
+"""`exporter quantize`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import get_args
+
+import click
+
+from edge_sdk.cli.console import json_option, progress_bars, say, say_json
+from edge_sdk.encoder.metadata import Precision, Target
+from exporter.cli.options import existing_file, output_option
+from exporter.extra import require_quantiser
+
+_folder = click.Path(exists=True, file_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument("file", type=existing_file)
+@output_option
+@click.option(
+    "--precision",
+    type=click.Choice(["float16", "int8", "qdq"]),
+    help="float16 suits GPUs, int8 CPUs, qdq NPUs. Default: int8, or qdq with --calibration.",
+)
+@click.option("--calibration", type=_folder, help="For qdq: pictures like those devices will see.")
+@click.option("--target", type=click.Choice(get_args(Target)), help="For qdq: Qualcomm's NPU.")
+@click.option("--check", type=_folder, help="Judge the copy on these, not on stock photographs.")
+@json_option
+def quantize(
+    file: Path,
+    output: Path,
+    precision: Precision | None,
+    calibration: Path | None,
+    target: Target | None,
+    check: Path | None,
+    as_json: bool,
+) -> None:
+    """Make a smaller copy of an encoder, in the same space. A collapsed copy is refused.
+
+    \b
+    Examples:
+      exporter quantize encoder.onnx --output encoder-int8.onnx
+      exporter quantize encoder.onnx --calibration photos/ --target qnn --output encoder-qnn.onnx
+    """
+    precision = precision or ("qdq" if calibration or target else "int8")
+    if precision == "qdq" and not calibration:
+        raise click.UsageError("A qdq copy needs --calibration DIR, with typical pictures in it.")
+    if precision != "qdq" and (calibration or target):
+        raise click.UsageError(f"--calibration and --target are for qdq, not for {precision}.")
+    require_quantiser()
+    from exporter.quantize import quantize as make_copy
+
+    with progress_bars() as progress:
+        copy = make_copy(
+            file,
+            output,
+            precision=precision,
+            target=target,
+            calibration=calibration,
+            check=check,
+            progress=progress,
+        )
+    original_bytes, copy_bytes = file.stat().st_size, output.stat().st_size
+    fidelity = copy.fidelity
+    if as_json:
+        say_json(
+            {
+                "path": str(output),
+                "space": copy.info.space,
+                "precision": precision,
+                "target": target,
+                "bytes": copy_bytes,
+                "original_bytes": original_bytes,
+                "latency_ms": copy.copy_ms,
+                "original_latency_ms": copy.original_ms,
+                "pictures": copy.pictures,
+                **asdict(fidelity),
+            }
+        )
+        return
+    say(f"file        {output} ({precision}, space {copy.info.space})")
+    say(f"size        {copy_bytes / 1e6:.1f} MB, from {original_bytes / 1e6:.1f}")
+    say(f"speed       {copy.copy_ms:.1f} ms on one CPU thread here, from {copy.original_ms:.1f}")
+    say(f"cosine      {fidelity.mean_cosine:.4f} mean, {fidelity.worst_cosine:.4f} worst")
+    say(f"neighbours  the same for {fidelity.neighbour_agreement:.0%} of {copy.pictures} pictures")

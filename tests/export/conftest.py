@@ -1,0 +1,21 @@
+import pytest
+from click.testing import CliRunner
+from PIL import Image
+from skimage import data
+
+from exporter.cli import main
+
+
+@pytest.fixture(scope="session")
+def photo_files(tmp_path_factory):
+    """A wide, a tall and a large photograph."""
+    folder = tmp_path_factory.mktemp("photos")
+    Image.fromarray(data.chelsea()).save(folder / "wide.png")
+    Image.fromarray(data.astronaut()[:, 100:391]).save(folder / "tall.jpg", quality=95)
+    Image.fromarray(data.coffee()).resize((1801, 1200)).save(folder / "large.jpg", quality=95)
+    return sorted(folder.iterdir())
+
+
+@pytest.fixture
+def exporter_command():
+    return lambda *words: CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
