@@ -24,8 +24,9 @@ _RANK = 80
 _MAX_WEIGHT = 32
 # No matrix that is decomposed has a longer side than this.
 _MAX_SIDE = 1024
-# Added to every direction, in mean variances: a constant, and more while examples are few.
-_SHRINKAGE, _SHRINKAGE_PER_DIMENSION = 0.5, 0.3
+# Added to every direction, in mean variances, however many examples there are.
+_SHRINKAGE = 0.5
+_LEAST_DOUBT, _MOST_DOUBT = 0.3, 100.0
 # A direction that would be damped by less than this is not worth its bytes.
 _NEGLIGIBLE = 0.01
 _REAL_CHANGE = 0.05
@@ -90,18 +91,19 @@ def fit_metric(
     Neither the order of the contributions nor their labels change the result.
     """
     dimensions = next((part.mean.size for group in groups.values() for part in group), 1)
-    blocks, scatter, freedom = [np.zeros((0, dimensions))], 0.0, 0
+    blocks, scatter, freedom = [], 0.0, 0
     for group in _sample(groups.values(), dimensions):
         group_rows, group_scatter, group_freedom = _scatter(group)
-        blocks += group_rows
+        blocks.append(group_rows)
         scatter += group_scatter
         freedom += group_freedom
     if not scatter:
         return Metric(dimensions)
     rank = min(_RANK, (MAX_METRIC_BYTES - 1024) // (2 * dimensions))
-    axes = principal_axes(np.concatenate(blocks), rank)
+    rows = np.concatenate(blocks)
+    axes = principal_axes(rows, rank)
     explained = np.square(axes).sum(axis=1)
-    shrinkage = _SHRINKAGE + _SHRINKAGE_PER_DIMENSION * dimensions / freedom
+    shrinkage = _SHRINKAGE + _doubt(rows, blocks) * dimensions / freedom
     floor = (max(scatter - explained.sum(), 0) + shrinkage * scatter) / dimensions
     factor = axes[explained > _NEGLIGIBLE * floor] / np.sqrt(floor)
     return Metric(dimensions, factor.astype("<f2").tobytes(), scatter / freedom, freedom)
@@ -132,18 +134,37 @@ def _sample(groups: Iterable[Sequence[Contribution]], dimensions: int) -> list[l
     return [group for group in sample if group]
 
 
-def _scatter(group: Sequence[Contribution]) -> tuple[list[_Rows], float, int]:
-    """Rows `R` such that `R.T @ R` is the scatter that is known, the whole trace, and its freedom."""
+def _scatter(group: Sequence[Contribution]) -> tuple[_Rows, float, int]:
+    """Rows `R` with `R.T @ R` the known part of the scatter; its whole trace; its freedom."""
     weights = np.array([min(part.count, _MAX_WEIGHT) for part in group])
-    blocks, trace = [], 0.0
+    blocks, trace = [np.zeros((0, group[0].mean.size))], 0.0
     if len(group) > 1:
         means = np.array([part.mean for part in group], np.float64)
         blocks.append((means - weights @ means / weights.sum()) * np.sqrt(weights)[:, None])
-        trace += np.square(blocks[0]).sum()
+        trace += np.square(blocks[-1]).sum()
     for part, weight in zip(group, weights, strict=True):
         if part.count > 1:
             scale = (weight - 1) * part.count / (part.count - 1)
             directions = np.frombuffer(part.spread.directions, "<f2").reshape(-1, part.mean.size)
             blocks.append(directions[:MAX_DIRECTIONS].astype(np.float64) * np.sqrt(scale))
             trace += scale * part.spread.variance
-    return blocks, float(trace), int(weights.sum()) - 1
+    return np.concatenate(blocks), float(trace), int(weights.sum()) - 1
+
+
+def _doubt(rows: _Rows, blocks: Sequence[_Rows]) -> float:
+    """How much to distrust the directions: the less the classes share them, the more.
+
+    An encoder that was trained on such classes leaves noise that is alike in all directions.
+    A metric fitted to that noise would only lose to the Euclidean distance.
+    """
+
+    def overlap(block: _Rows) -> float:
+        gram = block @ block.T if len(block) < block.shape[1] else block.T @ block
+        return float(np.square(gram).sum())
+
+    traces = np.array([np.square(block).sum() for block in blocks])
+    by_chance = (traces.sum() ** 2 - np.square(traces).sum()) / rows.shape[1]
+    excess = overlap(rows) - sum(map(overlap, blocks)) - by_chance
+    if not by_chance > 0 or excess <= by_chance / _MOST_DOUBT:
+        return _MOST_DOUBT
+    return max(float(by_chance / excess), _LEAST_DOUBT)

@@ -1,0 +1,101 @@
+"""Warnings about a lesson: a stray image, a class taught twice, a picture under two labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_sdk.arrays import Floats
+from edge_sdk.scoring import Scorer
+
+_SHOWN = 3
+# Far under the threshold for unknowns, which one good image in ten may miss.
+_STRAY_SCORE = 0.15
+# Two samples of one class have means whose squared distance is about 1 times their noise.
+# Between very small samples that says little, so those must be much closer.
+_TWIN, _TWIN_OF_FEW, _FEW = 1.1, 0.25, 3
+# The share of a class's variance within which two vectors show the same picture.
+_SAME_PICTURE = 0.02
+# Corrections come a few at a time; the limit keeps the cost of a bulk lesson linear.
+_MAX_CORRECTIONS = 32
+
+
+@dataclass(frozen=True)
+class Reviewer:
+    """Compares a lesson with what was known before it. Every vector is as the encoder gave it."""
+
+    scorer: Scorer
+    labels: Sequence[str]
+    counts: NDArray[np.float64]
+    means: Floats
+    example_ids: Sequence[str]
+    example_labels: Sequence[str]
+    example_vectors: Floats
+
+    def warnings(
+        self, label: str, vectors: Floats, names: Sequence[str], variant: str
+    ) -> list[str]:
+        own = [row for row, other in enumerate(self.labels) if other == label]
+        found = self._contradictions(label, vectors, names)
+        found += self._strays(label, vectors, names, [] if variant else own)
+        return found if own else found + self._twin(label, vectors)
+
+    def _strays(
+        self, label: str, vectors: Floats, names: Sequence[str], own: list[int]
+    ) -> list[str]:
+        """Each image must fit a prototype of its class, or the rest of the lesson."""
+        count = len(vectors)
+        scores = [self.scorer.scores(vectors, self.means[[row]], self.counts[[row]]) for row in own]
+        mostly_new = bool(own) and np.median(np.max(scores, axis=0)) < _STRAY_SCORE
+        if mostly_new and count >= _FEW:
+            return [
+                f"Most of these images look unlike the class '{label}' so far. "
+                "If they show another look of it, teach them as a variant instead."
+            ]
+        if count >= _FEW:
+            others = (vectors.sum(axis=0, dtype=np.float64) - vectors) / (count - 1)
+            scores.append(self.scorer.scores(vectors, others, [count - 1]))
+        if not scores:
+            return []
+        best = np.max(scores, axis=0)
+        strays = [names[at] for at in np.argsort(best, kind="stable") if best[at] < _STRAY_SCORE]
+        lines = [f"{name} looks unlike the other images of '{label}'." for name in strays[:_SHOWN]]
+        return lines + _more(len(strays), f"look unlike the other images of '{label}'")
+
+    def _twin(self, label: str, vectors: Floats) -> list[str]:
+        if not len(self.labels):
+            return []
+        count, mean = len(vectors), vectors.mean(axis=0)
+        row = int(_squared_distances(self.means, mean).argmin())
+        counts = np.array([count, self.counts[row]])
+        noise = (self.scorer.variances([mean, self.means[row]], counts) / counts).sum()
+        limit = _TWIN if counts.min() >= _FEW else _TWIN_OF_FEW
+        if np.square(mean - self.means[row]).sum() > limit * noise:
+            return []
+        return [f"The new class '{label}' looks like '{self.labels[row]}'; they may be confused."]
+
+    def _contradictions(self, label: str, vectors: Floats, names: Sequence[str]) -> list[str]:
+        if not len(self.example_ids) or len(vectors) > _MAX_CORRECTIONS:
+            return []
+        foreign = np.array([other != label for other in self.example_labels])
+        limits = _SAME_PICTURE * self.scorer.variances(vectors, [1])
+        lines = []
+        for name, vector, limit in zip(names, vectors, limits, strict=True):
+            squares = np.where(foreign, _squared_distances(self.example_vectors, vector), np.inf)
+            if squares[row := int(squares.argmin())] <= limit:
+                lines.append(
+                    f"{name} was also taught as '{self.example_labels[row]}'. If that was wrong, "
+                    f"run `edge-sdk forget --example {self.example_ids[row]}`."
+                )
+        return lines[:_SHOWN] + _more(len(lines), "were also taught under another label")
+
+
+def _squared_distances(rows: Floats, vector: Floats) -> Floats:
+    """Without a copy of `rows`, which may be large."""
+    squares = np.einsum("nd,nd->n", rows, rows) - 2 * np.einsum("nd,d->n", rows, vector)
+    return np.asarray(squares + np.square(vector).sum())
+
+
+def _more(total: int, predicate: str) -> list[str]:
+    return [f"In all, {total:,} images {predicate}."] if total > _SHOWN else []

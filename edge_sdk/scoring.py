@@ -1,0 +1,95 @@
+"""How well a vector fits a prototype, on a scale that needs no negatives and no tuning.
+
+The cosine to the prototype is placed between two levels: what unrelated pictures get, known from
+the encoder's background, and what a fresh picture of the class should get, known from how closely
+its examples agree. docs/predictions.md has the formulas.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from edge_sdk.encoder.background import Background
+from edge_sdk.metric import Metric
+
+DEFAULT_THRESHOLD = 0.5
+
+# Until examples say otherwise, two pictures of a class are this far from unrelated towards equal.
+_PRIOR_AGREEMENT = 0.4
+# What the prior, the fleet's pooled variance and the class's own count for at most, in examples.
+_PRIOR_WEIGHT, _FLEET_WEIGHT, _OWN_WEIGHT = 0.5, 3, 31
+# The score is 0.5 this far from the unrelated level towards the expected one, from a class whose
+# pictures have nothing in common to one whose pictures are all alike.
+_LOOSE_CUT, _TIGHT_CUT = 0.42, 0.62
+# The two levels are kept this far apart, relative to the expected cosine's distance from 1.
+_LEAST_GAP = 0.6
+# The cosine loses this multiple of the lead that a blank frame has over the prototype.
+_BLANK_PENALTY = 2
+# The expected cosine scores 0.95.
+_STEEPNESS = 3
+_TINY = 1e-6
+
+_Array = NDArray[np.float64]
+
+
+class Scorer:
+    """Methods work on rows: vectors and means (n, d), counts (n,). One row stands for all."""
+
+    def __init__(self, metric: Metric, background: Background, *, normalised: bool) -> None:
+        self._metric = metric
+        self._normalised = normalised
+        self._blanks, clutter = (
+            np.frombuffer(rows, "<f2").reshape(-1, metric.dimensions).astype(np.float64)
+            for rows in (background.blanks, background.clutter)
+        )
+        self._clutter = clutter.sum(axis=0) / max(len(clutter), 1)
+
+    def scores(self, vectors: ArrayLike, means: ArrayLike, counts: ArrayLike) -> _Array:
+        """From 0 to 1; under `DEFAULT_THRESHOLD`, the vector is probably of something else."""
+        headings, centres = _unit(vectors), _unit(means)
+        cosine = (headings * centres).sum(axis=1)
+        to_blank = np.einsum("nd,bd->nb", headings, self._blanks).max(axis=1, initial=-1)
+        cosine -= _BLANK_PENALTY * (to_blank - cosine).clip(0)
+
+        agreement = self._agreement(means, counts)
+        expected = agreement / np.sqrt(agreement + (1 - agreement) / np.asarray(counts))
+        unrelated = (centres * self._clutter).sum(axis=1)
+        gap = np.maximum(expected - unrelated, _LEAST_GAP * (1 - expected))
+        cut = _LOOSE_CUT + (_TIGHT_CUT - _LOOSE_CUT) * gap / (gap + 1 - expected)
+        margin = 1 + (cosine - expected) / (gap * (1 - cut))
+        return np.asarray((1 + np.tanh(_STEEPNESS * margin / 2)) / 2)
+
+    def variances(self, means: ArrayLike, counts: ArrayLike) -> _Array:
+        """The expected squared distance of an example from its class's true mean."""
+        agreement = self._agreement(means, counts)
+        mean_square = np.square(means, dtype=np.float64).sum(axis=1)
+        example_square = mean_square / (agreement + (1 - agreement) / np.asarray(counts))
+        return np.asarray((1 - agreement) * example_square)
+
+    def _agreement(self, means: ArrayLike, counts: ArrayLike) -> _Array:
+        """The expected cosine between two pictures of the class."""
+        count = np.asarray(counts, np.float64)
+        variance, freedom = self._metric.variance, self._metric.freedom
+        square = np.square(means, dtype=np.float64).sum(axis=1)
+        unrelated = (_unit(means) * self._clutter).sum(axis=1).clip(0)
+        prior = unrelated + _PRIOR_AGREEMENT * (1 - unrelated)
+        if self._normalised:
+            # The more that unit vectors disagree, the shorter their mean is.
+            own = (count * square - 1) / (count - 1).clip(1)
+            own_weight = (count - 1).clip(0, _OWN_WEIGHT)
+            fleet = np.full_like(own, 1 - variance)
+            fleet_weight = (freedom - own_weight).clip(0, _FLEET_WEIGHT)
+        else:
+            own = own_weight = np.zeros_like(count)
+            example_square = square + variance * (1 - 1 / count)
+            fleet = 1 - variance / np.maximum(example_square, variance or 1e-30)
+            fleet_weight = np.full_like(count, freedom)
+        total = _PRIOR_WEIGHT * prior + own_weight * own + fleet_weight * fleet
+        agreement = total / (_PRIOR_WEIGHT + own_weight + fleet_weight)
+        return np.asarray(agreement.clip(_TINY, 1 - _TINY))
+
+
+def _unit(rows: ArrayLike) -> _Array:
+    """Scale rows to unit length; a row of zeros stays one."""
+    array = np.asarray(rows, np.float64)
+    lengths = np.linalg.norm(array, axis=1, keepdims=True)
+    return np.asarray(array / np.where(lengths > 0, lengths, 1))
