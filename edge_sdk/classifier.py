@@ -20,7 +20,7 @@ CANDIDATES = 5
 NEIGHBOURS = 5
 
 # An example beats a prototype only if its squared distance is this many times smaller.
-_EXAMPLE_HANDICAP = 5
+_EXAMPLE_HANDICAP = 2
 # The share of the variance within a class that is taken to blur a prototype after damping.
 _BLUR = 0.45
 # The share of the prototypes' scatter that is taken to be real, at the least.
