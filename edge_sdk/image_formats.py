@@ -53,9 +53,9 @@ def open_header(file: BinaryIO) -> ImageFile.ImageFile:
     if name != "HEIF":
         return Image.OPEN[name][0](file, "")
     try:
-        from pillow_heif import HeifImageFile
+        plugin = import_module("pillow_heif")
     except ModuleNotFoundError as error:
         if error.name != "pillow_heif":
             raise
         raise ImageError("a HEIC image needs a plugin. Run: pip install pillow-heif") from None
-    return cast(ImageFile.ImageFile, HeifImageFile(file))
+    return cast(ImageFile.ImageFile, plugin.HeifImageFile(file))
