@@ -12,7 +12,7 @@ class GeM(nn.Module):
 
     def __init__(self, exponent: float = 3.0) -> None:
         super().__init__()
-        self.p = nn.Parameter(torch.full((1,), exponent))
+        self.p = nn.Parameter(torch.full((1,), float(exponent)))
 
     def forward(self, maps: Tensor) -> Tensor:
         return maps.clamp(min=1e-6).pow(self.p).mean(dim=(2, 3)).pow(1 / self.p)
