@@ -42,13 +42,15 @@ def load_pixels(picture: ImageFile.ImageFile, file: BinaryIO) -> Image.Image:
     picture.load()
     if not deep:
         return picture
-    high = np.asarray(picture)[..., :3]
-    if high.max() > _FULL_SCALES[-2] >> 8:
+    high, ceiling = np.asarray(picture), _FULL_SCALES[-2] >> 8
+    if high[..., :3].max() > ceiling:
         return picture
+    if high.max() > ceiling:  # Alpha may use all 16 bits when the colours do not.
+        high = high[..., :3]
     low = open_header(file)
     low.tile = [tile._replace(args=_other_byte_order(tile)) for tile in low.tile]
-    scaled = _to_eight_bits(high.astype(np.uint16) << 8 | np.asarray(low)[..., :3])
-    if picture.mode == "RGBA":
+    scaled = _to_eight_bits(high.astype(np.uint16) << 8 | np.asarray(low)[..., : high.shape[2]])
+    if scaled.mode != picture.mode:
         scaled.putalpha(picture.getchannel("A"))
     scaled.info = picture.info
     return scaled

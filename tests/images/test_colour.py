@@ -49,6 +49,11 @@ def test_colour_sensor_data_in_16_bits_looks_like_its_8_bit_twin(bits, write):
     assert difference(load_image(write(deepened(COLOUR, bits))), COLOUR) == 0
 
 
+def test_alpha_in_the_sensors_own_depth_does_not_fade_the_picture():
+    opaque = np.asarray(scene().convert("RGBA"))
+    assert difference(load_image(deep_png(deepened(opaque, 12))), COLOUR) == 0
+
+
 def test_depth_is_judged_on_the_whole_picture_not_the_region():
     samples = np.uint16([[200, 4095]])
     assert load_image(Image.fromarray(samples), region=(0, 0, 1, 1)).getpixel((0, 0))[0] == 12
