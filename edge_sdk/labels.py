@@ -1,11 +1,13 @@
 """What may name a class or a variant, and how such text is shown."""
 
+import re
 import unicodedata
 
 from edge_sdk.errors import InputError
 
 MAX_LABEL_LENGTH = 200
 
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 # Controls, surrogates and line breaks, and the marks that reverse the text after them.
 _UNSAFE_CATEGORIES = {"Cc", "Cs", "Zl", "Zp"}
 _DIRECTION_MARKS = set("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
@@ -24,10 +26,8 @@ def clean_label(text: str, what: str = "label") -> str:
         raise InputError(
             f"The {what} has {len(label):,} characters; the limit is {MAX_LABEL_LENGTH}."
         )
-    try:
-        label.encode()
-    except UnicodeEncodeError:
-        raise InputError(f"The {what} {label!r} is not valid Unicode text.") from None
+    if _NOT_TEXT.search(label):
+        raise InputError(f"The {what} {label!r} holds a NUL, or bytes that are not UTF-8.")
     return label
 
 

@@ -1,0 +1,283 @@
+"""One MQTT connection, as a pipe that may lose anything. The only module that imports paho."""
+
+import contextlib
+import queue
+import socket
+import ssl
+import threading
+from collections.abc import Callable, Sequence
+from concurrent import futures
+from typing import Any, NamedTuple
+
+from paho.mqtt import client as paho
+from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+
+from edge_sdk.errors import SyncError
+from edge_sdk.protocol.url import FleetUrl
+from edge_sdk.protocol.wire import MAX_MESSAGE_BYTES
+
+KEEPALIVE_S = 60
+# A longer payload is cut here, which is enough to refuse it, so that an inbox stays small.
+_LONGEST_KEPT_BYTES = 2 * MAX_MESSAGE_BYTES
+_MAX_UNSENT = 10_000
+# MQTT 5 reason codes; paho translates those of 3.1.1 to them.
+_NO_SUBSCRIBERS = 0x10
+_BAD_LOGIN = 0x86
+_NOT_AUTHORISED = 0x87
+
+
+class LinkError(SyncError):
+    """The broker cannot be used. Unless `passing`, somebody has to change something first."""
+
+    def __init__(self, message: str, *, passing: bool) -> None:
+        super().__init__(message)
+        self.passing = passing
+
+
+class Delivery(NamedTuple):
+    topic: str
+    payload: bytes
+
+
+Inbox = queue.Queue[Delivery | None]
+"""Where messages arrive. None only wakes the reader; a full inbox drops, as a broker would."""
+
+
+def wake(inbox: Inbox) -> None:
+    with contextlib.suppress(queue.Full):
+        inbox.put_nowait(None)
+
+
+class Link:
+    """A clean session that never reconnects: once `alive` is false, open another."""
+
+    def __init__(self, client: paho.Client, inbox: Inbox) -> None:
+        self._client = client
+        self._inbox = inbox
+        self._answers: queue.SimpleQueue[list[int] | None] = queue.SimpleQueue()
+        self._lost = threading.Event()
+        # An exception in a callback kills paho's thread unnoticed, so callbacks only enqueue.
+        client.on_connect = lambda _c, _u, _flags, code, _p: self._answers.put([code.value])
+        client.on_subscribe = lambda _c, _u, _id, codes, _p: self._answers.put(
+            [code.value for code in codes]
+        )
+        client.on_message = self._on_message
+        client.on_disconnect = self._on_disconnect
+        client.on_socket_open = _send_at_once
+
+    @classmethod
+    def open(
+        cls,
+        url: FleetUrl,
+        *,
+        client_id: str,
+        tls: ssl.SSLContext | None,
+        subscriptions: Sequence[str],
+        inbox: Inbox,
+        timeout_s: float,
+    ) -> "Link":
+        """Connect and subscribe, or raise `LinkError` with the cause."""
+        link = cls(_make_client(url, client_id, tls, MQTTProtocolVersion.MQTTv311), inbox)
+        try:
+            link._connect(url, timeout_s)
+            link._client.subscribe([(topic, 1) for topic in subscriptions])
+            codes = link._await_answer(url, timeout_s)
+            if denied := [t for t, code in zip(subscriptions, codes, strict=False) if code >= 0x80]:
+                raise LinkError(
+                    f"The broker at {url.endpoint} does not let {client_id} read {denied[0]}. "
+                    "Check the fleet's name in the URL, and the broker's access rules (ACL).",
+                    passing=False,
+                )
+        except BaseException:
+            link.close()
+            raise
+        return link
+
+    @property
+    def alive(self) -> bool:
+        return not self._lost.is_set()
+
+    def publish(self, topic: str, payload: bytes) -> None:
+        # A broker answers an oversized message by hanging up on whatever is queued behind it.
+        if len(payload) > MAX_MESSAGE_BYTES:
+            raise ValueError(f"a message of {len(payload)} bytes is over the protocol's limit")
+        if self.alive:
+            self._client.publish(topic, payload, qos=1)
+
+    def close(self) -> None:
+        self._lost.set()
+        self._client.disconnect()
+        # Behind a stalled write, the goodbye would never leave and the thread never end.
+        watchdog = threading.Timer(1.0, self._cut)
+        watchdog.start()
+        self._client.loop_stop()
+        watchdog.cancel()
+        # paho frees its sockets when it is collected, and these close a cycle of references.
+        client = self._client
+        client.on_connect = client.on_subscribe = client.on_publish = None
+        client.on_message = client.on_disconnect = None
+
+    def _cut(self) -> None:
+        if (connection := self._client.socket()) is not None:
+            with contextlib.suppress(OSError), _borrow(connection) as raw:
+                raw.shutdown(socket.SHUT_RDWR)
+
+    def _connect(self, url: FleetUrl, timeout_s: float) -> None:
+        self._client.connect_timeout = timeout_s
+        try:
+            _within(timeout_s, lambda: self._client.connect(url.host, url.port, KEEPALIVE_S))
+        except futures.TimeoutError:
+            raise LinkError(
+                f"Cannot reach the broker at {url.endpoint}: no answer in time.", passing=True
+            ) from None
+        except ssl.SSLCertVerificationError as error:
+            raise LinkError(_certificate_problem(url, error), passing=False) from error
+        except (ssl.SSLError, paho.WebsocketConnectionError) as error:
+            raise LinkError(_hung_up(url, f" ({error})"), passing=True) from error
+        except OSError as error:
+            raise LinkError(
+                f"Cannot reach the broker at {url.endpoint}: {error.strerror or error}.",
+                passing=True,
+            ) from error
+        self._client.loop_start()
+        code = self._await_answer(url, timeout_s)[0]
+        if code in (_BAD_LOGIN, _NOT_AUTHORISED):
+            raise LinkError(_login_problem(url), passing=False)
+        if code:
+            raise LinkError(
+                f"The broker at {url.endpoint} turned the connection down (code {code:#x}).",
+                passing=True,
+            )
+
+    def _await_answer(self, url: FleetUrl, timeout_s: float) -> list[int]:
+        try:
+            codes = self._answers.get(timeout=timeout_s)
+        except queue.Empty:
+            raise LinkError(
+                f"{url.endpoint} took the connection but did not answer. Is it an MQTT broker?",
+                passing=True,
+            ) from None
+        if not codes:
+            raise LinkError(_hung_up(url), passing=True)
+        return codes
+
+    def _on_message(self, _client: paho.Client, _user: Any, message: paho.MQTTMessage) -> None:
+        with contextlib.suppress(queue.Full, UnicodeDecodeError):
+            self._inbox.put_nowait(Delivery(message.topic, message.payload[:_LONGEST_KEPT_BYTES]))
+
+    def _on_disconnect(self, *_: Any) -> None:
+        self._lost.set()
+        self._answers.put(None)
+        wake(self._inbox)
+
+
+def explain_silence(
+    url: FleetUrl, *, device: str, tls: ssl.SSLContext | None, payload: bytes, timeout_s: float
+) -> str:
+    """Say why a broker that takes our requests brings no replies.
+
+    MQTT 3.1.1 acknowledges a message that it discards. MQTT 5 says what became of it, so this
+    sends the request once more on a connection of that version. Close the device's link first.
+    """
+    up, down = url.topics.up(device), url.topics.down(device)
+    link = Link(_make_client(url, device, tls, MQTTProtocolVersion.MQTTv5), queue.Queue(1))
+    link._client.on_publish = lambda _c, _u, _id, code, _p: link._answers.put([code.value])
+    try:
+        link._connect(url, timeout_s)
+        link.publish(up, payload)
+        code = link._await_answer(url, timeout_s)[0]
+    except LinkError:
+        return (
+            f"The broker at {url.endpoint} answers, but the server does not. Check that "
+            f"`broker-server run` is running, and that {device} may write {up} and read {down}."
+        )
+    finally:
+        link.close()
+    if code == _NO_SUBSCRIBERS:
+        return (
+            f"The broker at {url.endpoint} is up, but no server is behind it for the fleet "
+            f"'{url.topics.fleet}'. Start `broker-server run --broker URL` with that fleet."
+        )
+    if code == _NOT_AUTHORISED:
+        return (
+            f"The access rules (ACL) of the broker at {url.endpoint} silently discard what "
+            f"{device} writes to {up}. `broker-server mosquitto` writes rules that fit."
+        )
+    return (
+        f"The broker at {url.endpoint} passes requests on, but no reply comes back. Its access "
+        f"rules (ACL) may keep {device} from reading {down}; if not, see the server's log."
+    )
+
+
+def _make_client(
+    url: FleetUrl, client_id: str, tls: ssl.SSLContext | None, protocol: MQTTProtocolVersion
+) -> paho.Client:
+    client = paho.Client(
+        CallbackAPIVersion.VERSION2,
+        client_id,
+        protocol=protocol,
+        transport="websockets" if url.uses_websockets else "tcp",
+        reconnect_on_failure=False,
+    )
+    client.max_queued_messages_set(_MAX_UNSENT)
+    client.max_inflight_messages_set(0)
+    client.ws_set_options(url.websocket_path)
+    if url.username:
+        client.username_pw_set(url.username, url.password)
+    if url.uses_tls:
+        client.tls_set_context(tls)
+    return client
+
+
+def _within(timeout_s: float, call: Callable[[], object]) -> None:
+    """Bound what paho does not: the name's look-up, and the TLS and WebSocket handshakes."""
+    outcome: futures.Future[object] = futures.Future()
+
+    def work() -> None:
+        try:
+            outcome.set_result(call())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=work, name="edge-sdk connect", daemon=True).start()
+    outcome.result(timeout_s)
+
+
+def _borrow(connection: Any) -> socket.socket:
+    """The TCP socket under TLS or WebSockets, as a duplicate that the caller closes."""
+    return socket.socket(fileno=socket.dup(connection.fileno()))
+
+
+def _send_at_once(_client: paho.Client, _user: Any, connection: Any) -> None:
+    # Nagle's delay would add 40 ms to each request that follows an acknowledgement.
+    with contextlib.suppress(OSError), _borrow(connection) as raw:
+        raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+
+def _certificate_problem(url: FleetUrl, error: ssl.SSLCertVerificationError) -> str:
+    problem = f"The certificate of {url.endpoint} is not trusted: {error.verify_message}"
+    if "mismatch" in error.verify_message:
+        return f"{problem} Use a host name that the certificate lists."
+    if "expired" in error.verify_message or "not yet valid" in error.verify_message:
+        return f"{problem}. Check this device's clock, and the certificate's dates."
+    return f"{problem}. It comes from an unknown CA; give that CA's certificate with --ca-file."
+
+
+def _login_problem(url: FleetUrl) -> str:
+    if url.username:
+        return (
+            f"The broker at {url.endpoint} refused the credentials of {url.username}: the password "
+            "is wrong, or was revoked. `broker-server enroll NAME` prints a URL to join with."
+        )
+    return (
+        f"The broker at {url.endpoint} wants credentials. "
+        "`broker-server enroll NAME` prints a URL that has them."
+    )
+
+
+def _hung_up(url: FleetUrl, detail: str = "") -> str:
+    hint = "whether it wants a client certificate" if url.uses_tls else "whether it wants TLS"
+    return (
+        f"The broker at {url.endpoint} hung up during the handshake{detail}. "
+        f"Check that this port speaks {url.scheme}, and {hint}."
+    )
