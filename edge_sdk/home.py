@@ -1,0 +1,56 @@
+"""The folder that holds a device's whole state."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from edge_sdk.errors import StorageError
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+
+    @classmethod
+    def create(cls, path: str | os.PathLike[str] | None) -> "Home":
+        """Find or make the home; by default in $EDGE_SDK_HOME or the platform's data folder."""
+        return cls(make_home(path or os.environ.get("EDGE_SDK_HOME"), "device"))
+
+    @property
+    def database(self) -> Path:
+        return self.path / "device.db"
+
+    @property
+    def encoders(self) -> Path:
+        return self.path / "encoders"
+
+    @property
+    def cache(self) -> Path:
+        return self.path / "cache"
+
+    @property
+    def membership(self) -> Path:
+        return self.path / "fleet.json"
+
+    @property
+    def certificates(self) -> Path:
+        return self.path / "tls"
+
+    @property
+    def sync_lock(self) -> Path:
+        return self.path / "sync.lock"
+
+
+def make_home(path: str | os.PathLike[str] | None, role: str) -> Path:
+    """A new home is closed to other users: it holds pictures or credentials."""
+    if not path:
+        from platformdirs import user_data_path
+
+        path = user_data_path("edge-fewshot", appauthor=False) / role
+    folder = Path(path).expanduser().absolute()
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        problem = "it is a file" if folder.is_file() else error.strerror
+        raise StorageError(f"Cannot use {folder} as a home: {problem}.") from error
+    return folder

@@ -1,0 +1,87 @@
+"""What a device reports about itself."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """An input that `learn` added no example for."""
+
+    source: str
+    """The file's path, or the image's place in the call, such as "image 3"."""
+    reason: str
+    duplicate: bool = False
+    """The class has this image already, so nothing is amiss."""
+
+
+@dataclass(frozen=True)
+class Learned:
+    label: str
+    example_ids: tuple[str, ...]
+    skipped: tuple[Skipped, ...]
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class ClassInfo:
+    label: str
+    count: int
+    """The examples behind the class, from the whole fleet; 0 while only a spare keeps it."""
+    local_count: int
+    """How many of them this device was taught."""
+
+
+@dataclass(frozen=True)
+class Example:
+    id: str
+    label: str
+    variant: str | None
+    source: str | None
+    """The file that it was taught from. This never leaves the device."""
+    taught_at: datetime
+
+
+@dataclass(frozen=True)
+class Settings:
+    share_spread: bool
+    keep_pictures: bool
+    picture_cap_mb: int
+    classifier: str
+
+
+@dataclass(frozen=True)
+class Status:
+    home: str
+    encoder: str | None
+    space: str | None
+    classes: int
+    examples: int
+    picture_bytes: int
+    spares: tuple[str, ...]
+    """Classes that the server knows less of than it did. This device goes on matching them."""
+    fleet: str | None
+    """The fleet's URL, without the password."""
+    name: str | None
+    queued: int
+    """Contributions and edits that the server has not answered."""
+    refused: int
+    last_sync: datetime | None
+    """When a sync last finished."""
+    last_error: str | None
+    """Why the last try failed; None if it did not."""
+    warning: str | None
+    """What needs attention although syncs finish, such as a second device of the same name."""
+    activity: str | None
+    """Long work for the fleet that is under way, such as an encoder's download."""
+    bytes_sent: int
+    bytes_received: int
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """What a pack holds or, from `unpack`, how much of it was new."""
+
+    classes: int
+    contributions: int
+    edits: int

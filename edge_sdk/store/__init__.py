@@ -1,0 +1,122 @@
+"""A home's SQLite database. No other part of the SDK speaks SQL, and no rule lives here."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import resources
+from pathlib import Path
+
+from edge_sdk.errors import StorageError
+from edge_sdk.store.examples import Examples
+from edge_sdk.store.outbox import Contributions, Edits
+from edge_sdk.store.prototypes import Prototypes
+from edge_sdk.store.state import Spaces, StateRow
+
+SCHEMA_VERSION = 1
+_BUSY_TIMEOUT_S = 60
+
+
+class Store:
+    """One connection. Use its tables inside `reading` or `writing`, which threads take in turn."""
+
+    def __init__(self, connection: sqlite3.Connection, name: str) -> None:
+        self._connection = connection
+        self._name = name
+        self._lock = threading.RLock()
+        self.state = StateRow(connection)
+        self.spaces = Spaces(connection)
+        self.examples = Examples(connection)
+        self.contributions = Contributions(connection)
+        self.edits = Edits(connection)
+        self.prototypes = Prototypes(connection)
+
+    @classmethod
+    def open(cls, path: Path) -> "Store":
+        with _translating(str(path)):
+            connection = connect(str(path))
+            try:
+                if _version(connection, path) == 0:
+                    _create_once(connection, path)
+            except BaseException:
+                connection.close()
+                raise
+        return cls(connection, str(path))
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """A consistent view, which no writer holds up."""
+        with self._transaction("BEGIN"):
+            yield
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """All or nothing, and on the disk when the block ends. Nested blocks join the outer one."""
+        with self._transaction("BEGIN IMMEDIATE"):
+            yield
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[None]:
+        with self._lock, _translating(self._name):
+            if self._connection.in_transaction:
+                yield
+                return
+            self._connection.execute(begin)
+            try:
+                yield
+                self._connection.commit()
+            except BaseException:
+                self._connection.rollback()
+                raise
+
+
+def connect(database: str) -> sqlite3.Connection:
+    connection = sqlite3.connect(
+        database, timeout=_BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False
+    )
+    # FULL, as the default NORMAL lets a power cut undo a commit in WAL mode. secure_delete
+    # overwrites a forgotten example's picture.
+    connection.executescript(
+        "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;"
+        "PRAGMA journal_size_limit = 4194304; PRAGMA temp_store = MEMORY;"
+    )
+    return connection
+
+
+def create_schema(connection: sqlite3.Connection) -> None:
+    schema = resources.files(__name__).joinpath("schema.sql").read_text(encoding="utf-8")
+    connection.execute("PRAGMA journal_mode = WAL")
+    connection.executescript(f"BEGIN; {schema} PRAGMA user_version = {SCHEMA_VERSION}; COMMIT;")
+
+
+def _create_once(connection: sqlite3.Connection, path: Path) -> None:
+    from filelock import FileLock  # Imports asyncio, which would slow every start.
+
+    with FileLock(path.with_suffix(".lock"), timeout=_BUSY_TIMEOUT_S):
+        if _version(connection, path) == 0:
+            create_schema(connection)
+
+
+def _version(connection: sqlite3.Connection, path: Path) -> int:
+    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    if version > SCHEMA_VERSION:
+        raise StorageError(
+            f"{path} has format version {version}, and this release reads up to {SCHEMA_VERSION}. "
+            "Upgrade edge-fewshot."
+        )
+    return version
+
+
+@contextmanager
+def _translating(name: str) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.IntegrityError:
+        raise
+    except sqlite3.DatabaseError as error:
+        hint = " The disk may be full." if "disk I/O" in str(error) else ""
+        raise StorageError(f"Cannot use {name}: {error}.{hint}") from error

@@ -1,0 +1,192 @@
+"""What this device owes the server, and keeps as its backup: contributions and edits."""
+
+import sqlite3
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge_sdk.protocol.contribution import Contribution
+from edge_sdk.protocol.edits import Edit, Renames, Withdrawal, decode_edit
+from edge_sdk.protocol.merge import Prototype
+from edge_sdk.protocol.wire import digest
+
+# Spelt as in the partial indexes of schema.sql, so that SQLite uses them.
+_OPEN = "verdict IS NOT ''"
+_JOINED = "contributions c JOIN batches b ON b.id = c.batch"
+
+
+@dataclass
+class _Queue:
+    _db: sqlite3.Connection
+    _table = ""
+
+    def record(self, verdicts: Mapping[bytes, str]) -> None:
+        """Note the server's verdict on each of these digests."""
+        self._db.executemany(
+            f"UPDATE {self._table} SET verdict = ? WHERE digest = ?",
+            ((verdict, item) for item, verdict in verdicts.items()),
+        )
+
+    def requeue_all(self) -> None:
+        self._db.execute(f"UPDATE {self._table} SET verdict = NULL WHERE verdict IS NOT NULL")
+
+    def requeue_refused(self) -> None:
+        self._db.execute(
+            f"UPDATE {self._table} SET verdict = NULL WHERE {_OPEN} AND verdict IS NOT NULL"
+        )
+
+
+class Contributions(_Queue):
+    """For each batch and space, the one contribution that this device would count."""
+
+    _table = "contributions"
+
+    def put(self, contribution: Contribution, body: bytes) -> None:
+        self.delete(contribution.batch.id, contribution.space)
+        self._db.execute(
+            "INSERT INTO contributions (batch, space, digest, count, mean, body)"
+            " VALUES (?, ?, ?, ?, ?, ?)",
+            (
+                contribution.batch.id,
+                contribution.space,
+                digest(body),
+                contribution.count,
+                contribution.mean.tobytes(),
+                body,
+            ),
+        )
+
+    def delete(self, batch: bytes, space: str) -> None:
+        self.retract(batch, space)
+        self._db.execute("DELETE FROM contributions WHERE batch = ? AND space = ?", (batch, space))
+
+    def retract(self, batch: bytes, space: str | None = None) -> None:
+        """Note that the merged layer holds a form of this batch that is out of date."""
+        chosen = "c.batch = :batch AND c.covered AND (:space IS NULL OR c.space = :space)"
+        values = {"batch": batch, "space": space}
+        self._db.execute(
+            "INSERT INTO retractions SELECT c.space, b.label, b.variant, c.count, c.mean"
+            f" FROM {_JOINED} WHERE {chosen}",
+            values,
+        )
+        self._db.execute(f"UPDATE contributions AS c SET covered = 0 WHERE {chosen}", values)
+
+    def of_batch(self, batch: bytes) -> dict[str, Contribution]:
+        rows = self._db.execute("SELECT space, body FROM contributions WHERE batch = ?", (batch,))
+        return {space: Contribution.decode(body) for space, body in rows}
+
+    def bodies(self, space: str) -> list[bytes]:
+        query = "SELECT body FROM contributions WHERE space = ? ORDER BY rowid"
+        return [body for (body,) in self._db.execute(query, (space,))]
+
+    def sample(self, space: str, limit: int) -> list[tuple[str, Contribution]]:
+        """The contributions with the lowest batch ids, each with its class."""
+        rows = self._db.execute(
+            f"SELECT b.label, c.body FROM {_JOINED} WHERE c.space = ? ORDER BY c.batch LIMIT ?",
+            (space, limit),
+        )
+        return [(label, Contribution.decode(body)) for label, body in rows]
+
+    def unsent(self, spaces: Collection[str], limit: int) -> list[tuple[bytes, bytes]]:
+        """Batch ids and bodies, oldest first."""
+        return self._db.execute(
+            f"SELECT batch, body FROM contributions WHERE {_OPEN} AND verdict IS NULL"
+            f" AND space IN ({_marks(spaces)}) ORDER BY rowid LIMIT ?",
+            (*spaces, limit),
+        ).fetchall()
+
+    def open_verdicts(self, spaces: Collection[str]) -> Iterator[str | None]:
+        """None for each unsent contribution, and the reason for each refused one."""
+        query = f"SELECT verdict FROM contributions WHERE {_OPEN} AND space IN ({_marks(spaces)})"
+        return (verdict for (verdict,) in self._db.execute(query, (*spaces,)).fetchall())
+
+    def cover(self, space: str) -> bool:
+        """Note that the merged layer now holds just what was accepted. True if that is news."""
+        before = self._db.total_changes
+        for statement in (
+            "UPDATE contributions SET covered = 1 WHERE space = ? AND NOT covered AND verdict = ''",
+            f"UPDATE contributions SET covered = 0 WHERE space = ? AND covered AND {_OPEN}",
+            "DELETE FROM retractions WHERE space = ?",
+        ):
+            self._db.execute(statement, (space,))
+        return self._db.total_changes > before
+
+    def corrections(self, space: str) -> list[Prototype]:
+        """What to add to the merged layer and, with negative counts, what to take from it."""
+        rows = self._db.execute(
+            f"SELECT b.label, b.variant, c.count, c.mean FROM {_JOINED}"
+            " WHERE c.space = :space AND NOT covered"
+            " UNION ALL SELECT label, variant, -count, mean FROM retractions WHERE space = :space",
+            {"space": space},
+        )
+        return [
+            Prototype(label, variant, count, np.frombuffer(mean, "<f2"))
+            for label, variant, count, mean in rows
+        ]
+
+
+class Edits(_Queue):
+    _table = "edits"
+
+    def add(self, body: bytes, edit: Edit | None) -> bool:
+        """False if it is here already. `edit` is None for a kind that this release cannot read."""
+        added = self._db.execute(
+            "INSERT OR IGNORE INTO edits (digest, kind, batch, body) VALUES (?, ?, ?, ?)",
+            (
+                digest(body),
+                edit and type(edit).__name__.lower(),
+                edit.batch if isinstance(edit, Withdrawal) else None,
+                body,
+            ),
+        )
+        return added.rowcount > 0
+
+    def mark_given(self, body: bytes) -> None:
+        self._db.execute(
+            "UPDATE edits SET verdict = '', given = 1, heard = coalesce(heard, ?) WHERE digest = ?",
+            (self.last_heard() + 1, digest(body)),
+        )
+
+    def requeue_all(self) -> None:
+        self._db.execute("UPDATE edits SET verdict = NULL, given = 0")
+
+    def given_digests(self) -> list[bytes]:
+        return [item for (item,) in self._db.execute("SELECT digest FROM edits WHERE given")]
+
+    def last_heard(self) -> int:
+        return self._db.execute("SELECT max(heard) FROM edits").fetchone()[0] or 0
+
+    def of_batch(self, batch: bytes) -> list[Edit]:
+        return self._where("batch = ?", batch)
+
+    def renames(self) -> Renames:
+        return Renames(self._where("kind = ?", "rename"))
+
+    def unsettled(self, settled: int) -> list[Edit]:
+        """The edits that a merged layer does not reflect, if it reflects those up to `settled`."""
+        return self._where("(heard > ? OR heard IS NULL)", settled)
+
+    def readable(self) -> dict[bytes, Edit]:
+        rows = self._db.execute("SELECT body FROM edits WHERE kind IS NOT NULL")
+        return {body: decode_edit(body) for (body,) in rows}
+
+    def unsent(self, limit: int) -> list[tuple[bytes, bytes]]:
+        """Digests and bodies, oldest first."""
+        return self._db.execute(
+            f"SELECT digest, body FROM edits WHERE {_OPEN} AND verdict IS NULL"
+            " ORDER BY rowid LIMIT ?",
+            (limit,),
+        ).fetchall()
+
+    def open_verdicts(self) -> Iterator[str | None]:
+        rows = self._db.execute(f"SELECT verdict FROM edits WHERE {_OPEN}").fetchall()
+        return (verdict for (verdict,) in rows)
+
+    def _where(self, condition: str, value: object) -> list[Edit]:
+        query = f"SELECT body FROM edits WHERE {condition} AND kind IS NOT NULL"
+        return [decode_edit(body) for (body,) in self._db.execute(query, (value,))]
+
+
+def _marks(values: Collection[object]) -> str:
+    return ", ".join("?" * len(values))

@@ -1,0 +1,88 @@
+"""The single row of settings and sync state, and the spaces that a home has met."""
+
+import sqlite3
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from edge_sdk.protocol.plan import Space
+
+
+class State(NamedTuple):
+    """See schema.sql for what each column means."""
+
+    space: str | None
+    next_space: str | None
+    generation: int
+    share_spread: bool
+    keep_pictures: bool
+    picture_cap_mb: int
+    classifier: str
+    picture_bytes: int
+    receipt: bytes | None
+    plan: bytes | None
+    joins: int
+    syncs_asked: int
+    syncs_answered: int
+    last_sync: float | None
+    last_error: str | None
+    warning: str | None
+    activity: str | None
+    bytes_sent: int
+    bytes_received: int
+
+
+@dataclass
+class StateRow:
+    _db: sqlite3.Connection
+
+    def get(self) -> State:
+        return State(*self._db.execute(f"SELECT {', '.join(State._fields)} FROM state").fetchone())
+
+    def set(self, **columns: object) -> None:
+        """Change these columns. Writing what is there already costs the flash memory nothing."""
+        changes = ", ".join(f"{name} = :{name}" for name in columns)
+        differs = " OR ".join(f"{name} IS NOT :{name}" for name in columns)
+        self._db.execute(f"UPDATE state SET {changes} WHERE {differs}", columns)
+
+    def add(self, **amounts: int) -> None:
+        changes = ", ".join(f"{name} = {name} + :{name}" for name in amounts)
+        self._db.execute(f"UPDATE state SET {changes}", amounts)
+
+    def touch(self) -> None:
+        """Tell every process that its predictions are out of date."""
+        self.add(generation=1)
+
+
+class SpaceRow(NamedTuple):
+    space: Space
+    encoder: str | None
+    cursor: int
+    settled: int
+    metric: bytes | None
+
+
+@dataclass
+class Spaces:
+    _db: sqlite3.Connection
+
+    def add(self, space: Space) -> None:
+        self._db.execute(
+            "INSERT OR IGNORE INTO spaces (id, dimensions, normalised) VALUES (?, ?, ?)",
+            (space.id, space.dimensions, space.normalised),
+        )
+
+    def get(self, space: str) -> SpaceRow:
+        dimensions, normalised, *rest = self._db.execute(
+            "SELECT dimensions, normalised, encoder, cursor, settled, metric FROM spaces"
+            " WHERE id = ?",
+            (space,),
+        ).fetchone()
+        return SpaceRow(Space(space, dimensions, bool(normalised)), *rest)
+
+    def encoders(self) -> dict[str, str | None]:
+        """Every space's encoder file, if it has one."""
+        return dict(self._db.execute("SELECT id, encoder FROM spaces"))
+
+    def set(self, space: str, **columns: object) -> None:
+        changes = ", ".join(f"{name} = :{name}" for name in columns)
+        self._db.execute(f"UPDATE spaces SET {changes} WHERE id = :id", {**columns, "id": space})
