@@ -1,0 +1,395 @@
+"""The SDK's front door."""
+
+import math
+import os
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from edge_sdk import packs, switching
+from edge_sdk.arrays import Floats
+from edge_sdk.encoders import Encoders
+from edge_sdk.errors import EncoderError, InputError, SyncError
+from edge_sdk.home import Home
+from edge_sdk.images import ImageInput, Region
+from edge_sdk.knowledge import Knowledge, list_classes
+from edge_sdk.labels import clean_label
+from edge_sdk.ledger import Ledger
+from edge_sdk.prediction import Prediction
+from edge_sdk.progress import Progress, no_progress
+from edge_sdk.protocol.tls import TlsFiles
+from edge_sdk.protocol.url import FleetUrl
+from edge_sdk.results import ClassInfo, Example, Learned, Settings, Status, Transfer
+from edge_sdk.snapshots import Snapshot, Snapshots
+from edge_sdk.store import Store
+from edge_sdk.sync import membership
+from edge_sdk.sync.replica import open_verdicts
+from edge_sdk.sync.syncer import Syncer
+from edge_sdk.teaching import Teaching
+
+FilePath = str | os.PathLike[str]
+
+PATIENCE_S = 20.0
+_FLEET_ENCODER_PATIENCE_S = 3.0
+
+
+class Device:
+    """Learns and recognises classes, and shares them with a fleet.
+
+    Thread-safe, and several processes may open one home. Every failure that a caller can expect
+    is an `EdgeError`.
+    """
+
+    def __init__(self, home: Home, store: Store, reader: Store, encoders: Encoders) -> None:
+        """Use `Device.open`."""
+        self._home = home
+        self._store = store
+        self._reader = reader
+        self._encoders = encoders
+        self._ledger = Ledger(store)
+        self._snapshots = Snapshots(reader, encoders)
+        self._syncer = Syncer(home, self._ledger, encoders, self._snapshots)
+
+    @classmethod
+    def open(
+        cls,
+        home: FilePath | None = None,
+        *,
+        encoder: FilePath | None = None,
+        provider: str = "auto",
+        provider_options: Mapping[str, object] | None = None,
+        threads: int | None = None,
+    ) -> "Device":
+        """Open a home, or make one. This touches no network.
+
+        `encoder` is copied into a new home. Without one, the first image brings the fleet's
+        encoder or the default one. Unless `provider` is "auto", it is started and checked here.
+        """
+        folder = Home.create(home)
+        with ExitStack() as undo:
+            store = Store.open(folder.database)
+            undo.callback(store.close)
+            reader = Store.open(folder.database)
+            undo.callback(reader.close)
+            encoders = Encoders(
+                folder, store, provider=provider, provider_options=provider_options, threads=threads
+            )
+            device = cls(folder, store, reader, encoders)
+            if encoder is not None:
+                switching.pick_encoder(
+                    store, encoders, Path(encoder), home=folder.path, joined=device._joined()
+                )
+            if provider != "auto":
+                device._snapshots.fresh()
+            undo.pop_all()
+        return device
+
+    def close(self) -> None:
+        """Stop syncing and release the home. Whatever is queued stays queued."""
+        self.stop_sync()
+        self._reader.close()
+        self._store.close()
+
+    def __enter__(self) -> "Device":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    # Learning and predicting
+
+    def learn(
+        self,
+        label: str,
+        images: ImageInput | Iterable[ImageInput],
+        *,
+        variant: str | None = None,
+        region: Region | None = None,
+        progress: Progress = no_progress,
+    ) -> Learned:
+        """Teach a class from images or folders. It is on the disk and in use when this returns.
+
+        Unusable images are reported in the result; if there is no other, this raises `ImageError`.
+        """
+        label = clean_label(label)
+        look = "" if variant is None else clean_label(variant, "variant")
+        before = self._snapshots.fresh() or self._first_snapshot(progress)
+        teaching = Teaching(self._ledger, before, self._snapshots.changing, label, look)
+        learned = teaching.run(images, region, progress)
+        self._syncer.wake()
+        return replace(learned, warnings=_case_warnings(label, before.labels) + learned.warnings)
+
+    def predict(
+        self,
+        image: ImageInput,
+        *,
+        labels: Collection[str] | None = None,
+        threshold: float | None = None,
+        region: Region | None = None,
+        explain: bool = False,
+    ) -> Prediction:
+        """Name an image's class, among `labels` if given. Never waits for `learn` or the network.
+
+        The label is None when the score is under `threshold`; 0 always gives a class.
+        """
+        chosen, snapshot = _check_choice(labels, threshold), self._snapshot()
+        vector = snapshot.encoder.embed(image, region=region)
+        return snapshot.classifier.predict(
+            vector, labels=chosen, threshold=threshold, explain=explain
+        )
+
+    def embed(self, image: ImageInput, *, region: Region | None = None) -> Floats:
+        """The image's float32 vector, of shape (dimensions,)."""
+        return self._snapshot().encoder.embed(image, region=region)
+
+    def classify(
+        self,
+        vector: Floats,
+        *,
+        labels: Collection[str] | None = None,
+        threshold: float | None = None,
+        explain: bool = False,
+    ) -> Prediction:
+        """As `predict`, for a vector that `embed` gave with the present encoder."""
+        chosen, snapshot = _check_choice(labels, threshold), self._snapshot()
+        vector, dimensions = np.asarray(vector, np.float32), snapshot.encoder.info.dimensions
+        if vector.shape != (dimensions,) or not np.isfinite(vector).all():
+            raise InputError(
+                f"A vector is {dimensions} finite numbers; this has shape {vector.shape}."
+            )
+        return snapshot.classifier.predict(
+            vector, labels=chosen, threshold=threshold, explain=explain
+        )
+
+    def warm_up(self, *, progress: Progress = no_progress) -> None:
+        """Get and start the encoder now, so that the first prediction is as quick as the rest."""
+        if self._snapshots.current() is None:
+            self._first_snapshot(progress)
+
+    # Looking and forgetting
+
+    def classes(self) -> list[ClassInfo]:
+        return list_classes(self._store)
+
+    def examples(self, label: str | None = None) -> list[Example]:
+        """What this device was taught, of one class or of all."""
+        with self._store.reading():
+            return self._store.examples.listing(None if label is None else clean_label(label))
+
+    def forget_example(self, example_id: str) -> None:
+        """Withdraw one of this device's examples: here at once, from the fleet on syncing."""
+        try:
+            id_ = bytes.fromhex(example_id)
+        except (TypeError, ValueError):
+            id_ = b""
+        with self._snapshots.changing(), self._store.writing():
+            batch = self._store.examples.batch_of(id_)
+            if batch is None:
+                raise InputError(
+                    f"This device has no example {example_id!r}. `edge-sdk examples` lists them."
+                )
+            self._ledger.forget({batch: [id_]})
+        self._syncer.wake()
+
+    def forget_class(self, label: str) -> int:
+        """Withdraw this device's examples of a class, and count them. Other devices' stay."""
+        label = clean_label(label)
+        with self._snapshots.changing(), self._store.writing():
+            examples = self._store.examples.of_class(label)
+            if not examples:
+                raise InputError(
+                    f"This device was taught no class '{label}'. To remove what other devices "
+                    "taught, forget it on them, or use `broker-server remove-class`."
+                )
+            self._ledger.forget(examples)
+        self._syncer.wake()
+        return sum(map(len, examples.values()))
+
+    def status(self) -> Status:
+        joined = membership.Membership.load(self._home)
+        with self._store.reading():
+            state, verdicts = self._store.state.get(), open_verdicts(self._store)
+            knowledge = Knowledge.read(self._store, state.space)
+            examples = sum(self._store.examples.counts().values())
+        encoder = self._encoders.name_for(state.space)
+        return Status(
+            home=str(self._home.path),
+            encoder=encoder and self._encoders.info(encoder).name,
+            space=state.space,
+            classes=len(knowledge.counts()),
+            examples=examples,
+            picture_bytes=state.picture_bytes,
+            spares=tuple(sorted({spare.label for spare in knowledge.spares})),
+            fleet=joined and str(joined.url),
+            name=joined and joined.name,
+            queued=verdicts.count(None),
+            refused=len(verdicts) - verdicts.count(None),
+            last_sync=datetime.fromtimestamp(state.last_sync, timezone.utc)
+            if state.last_sync
+            else None,
+            last_error=self._syncer.fault or state.last_error,
+            warning=state.warning,
+            activity=state.activity,
+            bytes_sent=state.bytes_sent,
+            bytes_received=state.bytes_received,
+        )
+
+    # Settings
+
+    def configure(
+        self,
+        *,
+        share_spread: bool | None = None,
+        keep_pictures: bool | None = None,
+        picture_cap_mb: int | None = None,
+        classifier: Literal["metric", "euclidean"] | None = None,
+    ) -> Settings:
+        """Change the settings that are given, for every user of the home, and return them all.
+
+        `keep_pictures=False` also deletes the pictures kept so far.
+        """
+        if classifier not in (None, "metric", "euclidean"):
+            raise InputError(f"The classifier is 'metric' or 'euclidean', not {classifier!r}.")
+        if picture_cap_mb is not None and not 0 <= picture_cap_mb < 10**9:
+            raise InputError(f"The cap on pictures cannot be {picture_cap_mb} MB.")
+        given = {
+            "share_spread": share_spread,
+            "keep_pictures": keep_pictures,
+            "picture_cap_mb": picture_cap_mb,
+            "classifier": classifier,
+        }
+        with self._snapshots.changing(), self._store.writing():
+            if changes := {name: value for name, value in given.items() if value is not None}:
+                self._store.state.set(**changes)
+                self._store.state.touch()
+            if share_spread is not None:
+                self._ledger.reseal_unshared()
+            if keep_pictures is False:
+                self._store.examples.delete_pictures()
+            state = self._store.state.get()
+        return Settings(
+            bool(state.share_spread),
+            bool(state.keep_pictures),
+            state.picture_cap_mb,
+            state.classifier,
+        )
+
+    def switch_encoder(
+        self, encoder: FilePath, *, force: bool = False, progress: Progress = no_progress
+    ) -> None:
+        """Move to another encoder by re-embedding the kept pictures.
+
+        Raises `EncoderError` if a class has none, unless `force`. A fleet's devices are moved
+        by `broker-server rollout` instead.
+        """
+        switching.switch_encoder(
+            self._ledger,
+            self._encoders,
+            Path(encoder),
+            joined=self._joined(),
+            force=force,
+            progress=progress,
+        )
+        self._snapshots.fresh()
+
+    # Sharing
+
+    def join(
+        self,
+        url: str,
+        *,
+        name: str | None = None,
+        ca_file: FilePath | None = None,
+        cert_file: FilePath | None = None,
+        key_file: FilePath | None = None,
+    ) -> None:
+        """Remember a fleet; `sync` does the talking. The name defaults to the URL's user."""
+        tls = TlsFiles(*(Path(file) if file else None for file in (ca_file, cert_file, key_file)))
+        membership.join(self._home, FleetUrl.parse(url), name, tls)
+        self._membership_changed()
+
+    def leave(self) -> None:
+        """Delete the credentials and stop sharing. The device keeps the classes that it knows."""
+        membership.leave(self._home)
+        self._membership_changed()
+
+    def sync(self, *, timeout_s: float | None = None, progress: Progress = no_progress) -> None:
+        """Return once the server has acknowledged everything and the merged set is current.
+
+        Raises `SyncError` after `timeout_s`; without one, after 20 seconds of no progress.
+        """
+        if timeout_s is not None and not timeout_s > 0:
+            raise InputError(f"The timeout must be above 0 seconds, not {timeout_s}.")
+        self._syncer.sync(
+            timeout_s=timeout_s or math.inf, patience_s=timeout_s or PATIENCE_S, progress=progress
+        )
+
+    def start_sync(self) -> None:
+        """Keep in step with the fleet from a background thread, through any outage."""
+        self._syncer.start()
+
+    def stop_sync(self) -> None:
+        self._syncer.stop()
+
+    def pack(self, output: FilePath) -> Transfer:
+        """Write what this device knows to a file, without any picture."""
+        return packs.write_pack(self._store, Path(output))
+
+    def unpack(self, pack: FilePath) -> Transfer:
+        """Take in a pack, and report what was new. Doing so twice, or in a fleet, counts once."""
+        content = packs.read_pack(Path(pack))
+        with self._snapshots.changing():
+            new = packs.unpack(self._ledger, content)
+        self._syncer.wake()
+        return new
+
+    def _joined(self) -> bool:
+        return self._home.membership.exists()
+
+    def _membership_changed(self) -> None:
+        with self._store.writing():
+            self._store.state.add(joins=1)
+            self._store.state.set(
+                plan=None, next_space=None, last_error=None, warning=None, activity=None
+            )
+        self._syncer.wake()
+
+    def _snapshot(self) -> Snapshot:
+        return self._snapshots.current() or self._first_snapshot(no_progress)
+
+    def _first_snapshot(self, progress: Progress) -> Snapshot:
+        """Get the home its first encoder: the fleet's if it hands one out, or else the default."""
+        if self._joined():
+            with suppress(SyncError):
+                self._syncer.sync(
+                    timeout_s=math.inf, patience_s=_FLEET_ENCODER_PATIENCE_S, progress=progress
+                )
+        if self._snapshots.fresh() is None:
+            switching.install_default(self._store, self._encoders, progress)
+        snapshot = self._snapshots.fresh()
+        if snapshot is None:
+            raise EncoderError("The home's space changed while it got its encoder. Try again.")
+        return snapshot
+
+
+def _check_choice(labels: Collection[str] | None, threshold: float | None) -> list[str] | None:
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise InputError(f"The threshold runs from 0 to 1; {threshold} is outside.")
+    if labels is None:
+        return None
+    return [clean_label(label) for label in ([labels] if isinstance(labels, str) else labels)]
+
+
+def _case_warnings(label: str, known: Collection[str]) -> tuple[str, ...]:
+    if label in known:
+        return ()
+    return tuple(
+        f"'{label}' is a new class, which differs from '{other}' only in case."
+        for other in sorted(known)
+        if other.casefold() == label.casefold()
+    )

@@ -1,0 +1,1 @@
+"""Keeping a home in step with its fleet."""

@@ -1,0 +1,228 @@
+"""When to speak: one request outstanding, retries, and asking again. No socket and no clock."""
+
+import logging
+import math
+import random
+
+from edge_sdk.errors import FormatError
+from edge_sdk.protocol.chunks import FileRef
+from edge_sdk.protocol.messages import (
+    ID_BYTES,
+    Chunk,
+    FetchRequest,
+    Head,
+    Refusal,
+    Reply,
+    Request,
+    SyncReply,
+    SyncRequest,
+    decode_from_server,
+    shorten,
+)
+from edge_sdk.sync.downloads import Download, SmallDownload
+from edge_sdk.sync.replica import Outcome, Replica, open_verdicts
+
+FIRST_RETRY_S = 2.0
+LONGEST_RETRY_S = 60.0
+ASK_EVERY_S = 300.0
+
+log = logging.getLogger(__name__)
+
+
+def backoff_s(failures: int, first_s: float, chance: random.Random) -> float:
+    """Doubles with each failure. The jitter keeps a fleet from retrying in step."""
+    return min(first_s * 2.0 ** min(failures, 16), LONGEST_RETRY_S) * chance.uniform(0.5, 1)
+
+
+class Machine:
+    """Call `poll` for what to send and `receive` with what arrives; times are monotonic seconds."""
+
+    def __init__(self, replica: Replica, chance: random.Random) -> None:
+        self._replica = replica
+        self._chance = chance
+        self._outstanding: Request | None = None
+        self._send_at = -math.inf
+        self._ask_at = -math.inf
+        self._current = False
+        self._failures = 0
+        self._mismatches = 0
+        self._head_heard: Head | None = None
+        self._metric: tuple[str, SmallDownload] | None = None
+        self.exchanges = 0
+        """How many have finished."""
+        self.unanswered = 0
+        """How often the outstanding request has been sent."""
+        self.problem: str | None = None
+        """Why the last exchange failed, or what the server refused in it."""
+        self.garbled: str | None = None
+        """What was wrong with the last message, if nothing readable has come since."""
+        self.postponed: str | None = None
+        """Why the server has told the device to come back later."""
+        self.twin_at = -math.inf
+        """When the server last said that another device uses this one's name."""
+        self.download: Download | None = None
+        """A file to fetch whenever there is nothing to sync."""
+        self.ready: str | None = None
+        self.trouble: str | None = None
+
+    @property
+    def finished(self) -> bool:
+        """Everything has a verdict, and the merged set and its metric are current."""
+        return self._current and self._metric is None
+
+    @property
+    def wake_at(self) -> float:
+        """When `poll` next has something to say."""
+        if self._outstanding or self._wanted_file():
+            return self._send_at
+        return max(self._send_at, self._ask_at)
+
+    def ask(self) -> None:
+        """Start an exchange at once; if one is under way, follow it with another."""
+        self._current = False
+        self._ask_at = -math.inf
+        self.problem = None
+        if not self._outstanding:
+            self._send_at = -math.inf
+
+    def start_over(self) -> None:
+        """After a new connection: whatever was outstanding or announced may be lost."""
+        self._outstanding = None
+        self.unanswered = 0
+        self.ask()
+
+    def poll(self, now: float) -> bytes | None:
+        if now < self.wake_at:
+            return None
+        if self._outstanding is None:
+            self._outstanding = self._next_request(now)
+        self._send_at = now + backoff_s(self.unanswered, FIRST_RETRY_S, self._chance)
+        self.unanswered += 1
+        return self._outstanding.encode()
+
+    def receive(self, payload: bytes, now: float) -> None:
+        try:
+            message = decode_from_server(payload)
+            if isinstance(message, Head):
+                self._on_head(message, now)
+            elif self._outstanding and message.id == self._outstanding.id:
+                self._on_reply(self._outstanding, message, now)
+        except FormatError as error:
+            log.warning("Ignoring a message. %s", error)
+            self.garbled = str(error)
+
+    def _wanted_file(self) -> Download | None:
+        download = self._metric[1] if self._metric else self.download
+        return download if download and download.offset < download.file.size else None
+
+    def _next_request(self, now: float) -> Request:
+        download = self._wanted_file()
+        if download and now < self._ask_at:
+            id_ = self._chance.randbytes(ID_BYTES)
+            return FetchRequest(id_, download.file.sha256, download.offset)
+        request = self._replica.request(ready=self.ready, trouble=self.trouble)
+        self._current = False
+        self._ask_at = math.inf
+        return request
+
+    def _on_reply(self, request: Request, reply: Reply, now: float) -> None:
+        self.unanswered = 0
+        self.garbled = self.postponed = None
+        if isinstance(reply, Refusal) and reply.retry_after_s:
+            self.postponed = shorten(reply.reason)
+            self._send_at = now + reply.retry_after_s * self._chance.uniform(1, 1.5)
+            return
+        try:
+            match request, reply:
+                case _, Refusal():
+                    self._on_refusal(request, reply, now)
+                case SyncRequest(), SyncReply():
+                    self._on_synced(request, reply, now)
+                case FetchRequest(), Chunk():
+                    self._on_chunk(request, reply, now)
+                case _:
+                    raise FormatError("The reply is of the wrong kind.")
+        except FormatError as error:
+            self._fail(f"The server's reply cannot be used. {error}", now)
+        # Not reached if the disk failed, so the request is then sent again.
+        self._outstanding = None
+
+    def _on_synced(self, request: SyncRequest, reply: SyncReply, now: float) -> None:
+        outcome = self._replica.take_reply(request, reply)
+        self._send_at = now
+        if reply.twin:
+            self.twin_at = now
+        if outcome is Outcome.MISMATCH:
+            self._mismatches += 1
+            if self._mismatches > 1:
+                self._replica.distrust_receipt()
+            if self._mismatches > 2:
+                raise FormatError("The merged set does not match its hash.")
+        asked_meanwhile = self._ask_at <= now
+        if outcome is not Outcome.FINISHED or asked_meanwhile:
+            self._ask_at = now
+            return
+        self._current = True
+        self.exchanges += 1
+        self._failures = self._mismatches = 0
+        self._ask_at = now + ASK_EVERY_S * self._chance.uniform(0.5, 1)
+        refusals = list(filter(None, open_verdicts(self._replica.store)))
+        self.problem = _refused(refusals) if refusals else None
+        if request.space:
+            self._want_metric(request.space.id, reply.metric)
+        head, self._head_heard = self._head_heard, None
+        if head and head.cursor >= reply.cursor:
+            self._on_head(head, now)
+
+    def _on_head(self, head: Head, now: float) -> None:
+        if not self._current:
+            self._head_heard = head
+        elif not self._replica.take_head(head):
+            self._ask_at = min(self._ask_at, now + self._chance.uniform(0, head.jitter_s))
+        elif head.space == self._replica.space():
+            self._want_metric(head.space, head.metric)
+
+    def _want_metric(self, space: str, metric: FileRef | None) -> None:
+        if metric is None or not self._replica.lacks_metric(space, metric):
+            self._metric = None
+        elif self._metric is None or self._metric[1].file != metric:
+            self._metric = space, SmallDownload(metric)
+
+    def _on_chunk(self, request: FetchRequest, chunk: Chunk, now: float) -> None:
+        self._send_at = now
+        download = self._wanted_file()
+        if download and (download.file.sha256, download.offset) == (request.sha256, request.offset):
+            download.add(chunk.data)
+        if self._metric and self._metric[1].offset >= self._metric[1].file.size:
+            space, metric = self._metric
+            self._replica.take_metric(space, metric.finish())
+            self._metric = None
+
+    def _on_refusal(self, request: Request, refusal: Refusal, now: float) -> None:
+        fetching = request.sha256 if isinstance(request, FetchRequest) else None
+        if refusal.plan and self._replica.take_plan(refusal.plan):
+            # The device's space is foreign to the fleet. Nothing can be synced until it follows.
+            self._current = True
+            self._send_at = now
+            self._ask_at = min(self._ask_at, now + LONGEST_RETRY_S)
+        elif self._metric and self._metric[1].file.sha256 == fetching:
+            # A newer metric has replaced it, and the next reply will name that one.
+            self._metric = None
+            self._current = False
+            self._ask_at = self._send_at = now + self._chance.uniform(0, FIRST_RETRY_S / 4)
+        else:
+            self._fail(f"The server refused: {shorten(refusal.reason)}", now)
+
+    def _fail(self, problem: str, now: float) -> None:
+        self.problem = problem
+        self._current = False
+        self._metric = None
+        self._ask_at = self._send_at = now + backoff_s(self._failures, FIRST_RETRY_S, self._chance)
+        self._failures += 1
+
+
+def _refused(reasons: list[str]) -> str:
+    return (
+        f"The server refused {len(reasons):,} of this device's contributions and edits, which "
+        f"stay on the device: {shorten(reasons[0])}"
+    )

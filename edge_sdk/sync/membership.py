@@ -1,0 +1,56 @@
+"""Which fleet a home has joined, under what name, and with which certificates."""
+
+import secrets
+import shutil
+from dataclasses import asdict, dataclass
+
+from edge_sdk.errors import InputError
+from edge_sdk.files import write_file
+from edge_sdk.home import Home
+from edge_sdk.protocol.tls import TlsFiles
+from edge_sdk.protocol.topics import check_name
+from edge_sdk.protocol.url import FleetUrl
+from edge_sdk.records import read_record, write_record
+
+_ROLES = ("ca_file", "cert_file", "key_file")
+
+
+@dataclass(frozen=True)
+class Membership:
+    url: FleetUrl
+    name: str
+    tls: TlsFiles
+
+    @classmethod
+    def load(cls, home: Home) -> "Membership | None":
+        record = read_record(home.membership)
+        if record is None:
+            return None
+        kept = record.items("certificates", str)
+        files = (home.certificates / f"{role}.pem" if role in kept else None for role in _ROLES)
+        name = check_name(record.get("name", str), "device's name")
+        return cls(FleetUrl.parse(record.get("url", str)), name, TlsFiles(*files))
+
+
+def join(home: Home, url: FleetUrl, name: str | None, tls: TlsFiles) -> None:
+    """Copy all that a connection needs into the home. Bad arguments change nothing."""
+    name = check_name(name or url.username or _present_name(home, url), "device's name")
+    if tls:
+        if not url.uses_tls:
+            raise InputError(f"Certificates need an mqtts:// or wss:// URL, not {url.scheme}://.")
+        tls.client_context()
+    files = {role: path for role, path in asdict(tls).items() if path}
+    for role, path in files.items():
+        write_file(home.certificates / f"{role}.pem", path.read_bytes(), private=True)
+    write_record(home.membership, url=url.with_password(), name=name, certificates=list(files))
+
+
+def leave(home: Home) -> None:
+    home.membership.unlink(missing_ok=True)
+    shutil.rmtree(home.certificates, ignore_errors=True)
+
+
+def _present_name(home: Home, url: FleetUrl) -> str:
+    """Joining the same broker again keeps the name, and with it the record of who taught what."""
+    present = Membership.load(home)
+    return present.name if present and present.url == url else f"device-{secrets.token_hex(4)}"

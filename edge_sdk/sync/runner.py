@@ -1,0 +1,190 @@
+"""Drives the sync machine with a real link and a real clock, and writes down how it goes."""
+
+import contextlib
+import logging
+import math
+import queue
+import time
+
+from edge_sdk.encoders import Encoders
+from edge_sdk.ledger import Ledger
+from edge_sdk.progress import Progress, no_progress
+from edge_sdk.protocol.mqtt import Inbox, LinkError, wake
+from edge_sdk.snapshots import Snapshots
+from edge_sdk.sync.connection import Connection
+from edge_sdk.sync.follower import Follower
+from edge_sdk.sync.machine import Machine
+from edge_sdk.sync.membership import Membership
+from edge_sdk.sync.replica import Replica
+
+# How soon the work of another process on the same home is noticed.
+_LOOK_EVERY_S = 0.25
+_INBOX_MESSAGES = 64
+_MOST_UNANSWERED = 3
+_ACTIVITY_EVERY_S = 1.0
+_TWIN_WARNING_S = 600.0
+
+log = logging.getLogger(__name__)
+
+
+class Runner:
+    """Belongs to whoever holds the home's sync lock. One thread calls `step`, again and again."""
+
+    def __init__(
+        self, membership: Membership, ledger: Ledger, encoders: Encoders, snapshots: Snapshots
+    ) -> None:
+        self.membership = membership
+        self._store = ledger.store
+        self._snapshots = snapshots
+        self._inbox: Inbox = queue.Queue(_INBOX_MESSAGES)
+        self._connection = Connection(membership, self._inbox, ledger.chance)
+        self._replica = Replica(ledger)
+        self._machine = Machine(self._replica, ledger.chance)
+        self._follower = Follower(ledger, encoders)
+        self._serving: int | None = None
+        self._asked_for: str | None = None
+        self._reported: object = None
+        self._activity_at = -math.inf
+        self._last_sent = b""
+        self._bytes_sent = self._bytes_received = 0
+        self.progress_at = time.monotonic()
+        """When the server last answered, or a picture was last re-embedded."""
+
+    def wake(self) -> None:
+        """Cut short the wait in `step`. Any thread may call this."""
+        wake(self._inbox)
+
+    def step(self, deadline: float = math.inf, progress: Progress = no_progress) -> None:
+        self._follow(progress)
+        self._notice_requests()
+        self._connect(deadline)
+        self._send()
+        if not self._report():
+            self._receive(deadline)
+
+    def explain_delay(self) -> None:
+        """Somebody is giving up: if the server is silent, find out why and write that down."""
+        if self._connection.up and self._machine.unanswered and not self._follower.activity:
+            self._give_up()
+
+    def close(self) -> None:
+        self._connection.close()
+        self._write(activity=None)
+
+    def _follow(self, progress: Progress) -> None:
+        follower, machine = self._follower, self._machine
+        follower.step()
+        machine.download = follower.download
+        if (machine.ready, machine.trouble) != (follower.ready, follower.trouble):
+            machine.ready, machine.trouble = follower.ready, follower.trouble
+            machine.ask()
+        now = time.monotonic()
+        if follower.computing:
+            self.progress_at = now
+        if activity := follower.activity:
+            progress(*activity)
+            if now - self._activity_at >= _ACTIVITY_EVERY_S:
+                self._activity_at = now
+                task, done, total = activity
+                self._write(activity=f"{task}: {done:,} of {total:,}")
+
+    def _notice_requests(self) -> None:
+        with self._store.reading():
+            asked, space = self._store.state.get().syncs_asked, self._replica.space()
+            in_fleet = self._replica.space_is_wanted()
+        if asked != self._serving:
+            self._serving = asked
+            self._replica.requeue_refused()
+            self._connection.hurry()
+            self._machine.ask()
+        elif space != self._asked_for or (
+            self._machine.finished and in_fleet and self._replica.has_unsent()
+        ):
+            self._machine.ask()
+        self._asked_for = space
+
+    def _connect(self, deadline: float) -> None:
+        try:
+            if self._connection.maintain(self._replica.space(), deadline):
+                self._machine.start_over()
+        except LinkError as error:
+            self._fail(str(error), final=not error.passing)
+
+    def _send(self) -> None:
+        if not self._connection.up:
+            return
+        now = time.monotonic()
+        if self._machine.unanswered >= _MOST_UNANSWERED and now >= self._machine.wake_at:
+            self._give_up()
+        elif payload := self._machine.poll(now):
+            self._connection.send(payload)
+            self._last_sent = payload
+            self._bytes_sent += len(payload)
+
+    def _give_up(self) -> None:
+        reason = self._connection.give_up(self._last_sent)
+        if self._machine.garbled:
+            reason = f"The server's replies cannot be read. {self._machine.garbled}"
+        self._fail(reason, final=False)
+
+    def _receive(self, deadline: float) -> None:
+        now = time.monotonic()
+        until = min(deadline, now + (0 if self._follower.computing else _LOOK_EVERY_S))
+        if self._connection.up:
+            until = min(until, self._machine.wake_at)
+        with contextlib.suppress(queue.Empty):
+            if delivery := self._inbox.get(timeout=max(0, until - now)):
+                self._bytes_received += len(delivery.payload)
+                awaited = self._machine.unanswered
+                with self._snapshots.changing():
+                    self._machine.receive(delivery.payload, time.monotonic())
+                if self._machine.postponed:
+                    self._fail(f"The server asks to wait: {self._machine.postponed}", final=False)
+                elif awaited and not self._machine.unanswered:
+                    self.progress_at = time.monotonic()
+
+    def _report(self) -> bool:
+        """Write down an exchange that has ended, well or badly. True if one just has."""
+        machine, follower = self._machine, self._follower
+        finished = machine.finished and self._connection.up and not follower.activity
+        problem = follower.trouble if finished and follower.stranded else machine.problem
+        if not (finished or problem):
+            self._reported = None
+            return False
+        outcome = self._serving, problem, self._warning(), machine.exchanges
+        if outcome == self._reported:
+            return False
+        self._reported = outcome
+        if problem:
+            self._fail(problem, final=True)
+        else:
+            self._write(
+                last_sync=time.time(), last_error=None, activity=None, syncs_answered=self._serving
+            )
+        return True
+
+    def _warning(self) -> str | None:
+        twin = time.monotonic() - self._machine.twin_at < _TWIN_WARNING_S
+        if twin or self._connection.flapping:
+            return (
+                f"Another device {'uses' if twin else 'seems to use'} the name "
+                f"{self.membership.name}, so the two keep cutting each other off. If one is a "
+                "clone, join it again under a name of its own; nothing is lost or counted twice."
+            )
+        return None if self._follower.stranded else self._follower.trouble
+
+    def _fail(self, reason: str, *, final: bool) -> None:
+        """A final failure ends the wait of everybody who has asked for a sync."""
+        self._write(last_error=reason, **({"syncs_answered": self._serving} if final else {}))
+
+    def _write(self, **columns: object) -> None:
+        warning = self._warning()
+        with self._store.writing():
+            if warning and warning != self._store.state.get().warning:
+                log.warning("%s", warning)
+            self._store.state.set(**columns, warning=warning)
+            if self._bytes_sent or self._bytes_received:
+                self._store.state.add(
+                    bytes_sent=self._bytes_sent, bytes_received=self._bytes_received
+                )
+        self._bytes_sent = self._bytes_received = 0

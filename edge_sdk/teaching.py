@@ -1,0 +1,157 @@
+"""From whatever the caller hands to `learn`, to stored examples."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import AbstractContextManager
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from edge_sdk.errors import ImageError, InputError
+from edge_sdk.files import sha256_of
+from edge_sdk.folders import find_images
+from edge_sdk.images import ImageInput, Region, blaming
+from edge_sdk.ledger import Ledger
+from edge_sdk.pictures import shrink_to_keep
+from edge_sdk.progress import Progress
+from edge_sdk.results import Learned, Skipped
+from edge_sdk.snapshots import Snapshot
+from edge_sdk.store.examples import Lesson
+
+GROUP = 256
+"""Images stored in one transaction. This bounds the memory, and what a power cut undoes."""
+_REASONS_SHOWN = 10
+_DUPLICATE = "the class has this image already."
+
+
+class Teaching:
+    """One call of `learn`."""
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        before: Snapshot,
+        changing: Callable[[], AbstractContextManager[None]],
+        label: str,
+        variant: str,
+    ) -> None:
+        self._ledger = ledger
+        self._store = ledger.store
+        self._encoder = before.encoder
+        self._classifier = before.classifier
+        self._changing = changing
+        self._label = label
+        self._variant = variant
+        self._pending: list[tuple[str, Lesson]] = []
+        self._ids: list[str] = []
+        self._skipped: list[Skipped] = []
+        self._warnings: list[str] = []
+
+    def run(
+        self, images: ImageInput | Iterable[ImageInput], region: Region | None, progress: Progress
+    ) -> Learned:
+        inputs = self._expand(images)
+        total = len(inputs) if isinstance(inputs, Sized) else 0
+        for done, image in enumerate(inputs, 1):
+            name = os.fspath(image) if isinstance(image, str | os.PathLike) else f"image {done}"
+            try:
+                self._take(name, image, region)
+            except ImageError as error:
+                self._skipped.append(Skipped(name, str(error).removeprefix(f"{name}: ")))
+            if len(self._pending) >= GROUP:
+                self._flush()
+            progress("Learning", done, max(total, done))
+        self._flush()
+        if not (self._ids or any(skipped.duplicate for skipped in self._skipped)):
+            raise ImageError(self._nothing_usable())
+        warnings = tuple(dict.fromkeys(self._warnings))
+        return Learned(self._label, tuple(self._ids), tuple(self._skipped), warnings)
+
+    def _expand(self, images: ImageInput | Iterable[ImageInput]) -> Iterable[ImageInput]:
+        """Replace folders by their images. A generator stays one, so its frames never pile up."""
+        if isinstance(images, str | os.PathLike | bytes | bytearray | Image.Image | np.ndarray):
+            images = [images]
+        if not isinstance(images, Iterable):
+            raise InputError(f"Give images, or folders of them, not {type(images).__name__}.")
+        inputs = chain.from_iterable(map(self._contents, images))
+        return inputs if isinstance(images, Iterator) else list(inputs)
+
+    def _contents(self, image: ImageInput) -> Iterable[ImageInput]:
+        # Path("") is the working folder, which nobody means by an empty name.
+        if not (isinstance(image, str | os.PathLike) and os.path.isdir(image)):  # noqa: PTH112
+            return [image]
+        found = find_images(Path(image))
+        if not found:
+            self._skipped.append(Skipped(os.fspath(image), "the folder holds no images."))
+        return found
+
+    def _take(self, name: str, image: ImageInput, region: Region | None) -> None:
+        picture = self._encoder.load(image, region=region)
+        pixel_hash = _hash(repr(picture.size).encode(), picture.tobytes())
+        # A large JPEG's pixels depend on how small the encoder has it decoded; its bytes do not.
+        file_hash = source = None
+        if isinstance(image, str | os.PathLike):
+            source = str(Path(image).absolute())
+            file_hash = _hash(repr(region).encode(), sha256_of(Path(image)).encode())
+        elif isinstance(image, bytes):
+            file_hash = _hash(repr(region).encode(), hashlib.sha256(image).hexdigest().encode())
+        with self._store.reading():
+            examples, settings = self._store.examples, self._store.state.get()
+            twin = examples.find(self._label, pixel_hash, file_hash)
+            complete = (
+                twin is not None
+                and examples.has_vector(twin, self._encoder.info.space)
+                and (not settings.keep_pictures or examples.picture(twin) is not None)
+            )
+        if complete:
+            self._skipped.append(Skipped(name, _DUPLICATE, duplicate=True))
+            return
+        with blaming(image):
+            vector = self._encoder.embed_picture(picture)
+        kept = shrink_to_keep(picture) if settings.keep_pictures else None
+        waiting = sum(len(lesson.picture or b"") for _, lesson in self._pending)
+        if kept and settings.picture_bytes + waiting + len(kept) > settings.picture_cap_mb * 10**6:
+            kept = None
+            self._warnings.append(
+                f"Kept pictures have reached their cap of {settings.picture_cap_mb:,} MB. Further "
+                "examples are learned, but cannot follow to another encoder. "
+                "`edge-sdk configure --picture-cap-mb` raises the cap."
+            )
+        self._pending.append((name, Lesson(vector, pixel_hash, file_hash, source, kept)))
+
+    def _flush(self) -> None:
+        if not self._pending:
+            return
+        lessons = [lesson for _, lesson in self._pending]
+        with self._changing():
+            ids = self._ledger.teach(self._label, self._variant, self._encoder.info.space, lessons)
+        names, vectors = [], []
+        for (name, lesson), id_ in zip(self._pending, ids, strict=True):
+            if id_ is None:
+                self._skipped.append(Skipped(name, _DUPLICATE, duplicate=True))
+            else:
+                self._ids.append(id_.hex())
+                names.append(name)
+                vectors.append(lesson.vector)
+        if vectors:
+            self._warnings += self._classifier.review(
+                self._label, np.array(vectors), names, variant=self._variant
+            )
+        self._pending = []
+
+    def _nothing_usable(self) -> str:
+        lines = [f"Nothing to learn for '{self._label}'{':' if self._skipped else '.'}"]
+        lines += [f"  {one.source}: {one.reason}" for one in self._skipped[:_REASONS_SHOWN]]
+        if len(self._skipped) > _REASONS_SHOWN:
+            lines.append(f"  and {len(self._skipped) - _REASONS_SHOWN:,} more.")
+        return "\n".join(lines)
+
+
+def _hash(*parts: bytes) -> bytes:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part)
+    return digest.digest()[:16]
