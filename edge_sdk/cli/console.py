@@ -2,10 +2,14 @@
 
 import json
 import logging
+import signal
 import sys
+import threading
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from datetime import datetime
+from importlib import import_module
 from typing import Any
 
 import click
@@ -15,14 +19,32 @@ from edge_sdk.labels import printable
 from edge_sdk.progress import Progress
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
 
 
 class Program(click.Group):
-    """A command group that turns an expected failure into a short message and exit 1."""
+    """A command group that turns an expected failure into a short message and exit 1.
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    `modules` says in which module of `package` each command is, to be imported when it is called.
+    """
+
+    def __init__(
+        self, *args: Any, package: str = "", modules: Mapping[str, str] | None = None, **kwargs: Any
+    ) -> None:
         super().__init__(*args, **kwargs)
         self.context_settings.update(help_option_names=["-h", "--help"], max_content_width=100)
+        self._package = package
+        self._modules = modules or {}
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*self._modules, *super().list_commands(ctx)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self._modules:
+            return super().get_command(ctx, cmd_name)
+        module = import_module(f"{self._package}.{self._modules[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
+        return command
 
     def invoke(self, ctx: click.Context) -> Any:
         handler = logging.StreamHandler()
@@ -48,23 +70,41 @@ def _printable_lines(text: str) -> str:
 
 def say(line: str) -> None:
     """Print a result."""
-    click.echo(printable(line))
+    _echo(printable(line))
 
 
 def note(line: str) -> None:
     """Print a remark that is no result."""
-    click.echo(printable(line), err=True)
+    _echo(_printable_lines(line), err=True)
 
 
 def say_json(record: Mapping[str, Any]) -> None:
-    click.echo(json.dumps(record, allow_nan=False))
+    _echo(json.dumps(record, allow_nan=False, default=datetime.isoformat))
+
+
+def _echo(text: str, *, err: bool = False) -> None:
+    """Print above any progress bar."""
+    bars = sys.modules.get("tqdm")
+    with bars.tqdm.external_write_mode() if bars and sys.stderr.isatty() else nullcontext():
+        click.echo(text, err=err)
+
+
+def say_fields(fields: Mapping[str, object]) -> None:
+    """Print names and values in two columns, leaving out the values that are None."""
+    room = max(map(len, fields))
+    for name, value in fields.items():
+        if value is not None:
+            shown = ("yes" if value else "no") if isinstance(value, bool) else value
+            say(f"{name:{room}}  {shown}")
 
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     lines = [list(header), *([printable(str(cell)) for cell in row] for row in rows)]
     widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        cells = (cell + " " * (room - _width(cell)) for cell, room in zip(line, widths, strict=True))
+        cells = (
+            cell + " " * (room - _width(cell)) for cell, room in zip(line, widths, strict=True)
+        )
         click.echo("  ".join(cells).rstrip())
 
 
@@ -79,6 +119,29 @@ def counted(number: int, noun: str) -> str:
     """Spell "1 class" and "2 classes"."""
     plural = noun + ("es" if noun.endswith(("s", "ch")) else "s")
     return f"{number:,} {noun if number == 1 else plural}"
+
+
+def show_time(moment: datetime | None) -> str:
+    return moment.astimezone().strftime("%Y-%m-%d %H:%M:%S") if moment else "never"
+
+
+def confirm(consequence: str, *, yes: bool) -> None:
+    """Say what is about to happen and, unless `yes`, ask."""
+    note(consequence)
+    try:
+        agreed = yes or click.confirm("Go on?", err=True)
+    except click.Abort:
+        agreed = False
+    if not agreed:
+        raise click.ClickException("Nothing was changed. To go on without being asked, add --yes.")
+
+
+def stop_signal() -> threading.Event:
+    """An event that Ctrl-C or a service manager's SIGTERM sets."""
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    return stop
 
 
 @contextmanager

@@ -1,0 +1,37 @@
+"""The `edge-sdk` command."""
+
+import click
+
+from edge_sdk.cli.console import Program
+
+_COMMANDS = {
+    "learn": "learn",
+    "predict": "predict",
+    "embed": "predict",
+    "evaluate": "evaluate",
+    "classes": "classes",
+    "examples": "classes",
+    "forget": "classes",
+    "join": "fleet",
+    "leave": "fleet",
+    "sync": "fleet",
+    "pack": "packs",
+    "unpack": "packs",
+    "status": "home",
+    "configure": "home",
+    "switch-encoder": "home",
+    "fetch-encoder": "fetch_encoder",
+    "doctor": "doctor",
+}
+
+
+@click.group(cls=Program, package=__name__, modules=_COMMANDS)
+@click.version_option(package_name="edge-fewshot")
+def main() -> None:
+    """Learn classes from a few images, and share them with a fleet.
+
+    \b
+    Example:
+      edge-sdk learn --class cat images/
+      edge-sdk predict photo.jpg
+    """

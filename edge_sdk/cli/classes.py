@@ -1,0 +1,104 @@
+"""`edge-sdk classes`, `examples` and `forget`."""
+
+import sys
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import click
+
+from edge_sdk.cli.console import (
+    confirm,
+    counted,
+    json_option,
+    note,
+    say,
+    say_json,
+    say_table,
+    show_time,
+    yes_option,
+)
+from edge_sdk.cli.fleet import share_briefly
+from edge_sdk.cli.options import pass_device
+
+if TYPE_CHECKING:
+    from edge_sdk.device import Device
+
+
+@click.command()
+@pass_device
+@json_option
+def classes(device: "Device", as_json: bool) -> None:
+    """List the classes that this device knows.
+
+    \b
+    Example:
+      edge-sdk classes --json
+    """
+    known = device.classes()
+    if as_json:
+        for one in known:
+            say_json(asdict(one))
+    elif known:
+        rows = ((one.label, one.count or "spare", one.local_count) for one in known)
+        say_table(("class", "examples", "taught here"), rows)
+    else:
+        note("No classes yet. Teach one with `edge-sdk learn --class LABEL PATH`.")
+
+
+@click.command()
+@click.option("--class", "label", metavar="LABEL", help="Only this class's.")
+@pass_device
+@json_option
+def examples(device: "Device", label: str | None, as_json: bool) -> None:
+    """List the examples that this device was taught.
+
+    \b
+    Example:
+      edge-sdk examples --class cat
+    """
+    taught = device.examples(label)
+    if as_json:
+        for example in taught:
+            say_json(asdict(example))
+    elif taught:
+        rows = (
+            (one.id, one.label, one.variant or "", show_time(one.taught_at), one.source or "")
+            for one in taught
+        )
+        say_table(("id", "class", "variant", "taught", "source"), rows)
+    else:
+        note("No examples.")
+
+
+@click.command()
+@click.option("--class", "label", metavar="LABEL", help="All that this device taught of a class.")
+@click.option("--example", metavar="ID", help="One example, by its id in `examples`.")
+@yes_option
+@pass_device
+@json_option
+def forget(
+    device: "Device", label: str | None, example: str | None, yes: bool, as_json: bool
+) -> None:
+    """Withdraw what this device taught, here and from the fleet.
+
+    Other devices' examples stay. At a terminal, forgetting a class asks first.
+
+    \b
+    Examples:
+      edge-sdk forget --example 3f9c2a71b04e88d5
+      edge-sdk forget --class cat
+    """
+    if example is not None and label is None:
+        device.forget_example(example)
+        count = 1
+    elif label is not None and example is None:
+        if (held := len(device.examples(label))) and sys.stdin and sys.stdin.isatty():
+            confirm(f"This withdraws {counted(held, 'example')} of {label} for good.", yes=yes)
+        count = device.forget_class(label)
+    else:
+        raise click.UsageError("Give either --class or --example.")
+    if as_json:
+        say_json({"forgotten": count})
+    else:
+        say(f"Forgot {counted(count, 'example')}.")
+    share_briefly(device, as_json)

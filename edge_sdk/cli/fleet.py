@@ -1,0 +1,149 @@
+"""`edge-sdk join`, `leave` and `sync`."""
+
+import logging
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from edge_sdk.cli.console import (
+    counted,
+    json_option,
+    note,
+    progress_bars,
+    say,
+    say_json,
+    stop_signal,
+)
+from edge_sdk.cli.options import FILE, pass_device, pass_running_device
+from edge_sdk.errors import SyncError
+from edge_sdk.protocol.url import MAX_URL_LENGTH
+
+if TYPE_CHECKING:
+    from edge_sdk.device import Device
+
+_BRIEF_SYNC_S = 3.0
+
+
+def share_briefly(device: "Device", as_json: bool) -> None:
+    """After a change on a joined device: send it if that is quick, and say how it stands."""
+    before = device.status()
+    if before.fleet is None:
+        return
+    tell = note if as_json else say
+    try:
+        device.sync(timeout_s=_BRIEF_SYNC_S)
+    except SyncError as error:
+        if device.status().queued:
+            tell("The change works here, and is queued for the fleet.")
+        note(str(error))
+    else:
+        tell(f"Shared with the fleet in {device.status().bytes_sent - before.bytes_sent:,} bytes.")
+
+
+@click.command()
+@click.argument("url")
+@click.option("--name", help="This device's name.  [default: the URL's user, or a random one]")
+@click.option("--ca-file", type=FILE, help="The certificate of a private CA to trust.")
+@click.option("--cert-file", type=FILE, help="A client certificate, if the broker wants one.")
+@click.option("--key-file", type=FILE, help="That certificate's key.")
+@pass_running_device
+@json_option
+def join(
+    device: "Device",
+    url: str,
+    name: str | None,
+    ca_file: Path | None,
+    cert_file: Path | None,
+    key_file: Path | None,
+    as_json: bool,
+) -> None:
+    """Join a fleet, and sync if it can be reached.
+
+    URL is what `broker-server enroll` printed. "-" reads it from standard input, which keeps the
+    password out of the shell's history and the list of processes.
+
+    \b
+    Examples:
+      edge-sdk join mqtt://127.0.0.1:1883
+      edge-sdk join --ca-file ca.pem - < url.txt
+    """
+    if url == "-":
+        url = sys.stdin.buffer.read(4 * MAX_URL_LENGTH).decode("utf-8-sig", errors="replace")
+    device.join(url, name=name, ca_file=ca_file, cert_file=cert_file, key_file=key_file)
+    try:
+        with progress_bars() as progress:
+            try:
+                device.sync(timeout_s=_BRIEF_SYNC_S, progress=progress)
+            except SyncError:
+                if device.status().last_error:
+                    raise
+                device.sync(progress=progress)  # The server answers; there is just much to fetch.
+    except SyncError as error:
+        note(f"Warning: the first sync did not finish. {error}")
+    status = device.status()
+    if as_json:
+        say_json({"fleet": status.fleet, "name": status.name, "classes": status.classes})
+    else:
+        say(f"Joined {status.fleet} as {status.name}, knowing {counted(status.classes, 'class')}.")
+
+
+@click.command()
+@pass_device
+def leave(device: "Device") -> None:
+    """Stop sharing, and delete the credentials.
+
+    The device keeps its classes, and the fleet keeps what the device has sent.
+
+    \b
+    Example:
+      edge-sdk leave
+    """
+    status = device.status()
+    device.leave()
+    say(f"Left {status.fleet}." if status.fleet else "This device had joined no fleet.")
+    if status.fleet and status.queued:
+        note(f"{counted(status.queued, 'change')} had not been sent; joining again sends them.")
+
+
+@click.command()
+@click.option("--follow", is_flag=True, help="Keep in step until stopped, through any outage.")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(min=0, min_open=True),
+    metavar="S",
+    help="Give up after this many seconds.  [default: after 20 without progress]",
+)
+@pass_running_device
+@json_option
+def sync(device: "Device", follow: bool, timeout: float | None, as_json: bool) -> None:
+    """Exchange classes with the fleet.
+
+    Exits 0 only when the server has acknowledged everything and the merged set is current.
+
+    \b
+    Examples:
+      edge-sdk sync
+      edge-sdk sync --follow
+    """
+    before = device.status()
+    if follow:
+        logging.getLogger("edge_sdk").setLevel(logging.INFO)
+        stop = stop_signal()
+        device.start_sync()
+        stop.wait(timeout)
+        return
+    with progress_bars() as progress:
+        device.sync(timeout_s=timeout, progress=progress)
+    after = device.status()
+    sent, received = (
+        after.bytes_sent - before.bytes_sent,
+        after.bytes_received - before.bytes_received,
+    )
+    if as_json:
+        say_json({"classes": after.classes, "bytes_sent": sent, "bytes_received": received})
+    else:
+        say(
+            f"Synced {counted(after.classes, 'class')}: {sent:,} bytes sent, {received:,} received."
+        )

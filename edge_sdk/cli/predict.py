@@ -1,0 +1,126 @@
+"""`edge-sdk predict` and `embed`."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from edge_sdk.cli.console import counted, json_option, note, progress_bars, say, say_json
+from edge_sdk.cli.options import pass_running_device, region_option, threshold_option
+from edge_sdk.errors import ImageError, InputError
+from edge_sdk.prediction import Prediction
+
+if TYPE_CHECKING:
+    from edge_sdk.device import Device
+    from edge_sdk.images import Region
+
+paths_argument = click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+
+
+@click.command()
+@paths_argument
+@threshold_option
+@click.option(
+    "--class",
+    "labels",
+    multiple=True,
+    metavar="LABEL",
+    help="Choose only among these classes; repeatable.",
+)
+@click.option("--explain", is_flag=True, help="Show this device's nearest examples.")
+@region_option
+@pass_running_device
+@json_option
+def predict(
+    device: "Device",
+    paths: tuple[str, ...],
+    threshold: float | None,
+    labels: tuple[str, ...],
+    explain: bool,
+    region: "Region | None",
+    as_json: bool,
+) -> None:
+    """Name the class of each image, or say that it is unknown.
+
+    \b
+    Examples:
+      edge-sdk predict photo.jpg
+      edge-sdk predict --json --threshold 0 photos/
+    """
+
+    def answer(path: str) -> None:
+        result = device.predict(
+            path, labels=labels or None, threshold=threshold, region=region, explain=explain
+        )
+        if as_json:
+            record = {"path": path, **asdict(result)}
+            say_json({key: record[key] for key in record if explain or key != "neighbours"})
+        else:
+            say(f"{path}: {_describe(result)}")
+            sources = {one.id: one.source for one in device.examples()} if explain else {}
+            for near in result.neighbours:
+                source = sources.get(near.id) or ""
+                say(f"  {near.id}  {near.label}  distance {near.distance:.2f}  {source}".rstrip())
+
+    _for_each_image(device, paths, "Predicting", answer)
+
+
+@click.command()
+@paths_argument
+@region_option
+@pass_running_device
+@json_option
+def embed(device: "Device", paths: tuple[str, ...], region: "Region | None", as_json: bool) -> None:
+    """Print each image's vector.
+
+    \b
+    Example:
+      edge-sdk embed --json photos/ > vectors.jsonl
+    """
+
+    def answer(path: str) -> None:
+        vector = device.embed(path, region=region).tolist()
+        if as_json:
+            say_json({"path": path, "vector": vector})
+        else:
+            say(f"{path}: {' '.join(f'{number:.6g}' for number in vector)}")
+
+    _for_each_image(device, paths, "Embedding", answer)
+
+
+def _for_each_image(
+    device: "Device", paths: Sequence[str], task: str, answer: Callable[[str], None]
+) -> None:
+    """A broken image is reported, and the others still get their answer. None at all is exit 1."""
+    from edge_sdk.folders import find_images
+
+    images: list[str] = []
+    for path in paths:
+        images += map(str, find_images(Path(path))) if os.path.isdir(path) else [path]  # noqa: PTH112
+    if not images:
+        raise InputError(f"There are no images in {', '.join(paths)}.")
+    failures = 0
+    with progress_bars() as progress:
+        device.warm_up(progress=progress)
+        for done, image in enumerate(images, 1):
+            try:
+                answer(image)
+            except ImageError as error:
+                if len(images) == 1:
+                    raise
+                note(f"Skipped {error}")
+                failures += 1
+            progress(task, done, len(images))
+    if failures == len(images):
+        raise ImageError(f"None of the {counted(failures, 'image')} could be used.")
+
+
+def _describe(result: Prediction) -> str:
+    if not result.candidates:
+        return "unknown (no class has been taught yet)"
+    if result.label is None:
+        return f"unknown (score {result.score:.2f} for {result.candidates[0].label})"
+    return f"{result.label} (score {result.score:.2f})"
