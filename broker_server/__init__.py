@@ -1,0 +1,1 @@
+"""Merges what devices learn, and publishes it to the fleet."""

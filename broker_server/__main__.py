@@ -1,0 +1,3 @@
+from broker_server.cli import main
+
+main(prog_name="broker-server")

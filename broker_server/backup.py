@@ -1,0 +1,34 @@
+"""A backup is a home: `broker-server run --home BACKUP` serves it as it is."""
+
+import shutil
+from pathlib import Path
+
+from broker_server.database import Database
+from broker_server.home import ServerHome
+from edge_sdk.errors import InputError
+from edge_sdk.files import move_into_place
+
+
+def back_up(home: ServerHome, database: Database, output: Path) -> None:
+    """Copy a home while its server runs. The folder appears only once it is whole."""
+    output = output.absolute()
+    if output.exists() and not (output.is_dir() and not any(output.iterdir())):
+        raise InputError(f"{output} exists. A backup needs a new or empty folder.")
+    partial = output.with_name(f".{output.name}.partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    copy = ServerHome.create(partial)
+    try:
+        database.copy_to(copy.database)
+        with home.lock("plan"):  # So that the plan and its encoders match.
+            files = [home.settings_file, home.plan, *home.encoders.glob("[!.]*")]
+            for file in filter(Path.exists, [*files, *home.access.glob("[!.]*")]):
+                target = copy.path / file.relative_to(home.path)
+                target.parent.mkdir(exist_ok=True)
+                scratch = shutil.copy(file, target.with_name(".copying"))
+                move_into_place(Path(scratch), target)
+        copy.remember(database="")
+        if output.exists():
+            output.rmdir()
+        partial.rename(output)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)

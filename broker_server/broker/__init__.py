@@ -1,0 +1,1 @@
+"""The brokers that a server works with: its own, or somebody else's."""

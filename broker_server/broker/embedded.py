@@ -1,0 +1,124 @@
+"""Runs the embedded broker in a child process.
+
+Its own process keeps its sockets from pushing paho's descriptors past what `select` can watch.
+"""
+
+import json
+import logging
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from broker_server.access import SERVER_USER, new_secret
+from broker_server.home import ServerHome
+from broker_server.server import Login
+from edge_sdk.errors import EdgeError, InputError
+from edge_sdk.protocol.tls import TlsFiles
+from edge_sdk.protocol.topics import Topics
+from edge_sdk.protocol.url import FleetUrl, is_loopback
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Listener:
+    host: str
+    port: int
+    tls: bool = False
+    websockets: bool = False
+
+    @classmethod
+    def parse(cls, text: str, *, tls: bool = False, websockets: bool = False) -> "Listener":
+        with suppress(ValueError):
+            parts = urlsplit(f"//{text}")
+            if parts.hostname and parts.port is not None and parts.netloc == text:
+                return cls(parts.hostname, parts.port, tls, websockets)
+        raise InputError(f"{text!r} is not HOST:PORT, such as 127.0.0.1:1883 or 0.0.0.0:8883.")
+
+    def url(self, topics: Topics) -> FleetUrl:
+        scheme = ("ws" if self.websockets else "mqtt") + ("s" if self.tls else "")
+        host = socket.gethostname() if self.host in ("0.0.0.0", "::") else self.host
+        return FleetUrl(scheme, host, self.port, topics=topics)
+
+
+def check_exposure(listeners: list[Listener], *, allow_plaintext: bool) -> None:
+    for listener in listeners:
+        if not (is_loopback(listener.host) or listener.tls or allow_plaintext):
+            raise InputError(
+                f"Off loopback, on {listener.host}, passwords would cross the network unencrypted. "
+                "Give --cert-file and --key-file for TLS, or accept that with --allow-plaintext."
+            )
+
+
+class EmbeddedBroker:
+    def __init__(
+        self,
+        home: ServerHome,
+        listeners: list[Listener],
+        topics: Topics,
+        tls: TlsFiles,
+        *,
+        require_credentials: bool,
+    ) -> None:
+        self.listeners = listeners
+        """With their real ports, once the broker has started."""
+        self.allows_anonymous = not require_credentials and all(
+            is_loopback(listener.host) for listener in listeners
+        )
+        self._home = home
+        self._topics = topics
+        self._tls = tls
+        self._secret = new_secret()
+        self._child: subprocess.Popen[str] | None = None
+        self._own_port = 0
+
+    def login(self) -> Login:
+        if self._child is None or self._child.poll() is not None:
+            if self._child:
+                log.warning("The embedded broker has died; starting it again.")
+            self._start()
+        url = FleetUrl("mqtt", "127.0.0.1", self._own_port, SERVER_USER, self._secret, self._topics)
+        return Login(url, SERVER_USER)
+
+    def close(self) -> None:
+        if self._child:
+            with self._child as child:
+                child.kill()
+            self._child = None
+
+    def _start(self) -> None:
+        self.close()
+        # The server has a plain port of its own, as a certificate seldom lists the loopback.
+        listeners = [*self.listeners, Listener("127.0.0.1", 0)]
+        settings = {
+            "listeners": [asdict(listener) for listener in listeners],
+            "access": str(self._home.access),
+            **asdict(self._topics),
+            "allow_anonymous": self.allows_anonymous,
+            "secret": self._secret,
+            "cert_file": self._tls.cert_file and self._tls.cert_file.absolute(),
+            "key_file": self._tls.key_file and self._tls.key_file.absolute(),
+        }
+        child = self._child = subprocess.Popen(
+            [sys.executable, "-m", "broker_server.broker.child"],
+            cwd=Path(__file__).parents[2],  # -m imports from there first.
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+        assert child.stdin and child.stdout
+        child.stdin.write(json.dumps(settings, default=str) + "\n")
+        child.stdin.flush()
+        answer = json.loads(child.stdout.readline() or '{"error": "The broker did not start."}')
+        if "error" in answer:
+            self.close()
+            raise EdgeError(answer["error"])
+        *ports, self._own_port = answer["ports"]
+        self.listeners = [
+            replace(one, port=port) for one, port in zip(self.listeners, ports, strict=True)
+        ]

@@ -1,0 +1,50 @@
+"""Joins a broker that somebody else runs."""
+
+import secrets
+from dataclasses import replace
+
+from filelock import FileLock, Timeout
+
+from broker_server.access import SERVER_USER
+from broker_server.broker.mosquitto import WORKER_USERS
+from broker_server.home import ServerHome
+from broker_server.server import Login
+from edge_sdk.errors import InputError
+from edge_sdk.protocol.tls import TlsFiles
+from edge_sdk.protocol.url import FleetUrl
+
+
+class ExternalBroker:
+    """Uses the URL's credentials or, lacking any, those of `broker-server mosquitto`."""
+
+    def __init__(self, home: ServerHome, url: FleetUrl, tls: TlsFiles, *, shared: bool) -> None:
+        self._slot: FileLock | None = None
+        password = home.settings().mosquitto_password
+        if password and not url.username:
+            url = replace(url, username=self._take_a_user(home), password=password)
+        if tls and not url.uses_tls:
+            raise InputError(f"Certificates need an mqtts:// or wss:// URL, not {url.scheme}://.")
+        context = tls.client_context() if url.uses_tls else None
+        self._login = Login(url, f"{SERVER_USER}-{secrets.token_hex(6)}", context, shared)
+
+    def login(self) -> Login:
+        return self._login
+
+    def close(self) -> None:
+        if self._slot:
+            self._slot.release()
+
+    def _take_a_user(self, home: ServerHome) -> str:
+        """That Mosquitto allows one connection a user, so each worker needs its own."""
+        for user in WORKER_USERS:
+            slot = home.lock(user, timeout_s=0)
+            try:
+                slot.acquire()
+            except Timeout:
+                continue
+            self._slot = slot
+            return user
+        raise InputError(
+            f"{len(WORKER_USERS)} workers use this home's Mosquitto accounts already. "
+            "Give further ones credentials of their own in --broker."
+        )

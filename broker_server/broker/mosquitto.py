@@ -1,0 +1,123 @@
+"""Writes the Mosquitto configuration that enforces the same rules as the embedded broker."""
+
+import os
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from broker_server.access import SERVER_USER, Access, hash_secret, new_secret
+from broker_server.broker.embedded import Listener
+from broker_server.home import ServerHome
+from edge_sdk.errors import InputError
+from edge_sdk.files import replacing, write_file
+from edge_sdk.protocol.tls import TlsFiles
+from edge_sdk.protocol.topics import Topics
+
+WORKER_USERS = tuple(f"{SERVER_USER}-{number}" for number in range(32))
+
+_GENERAL = """\
+# Written by `broker-server mosquitto`. Start it with: mosquitto -c {folder}/mosquitto.conf
+allow_anonymous false
+password_file {folder}/passwords
+acl_file {folder}/acl
+pid_file {folder}/mosquitto.pid
+# Devices keep their own queues, so the broker keeps nothing.
+persistence false
+retain_available false
+max_packet_size 131072
+# The default of 1,000 drops requests when a whole fleet reconnects.
+max_queued_messages 100000
+max_queued_bytes 268435456
+max_inflight_messages 1000
+set_tcp_nodelay true
+"""
+
+
+def write_configuration(
+    home: ServerHome, folder: Path, listeners: list[Listener], topics: Topics, tls: TlsFiles
+) -> Path:
+    folder = folder.absolute()
+    paths = [path.absolute() for path in (folder, *filter(None, vars(tls).values()))]
+    if any(char in str(path) for path in paths for char in "\r\n"):
+        raise InputError("Mosquitto's configuration cannot name a path that has a line break.")
+    text = _GENERAL.format(folder=folder)
+    if user := _running_as():
+        text += f"# The owner of these files, who alone can read the passwords.\nuser {user}\n"
+    text += "".join(_listener(listener, tls) for listener in listeners)
+    password = home.settings().mosquitto_password or new_secret()
+    write_file(folder / "mosquitto.conf", os.fsencode(text))
+    write_file(folder / "acl", _access_rules(topics).encode())
+    home.remember(
+        url=str(listeners[0].url(topics)), mosquitto_folder=str(folder), mosquitto_password=password
+    )
+    update_passwords(home)
+    return folder / "mosquitto.conf"
+
+
+def update_passwords(home: ServerHome) -> bool | None:
+    """Rewrite the password file, and have Mosquitto reload it, which cuts off the revoked.
+
+    None if this home has no Mosquitto; False if Mosquitto could not be told.
+    """
+    settings = home.settings()
+    if not settings.mosquitto_folder:
+        return None
+    folder = Path(settings.mosquitto_folder)
+    with home.lock("passwords"), replacing(folder / "passwords", private=True) as scratch:
+        hashes = dict.fromkeys(WORKER_USERS, hash_secret(settings.mosquitto_password))
+        hashes |= {
+            one.name: one.secret_hash for one in Access(home.access).all() if not one.revoked
+        }
+        scratch.write_text("".join(f"{name}:{hashed}\n" for name, hashed in hashes.items()))
+        with suppress(FileNotFoundError, AttributeError):  # Keep an owner that the operator chose.
+            before = (folder / "passwords").stat()
+            os.chown(scratch, before.st_uid, before.st_gid)
+            scratch.chmod(before.st_mode)
+    try:
+        process = psutil.Process(int((folder / "mosquitto.pid").read_text()))
+        # After a crash, the number in that file may have passed to another program.
+        if process.name() != "mosquitto":
+            return False
+        process.send_signal(signal.SIGHUP)
+    except (OSError, ValueError, psutil.Error):
+        return False
+    return True
+
+
+def _listener(listener: Listener, tls: TlsFiles) -> str:
+    lines = [
+        f"listener {listener.port} {listener.host}",
+        # Otherwise any device could throw another out by taking its client id.
+        "use_username_as_clientid true",
+    ]
+    if listener.websockets:
+        lines += [
+            "protocol websockets",
+            f"socket_domain {'ipv6' if ':' in listener.host else 'ipv4'}",
+        ]
+    if tls.cert_file:
+        lines += [f"certfile {tls.cert_file.absolute()}"]
+        lines += [f"keyfile {(tls.key_file or tls.cert_file).absolute()}"]
+    if tls.ca_file:
+        lines += [f"cafile {tls.ca_file.absolute()}", "require_certificate true"]
+    return "\n" + "".join(line + "\n" for line in lines)
+
+
+def _access_rules(topics: Topics) -> str:
+    lines = [
+        "# Every device. %u is its name.",
+        f"pattern write {topics.up('%u')}",
+        f"pattern read {topics.down('%u')}",
+        f"pattern read {topics.head('+')}",
+    ]
+    for user in WORKER_USERS:
+        lines += ["", f"user {user}", f"topic read {topics.up('+')}"]
+        lines += [f"topic write {topics.down('+')}", f"topic write {topics.head('+')}"]
+    return "".join(line + "\n" for line in lines)
+
+
+def _running_as() -> str | None:
+    """Started by root, Mosquitto would become the user `mosquitto` before it reads its files."""
+    return psutil.Process().username() if os.name == "posix" else None

@@ -1,0 +1,32 @@
+"""The `broker-server` command."""
+
+import click
+
+from edge_sdk.cli.console import Program
+
+_COMMANDS = {
+    "run": "run",
+    "enroll": "devices",
+    "devices": "devices",
+    "revoke": "devices",
+    "classes": "classes",
+    "rename-class": "classes",
+    "remove-class": "classes",
+    "rollout": "rollout",
+    "backup": "backup",
+    "mosquitto": "run",
+}
+
+
+@click.group(cls=Program, package=__name__, modules=_COMMANDS)
+@click.version_option(package_name="edge-fewshot")
+def main() -> None:
+    """Merge what devices learn, and publish it to the fleet.
+
+    Every command but `run` works while the server runs.
+
+    \b
+    Example:
+      broker-server run
+      broker-server enroll till-1
+    """

@@ -1,0 +1,118 @@
+"""`broker-server classes`, `rename-class` and `remove-class`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from broker_server.cli.options import open_database, pass_home
+from edge_sdk.cli.console import confirm, counted, json_option, say, say_json, say_table, yes_option
+from edge_sdk.errors import InputError
+from edge_sdk.labels import clean_label
+
+if TYPE_CHECKING:
+    from broker_server.home import ServerHome
+    from broker_server.reports import ClassReport
+
+_NAMES_SHOWN = 3
+
+force_option = click.option(
+    "--force",
+    is_flag=True,
+    help="Go on although the server has no such class; devices may still hold some of it.",
+)
+
+
+@click.command()
+@pass_home
+@json_option
+def classes(home: "ServerHome", as_json: bool) -> None:
+    """List the fleet's classes, and who taught them.
+
+    \b
+    Example:
+      broker-server classes --json
+    """
+    from broker_server.reports import list_classes
+
+    listed = list_classes(home, open_database(home))
+    if as_json:
+        for one in listed:
+            say_json(vars(one))
+    else:
+        rows = ((one.label, one.count, _some(one.variants), _some(one.devices)) for one in listed)
+        say_table(("class", "examples", "variants", "taught by"), rows)
+
+
+@click.command("rename-class")
+@click.argument("old")
+@click.argument("new")
+@force_option
+@yes_option
+@pass_home
+def rename_class(home: "ServerHome", old: str, new: str, force: bool, yes: bool) -> None:
+    """Rename a class on every device, or merge it into another.
+
+    Examples that a device was taught under the old name before it heard of this follow too.
+
+    \b
+    Example:
+      broker-server rename-class kitten cat
+    """
+    from broker_server import edits
+    from broker_server.reports import list_classes
+
+    old, new, database = clean_label(old), clean_label(new), open_database(home)
+    if old == new:
+        raise InputError(f"The class is called '{new}' already.")
+    known = {one.label: one for one in list_classes(home, database)}
+    moved = _describe(old, known.get(old), force)
+    if new in known:
+        confirm(f"This merges {moved} into {_describe(new, known[new], force)}, for good.", yes=yes)
+    else:
+        confirm(f"This renames {moved} to '{new}' on every device.", yes=yes)
+    edits.rename_class(database, old, new)
+    say(
+        f"{'Merged' if new in known else 'Renamed'} {old} {'into' if new in known else 'to'} {new}."
+    )
+
+
+@click.command("remove-class")
+@click.argument("label")
+@force_option
+@yes_option
+@pass_home
+def remove_class(home: "ServerHome", label: str, force: bool, yes: bool) -> None:
+    """Remove a class from every device, with its examples and their pictures.
+
+    Examples that the server has not yet seen create the class afresh.
+
+    \b
+    Example:
+      broker-server remove-class test --yes
+    """
+    from broker_server import edits
+    from broker_server.reports import list_classes
+
+    label, database = clean_label(label), open_database(home)
+    known = {one.label: one for one in list_classes(home, database)}
+    removed = _describe(label, known.get(label), force)
+    confirm(f"This removes {removed} from every device, for good.", yes=yes)
+    say(f"Removed {label}: {counted(edits.remove_class(database, label), 'example')} withdrawn.")
+
+
+def _describe(label: str, report: "ClassReport | None", force: bool) -> str:
+    if report:
+        teachers = counted(len(report.devices), "device")
+        return f"'{label}' ({counted(report.count, 'example')} from {teachers})"
+    if not force:
+        raise InputError(
+            f"The server has no class '{label}'; `broker-server classes` lists them. "
+            "If devices still show it, add --force."
+        )
+    return f"'{label}'"
+
+
+def _some(counts: dict[str, int]) -> str:
+    most = sorted(counts, key=lambda name: -counts[name])[:_NAMES_SHOWN]
+    rest = f" and {len(counts) - len(most):,} more" if len(counts) > len(most) else ""
+    return ", ".join(f"{name} ({counts[name]:,})" for name in most) + rest

@@ -1,0 +1,136 @@
+"""`broker-server enroll`, `devices` and `revoke`."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import click
+
+from broker_server.cli.options import (
+    open_database,
+    pass_home,
+    public_url_option,
+    remember_public_url,
+)
+from edge_sdk.cli.console import (
+    confirm,
+    counted,
+    json_option,
+    note,
+    say,
+    say_json,
+    say_table,
+    show_time,
+    yes_option,
+)
+from edge_sdk.errors import InputError
+
+if TYPE_CHECKING:
+    from broker_server.home import ServerHome
+
+
+@click.command()
+@click.argument("name")
+@public_url_option
+@pass_home
+def enroll(home: "ServerHome", name: str, public_url: str | None) -> None:
+    """Give a device its own secret, and print the URL to join with.
+
+    The server keeps only the secret's hash. Enrolling a name again replaces its secret.
+
+    \b
+    Example:
+      broker-server enroll till-1 | ssh till-1 edge-sdk join -
+    """
+    from broker_server.access import Access
+
+    remember_public_url(home, public_url)
+    access, url = Access(home.access), home.settings().device_url()
+    earlier = access.find(name)
+    secret = access.enroll(name)
+    if earlier and not earlier.revoked:
+        note(f"The earlier secret of {name} no longer works.")
+    _tell_mosquitto(home)
+    say(replace(url, username=name, password=secret).with_password())
+
+
+@click.command()
+@click.option(
+    "--taught", is_flag=True, help="List who taught what: a row for each device and class."
+)
+@pass_home
+@json_option
+def devices(home: "ServerHome", taught: bool, as_json: bool) -> None:
+    """List the fleet's devices, and what each has taught.
+
+    \b
+    Example:
+      broker-server devices --taught
+    """
+    from broker_server.reports import list_devices
+
+    listed = list_devices(home, open_database(home))
+    if taught:
+        rows = [(one.name, label, count) for one in listed for label, count in one.taught.items()]
+        if as_json:
+            for name, label, count in rows:
+                say_json({"name": name, "label": label, "count": count})
+        else:
+            say_table(("device", "class", "examples"), rows)
+    elif as_json:
+        for one in listed:
+            say_json(vars(one))
+    else:
+        say_table(
+            ("device", "access", "last seen", "space", "classes", "examples", "note"),
+            (
+                (
+                    one.name,
+                    one.access,
+                    show_time(one.last_seen),
+                    one.space or "",
+                    len(one.taught),
+                    sum(one.taught.values()),
+                    one.warning or "",
+                )
+                for one in listed
+            ),
+        )
+
+
+@click.command()
+@click.argument("name")
+@click.option("--withdraw", is_flag=True, help="Also withdraw every example that it has sent.")
+@yes_option
+@pass_home
+def revoke(home: "ServerHome", name: str, withdraw: bool, yes: bool) -> None:
+    """Shut a device out, and cut its connection.
+
+    \b
+    Example:
+      broker-server revoke till-1 --withdraw
+    """
+    from broker_server.access import Access
+    from broker_server.edits import withdraw_device
+    from broker_server.reports import list_devices
+
+    database = open_database(home)
+    device = next((one for one in list_devices(home, database) if one.name == name), None)
+    if device is None:
+        raise InputError(f"There is no device {name!r}. `broker-server devices` lists them.")
+    examples = counted(sum(device.taught.values()), "example")
+    held = f"{examples} of {counted(len(device.taught), 'class')}"
+    fate = f"withdraws its {held} for good" if withdraw else f"keeps its {held}"
+    confirm(f"This shuts {name} out until it is enrolled again, and {fate}.", yes=yes)
+    Access(home.access).revoke(name)
+    _tell_mosquitto(home)
+    withdrawn = (
+        f" and withdrew {counted(withdraw_device(database, name), 'example')}" if withdraw else ""
+    )
+    say(f"Revoked {name}{withdrawn}.")
+
+
+def _tell_mosquitto(home: "ServerHome") -> None:
+    from broker_server.broker.mosquitto import update_passwords
+
+    if update_passwords(home) is False:
+        note("If Mosquitto is running, reload it (SIGHUP), so that it reads the new passwords.")

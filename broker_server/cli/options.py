@@ -1,0 +1,57 @@
+"""What the operator's commands share."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from edge_sdk.extras import require_extra
+from edge_sdk.protocol.url import FleetUrl
+
+if TYPE_CHECKING:
+    from broker_server.database import Database
+    from broker_server.home import ServerHome
+
+
+def pass_home(command: Callable[..., None]) -> Callable[..., None]:
+    """Add --home, and pass the `home`."""
+
+    @click.option(
+        "--home",
+        type=click.Path(path_type=Path),
+        metavar="DIR",
+        help="The server's folder.  [default: $BROKER_SERVER_HOME, or the platform's data folder]",
+    )
+    @wraps(command)
+    def run(home: Path | None, **rest: Any) -> None:
+        require_extra("server", "amqtt", "sqlalchemy", "alembic", "psutil")
+        from broker_server.home import ServerHome
+
+        command(home=ServerHome.create(home), **rest)
+
+    return run
+
+
+def open_database(home: "ServerHome", url: str | None = None) -> "Database":
+    """Open the database for the rest of the command."""
+    from broker_server.database import Database
+
+    return click.get_current_context().with_resource(closing(Database.open(home, url)))
+
+
+public_url_option = click.option(
+    "--public-url",
+    metavar="URL",
+    help="Where devices reach the broker, for `enroll` to print. It is remembered.",
+)
+
+
+def remember_public_url(home: "ServerHome", text: str | None) -> None:
+    if text is not None:
+        home.remember(
+            public_url=text and str(replace(FleetUrl.parse(text), username=None, password=None))
+        )

@@ -1,0 +1,217 @@
+"""`broker-server run`, and `mosquitto`, which takes the same addresses."""
+
+import logging
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from broker_server.cli.options import (
+    open_database,
+    pass_home,
+    public_url_option,
+    remember_public_url,
+)
+from broker_server.limits import DEFAULT_QUOTA_MB
+from edge_sdk.cli.console import say, stop_signal
+from edge_sdk.cli.options import FILE
+from edge_sdk.errors import EdgeError
+from edge_sdk.protocol.tls import TlsFiles
+from edge_sdk.protocol.topics import Topics
+from edge_sdk.protocol.url import FleetUrl, is_loopback
+
+if TYPE_CHECKING:
+    from broker_server.broker.embedded import EmbeddedBroker, Listener
+    from broker_server.home import ServerHome
+
+
+def _listening_options(command: Callable[..., None]) -> Callable[..., None]:
+    options: list[Any] = [
+        click.option("--listen", metavar="HOST:PORT", help="For MQTT.  [default: 127.0.0.1:1883]"),
+        click.option("--listen-websockets", metavar="HOST:PORT", help="For MQTT over WebSockets."),
+        click.option("--fleet", metavar="NAME", help="The fleet's name.  [default: as last time]"),
+        click.option("--cert-file", type=FILE, help="A PEM certificate, which switches TLS on."),
+        click.option("--key-file", type=FILE, help="That certificate's key."),
+        click.option("--allow-plaintext", is_flag=True, help="Listen off loopback without TLS."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.command()
+@_listening_options
+@click.option("--require-credentials", is_flag=True, help="Demand them on loopback too.")
+@public_url_option
+@click.option(
+    "--broker",
+    metavar="URL",
+    envvar="BROKER_SERVER_BROKER",
+    show_envvar=True,
+    help="Join this broker, instead of starting one. --cert-file is then a client certificate.",
+)
+@click.option("--ca-file", type=FILE, help="With --broker: the certificate of a private CA.")
+@click.option(
+    "--database",
+    metavar="URL",
+    envvar="BROKER_SERVER_DATABASE",
+    show_envvar=True,
+    help="The merge database. It is remembered.  [default: SQLite, in the home]",
+)
+@click.option(
+    "--quota-mb",
+    type=click.FloatRange(0, 1e9, min_open=True),
+    default=DEFAULT_QUOTA_MB,
+    metavar="MB",
+    help=f"What one device may store here.  [default: {DEFAULT_QUOTA_MB:g}]",
+)
+@pass_home
+def run(
+    home: "ServerHome",
+    listen: str | None,
+    listen_websockets: str | None,
+    fleet: str | None,
+    cert_file: Path | None,
+    key_file: Path | None,
+    allow_plaintext: bool,
+    require_credentials: bool,
+    public_url: str | None,
+    broker: str | None,
+    ca_file: Path | None,
+    database: str | None,
+    quota_mb: float,
+) -> None:
+    """Serve the fleet until stopped.
+
+    With no options this starts a broker on loopback, which any program on this machine may join.
+    Off loopback it demands credentials from `enroll`, and TLS.
+
+    \b
+    Examples:
+      broker-server run
+      broker-server run --listen 0.0.0.0:8883 --cert-file cert.pem --key-file key.pem
+      broker-server run --broker mqtt://127.0.0.1:1883
+    """
+    from broker_server.access import Access
+    from broker_server.broker.external import ExternalBroker
+    from broker_server.rollout import Plans
+    from broker_server.server import Server
+    from broker_server.worker import Worker
+
+    if broker and (listen or listen_websockets or allow_plaintext or require_credentials):
+        raise click.UsageError("With --broker, that broker's own settings decide who may connect.")
+    if ca_file and not broker:
+        raise click.UsageError("--ca-file goes with --broker.")
+    logging.getLogger("broker_server").setLevel(logging.INFO)
+    stop, tls = stop_signal(), TlsFiles(ca_file, cert_file, key_file)
+    remember_public_url(home, public_url)
+    merge_database = open_database(home, database)
+    if database:
+        home.remember(database=merge_database.url)
+    source: EmbeddedBroker | ExternalBroker
+    if broker:
+        url = FleetUrl.parse(broker)
+        url = replace(url, topics=replace(url.topics, fleet=fleet or url.topics.fleet))
+        source = ExternalBroker(home, url, tls, shared=merge_database.shared)
+    else:
+        listeners = _listeners(listen, listen_websockets, tls, allow_plaintext)
+        topics = _topics(home, fleet)
+        source = _embedded(home, listeners, topics, tls, require_credentials)
+
+    def on_ready() -> None:
+        if isinstance(source, ExternalBroker):
+            urls, hint = [replace(url, username=None, password=None)], ""
+        else:
+            urls = [listener.url(topics) for listener in source.listeners]
+            hint = "" if source.allows_anonymous else "; devices need `broker-server enroll`"
+        home.remember(url=str(urls[0]))
+        say(f"broker-server is ready on {' and '.join(map(str, urls))}{hint}")
+
+    worker = Worker(merge_database, Plans(home), Access(home.access), quota_mb=quota_mb)
+    with closing(source):
+        Server(worker, source).run(stop, on_ready)
+
+
+@click.command()
+@click.option(
+    "--output",
+    "-o",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder to write to.",
+)
+@_listening_options
+@click.option("--ca-file", type=FILE, help="Demand client certificates from this CA.")
+@pass_home
+def mosquitto(
+    home: "ServerHome",
+    output: Path,
+    listen: str | None,
+    listen_websockets: str | None,
+    fleet: str | None,
+    cert_file: Path | None,
+    key_file: Path | None,
+    allow_plaintext: bool,
+    ca_file: Path | None,
+) -> None:
+    """Write a Mosquitto configuration, with passwords and access rules.
+
+    From then on `enroll` and `revoke` keep the passwords current, and `run --broker` logs in
+    without credentials in its URL.
+
+    \b
+    Example:
+      broker-server mosquitto --output mosquitto/
+    """
+    from broker_server.broker.mosquitto import write_configuration
+
+    if ca_file and not cert_file:
+        raise click.UsageError("Client certificates need TLS: add --cert-file and --key-file.")
+    tls, topics = TlsFiles(ca_file, cert_file, key_file), _topics(home, fleet)
+    listeners = _listeners(listen, listen_websockets, tls, allow_plaintext)
+    file = write_configuration(home, output, listeners, topics, tls)
+    say(f"Wrote {file}. Start the broker, then the server:")
+    say(f"  mosquitto -c {file}")
+    say(f"  broker-server run --broker {listeners[0].url(topics)}")
+
+
+def _topics(home: "ServerHome", fleet: str | None) -> Topics:
+    return Topics(fleet) if fleet else FleetUrl.parse(home.settings().url).topics
+
+
+def _listeners(
+    listen: str | None, websockets: str | None, tls: TlsFiles, allow_plaintext: bool
+) -> list["Listener"]:
+    from broker_server.broker.embedded import Listener, check_exposure
+
+    if tls:
+        tls.server_context()
+    listeners = []
+    if listen or not websockets:
+        default = f"127.0.0.1:{8883 if tls else 1883}"
+        listeners.append(Listener.parse(listen or default, tls=bool(tls)))
+    if websockets:
+        listeners.append(Listener.parse(websockets, tls=bool(tls), websockets=True))
+    check_exposure(listeners, allow_plaintext=allow_plaintext)
+    return listeners
+
+
+def _embedded(
+    home: "ServerHome", listeners: list["Listener"], topics: Topics, tls: TlsFiles, strict: bool
+) -> "EmbeddedBroker":
+    from filelock import Timeout
+
+    from broker_server.broker.embedded import EmbeddedBroker
+
+    try:
+        click.get_current_context().with_resource(home.lock("embedded", timeout_s=0))
+    except Timeout:
+        raise EdgeError(f"A server is running in {home.path} already.") from None
+    # A public address in front of a loopback one means a tunnel, which brings strangers in.
+    tunnelled = bool(home.settings().public_url) and not is_loopback(
+        home.settings().device_url().host
+    )
+    return EmbeddedBroker(home, listeners, topics, tls, require_credentials=strict or tunnelled)

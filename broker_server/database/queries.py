@@ -1,0 +1,211 @@
+"""Every statement that the server runs. Each is built once: building costs more than running."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from sqlalchemy import Connection, Executable, Row, Table, bindparam, func, select, update
+from sqlalchemy.dialects import postgresql, sqlite
+
+from broker_server.database import tables as t
+from broker_server.database.rows import (
+    ContributionRow,
+    DeviceRow,
+    EditRow,
+    FleetRow,
+    MetricRow,
+    PrototypeRow,
+    SpaceRow,
+    Teaching,
+)
+from edge_sdk.protocol.chunks import FileRef
+
+_MOST_KEYS = 500
+
+_c, _p, _e, _m = t.contributions.c, t.prototypes.c, t.edits.c, t.metrics.c
+_keys: Any = bindparam("keys", expanding=True)
+_space: Any = bindparam("space")
+_limit: Any = bindparam("limit")
+
+_FLEET = select(t.fleet.c.edits, t.fleet.c.edits_hash, t.fleet.c.renames)
+_LOCK_FLEET = _FLEET.with_for_update()
+_SET_FLEET = update(t.fleet)
+_SPACES = select(t.spaces)
+_DEVICES = select(t.devices).where(t.devices.c.name.in_(_keys))
+_ALL_DEVICES = select(t.devices).order_by(t.devices.c.name)
+_DEVICE_COUNT = select(func.count()).select_from(t.devices)
+_OF_BATCHES = select(t.contributions).where(_c.batch.in_(_keys))
+_BATCHES_OF_LABELS = select(_c.batch).where(_c.label.in_(_keys)).distinct()
+_SENT = t.senders.join(t.contributions, t.senders.c.digest == _c.digest)
+_SENT_BY = (
+    select(t.contributions).select_from(_SENT).where(t.senders.c.device == bindparam("device"))
+)
+_TEACHINGS = (
+    select(t.senders.c.device, _c.label, func.sum(_c.examples))
+    .select_from(_SENT)
+    .where(_c.counted, _c.space == _space)
+    .group_by(t.senders.c.device, _c.label)
+)
+_SAMPLE = (
+    select(_c.label, _c.body).where(_c.counted, _c.space == _space).order_by(_c.batch).limit(_limit)
+)
+_RECOUNT = update(t.contributions).where(_c.digest == bindparam("key"))
+_KNOWN_EDITS = select(_e.digest).where(_e.digest.in_(_keys))
+_WITHDRAWALS = select(_e.body).where(_e.batch.in_(_keys))
+_RENAMES = select(_e.body).where(_e.is_rename == True)  # noqa: E712 (so that the index is used)
+_EDITS_AFTER = (
+    select(_e.number, _e.body)
+    .where(_e.number > bindparam("after"))
+    .order_by(_e.number)
+    .limit(_limit)
+)
+_PROTOTYPES = select(t.prototypes).where(_p.space == _space, _p.label.in_(_keys))
+_PROTOTYPES_AFTER = (
+    select(_p.revision, _p.body)
+    .where(_p.space == _space, _p.revision > bindparam("after"))
+    .order_by(_p.revision)
+    .limit(_limit)
+)
+_CLASSES = select(_p.label, _p.variant, _p.examples).where(_p.space == _space, _p.examples > 0)
+_METRICS = select(_m.space, _m.revision, _m.edits, _m.sha256, _m.size)
+_METRIC = select(_m.content).where(_m.sha256 == bindparam("sha256"))
+_ANNOUNCEMENTS = select(t.announcements)
+
+
+@cache
+def _upsert(dialect: str, table: Table) -> Executable:
+    insert = (sqlite if dialect == "sqlite" else postgresql).insert(table)
+    others = {c.name: insert.excluded[c.name] for c in table.columns if not c.primary_key}
+    statement: Executable = (
+        insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=others)
+        if others
+        else insert.on_conflict_do_nothing()
+    )
+    return statement
+
+
+class Transaction:
+    """`Database.reading` and `Database.writing` make these."""
+
+    def __init__(self, connection: Connection, *, lock: bool) -> None:
+        self._connection = connection
+        self.fleet = FleetRow(*connection.execute(_LOCK_FLEET if lock else _FLEET).one())
+
+    def save_fleet(self) -> None:
+        self._connection.execute(_SET_FLEET, vars(self.fleet))
+
+    def spaces(self) -> dict[str, SpaceRow]:
+        return {row.id: SpaceRow(*row) for row in self._all(_SPACES)}
+
+    def save_spaces(self, rows: Iterable[SpaceRow]) -> None:
+        self._save(t.spaces, map(vars, rows))
+
+    # Devices
+
+    def devices(self, names: Collection[str] | None = None) -> dict[str, DeviceRow]:
+        rows = self._all(_ALL_DEVICES) if names is None else self._among(_DEVICES, names)
+        return {row.name: DeviceRow(*row) for row in rows}
+
+    def device_count(self) -> int:
+        return self._connection.execute(_DEVICE_COUNT).scalar_one()
+
+    def save_devices(self, rows: Iterable[DeviceRow]) -> None:
+        self._save(t.devices, map(vars, rows))
+
+    def add_senders(self, pairs: Iterable[tuple[str, bytes]]) -> None:
+        self._save(t.senders, ({"device": name, "digest": item} for name, item in pairs))
+
+    def teachings(self, space: str) -> list[Teaching]:
+        rows = self._all(_TEACHINGS, space=space)
+        return sorted(Teaching(device, label, int(examples)) for device, label, examples in rows)
+
+    # Contributions
+
+    def contributions_of(self, batches: Collection[bytes]) -> list[ContributionRow]:
+        return [ContributionRow(*row) for row in self._among(_OF_BATCHES, batches)]
+
+    def batches_of(self, labels: Collection[str]) -> set[bytes]:
+        return {batch for (batch,) in self._among(_BATCHES_OF_LABELS, labels)}
+
+    def sent_by(self, device: str) -> list[ContributionRow]:
+        return [ContributionRow(*row) for row in self._all(_SENT_BY, device=device)]
+
+    def sample(self, space: str, limit: int) -> list[tuple[str, bytes]]:
+        """The labels and bodies of the counted contributions with the lowest batch ids."""
+        return [(label, body) for label, body in self._all(_SAMPLE, space=space, limit=limit)]
+
+    def add_contributions(self, rows: Iterable[ContributionRow]) -> None:
+        self._save(t.contributions, map(vars, rows))
+
+    def recount(self, rows: Iterable[ContributionRow]) -> None:
+        changes = [{"key": row.digest, "label": row.label, "counted": row.counted} for row in rows]
+        if changes:
+            self._connection.execute(_RECOUNT, changes)
+
+    # Edits
+
+    def known_edits(self, digests: Collection[bytes]) -> set[bytes]:
+        return {item for (item,) in self._among(_KNOWN_EDITS, digests)}
+
+    def withdrawals_of(self, batches: Collection[bytes]) -> list[bytes]:
+        return [body for (body,) in self._among(_WITHDRAWALS, batches)] if self.fleet.edits else []
+
+    def renames(self) -> list[bytes]:
+        return [body for (body,) in self._all(_RENAMES)] if self.fleet.renames else []
+
+    def edits_after(self, number: int, limit: int) -> list[tuple[int, bytes]]:
+        return [(at, body) for at, body in self._all(_EDITS_AFTER, after=number, limit=limit)]
+
+    def add_edits(self, rows: Iterable[EditRow]) -> None:
+        self._save(t.edits, map(vars, rows))
+
+    # Prototypes
+
+    def prototypes(self, space: str, labels: Collection[str]) -> list[PrototypeRow]:
+        return [PrototypeRow(*row) for row in self._among(_PROTOTYPES, labels, space=space)]
+
+    def prototypes_after(self, space: str, revision: int, limit: int) -> list[tuple[int, bytes]]:
+        rows = self._all(_PROTOTYPES_AFTER, space=space, after=revision, limit=limit)
+        return [(at, body) for at, body in rows]
+
+    def classes(self, space: str) -> dict[str, dict[str, int]]:
+        """The number of examples by label and variant, sorted."""
+        classes: dict[str, dict[str, int]] = {}
+        for label, variant, examples in sorted(map(tuple, self._all(_CLASSES, space=space))):
+            classes.setdefault(label, {})[variant] = examples
+        return classes
+
+    def save_prototypes(self, rows: Iterable[PrototypeRow]) -> None:
+        self._save(t.prototypes, map(vars, rows))
+
+    # What has been published
+
+    def metrics(self) -> dict[str, MetricRow]:
+        return {space: MetricRow(*rest) for space, *rest in self._all(_METRICS)}
+
+    def metric(self, sha256: bytes) -> bytes | None:
+        return self._connection.execute(_METRIC, {"sha256": sha256}).scalar()
+
+    def save_metric(self, space: str, revision: int, edits: int, content: bytes) -> None:
+        row = {"space": space, "revision": revision, "edits": edits, "content": content}
+        self._save(t.metrics, [{**row, **FileRef.of(content).fields()}])
+
+    def announcements(self) -> dict[str, tuple[int, bytes]]:
+        return {space: (revision, item) for space, revision, item in self._all(_ANNOUNCEMENTS)}
+
+    def save_announcement(self, space: str, revision: int, item: bytes) -> None:
+        self._save(t.announcements, [{"space": space, "revision": revision, "digest": item}])
+
+    def _all(self, statement: Executable, **values: object) -> Sequence[Row[Any]]:
+        return self._connection.execute(statement, values).all()
+
+    def _among(
+        self, statement: Executable, keys: Collection[object], **values: object
+    ) -> Iterator[Row[Any]]:
+        listed = list(keys)
+        for start in range(0, len(listed), _MOST_KEYS):
+            yield from self._all(statement, keys=listed[start : start + _MOST_KEYS], **values)
+
+    def _save(self, table: Table, rows: Iterable[Mapping[str, object]]) -> None:
+        if listed := list(rows):
+            self._connection.execute(_upsert(self._connection.dialect.name, table), listed)

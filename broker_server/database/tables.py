@@ -1,0 +1,116 @@
+"""The merge database's tables. A change here needs a revision in migrations/versions."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
+
+metadata = MetaData()
+
+# One row. Writers lock it, so they take turns.
+fleet = Table(
+    "fleet",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("edits", BigInteger, nullable=False),
+    Column("edits_hash", LargeBinary, nullable=False),
+    # The highest rename counter that any edit or contribution has shown.
+    Column("renames", BigInteger, nullable=False),
+)
+
+spaces = Table(
+    "spaces",
+    metadata,
+    Column("id", Text, primary_key=True),
+    # Grows by one with each change of a prototype.
+    Column("revision", BigInteger, nullable=False),
+    Column("prototypes_hash", LargeBinary, nullable=False),
+)
+
+announcements = Table(
+    "announcements",
+    metadata,
+    Column("space", Text, primary_key=True),
+    Column("revision", BigInteger, nullable=False),
+    Column("digest", LargeBinary, nullable=False),
+)
+
+metrics = Table(
+    "metrics",
+    metadata,
+    Column("space", Text, primary_key=True),
+    # The space's revision, and the fleet's number of edits, at the last fit.
+    Column("revision", BigInteger, nullable=False),
+    Column("edits", BigInteger, nullable=False),
+    Column("sha256", LargeBinary, nullable=False),
+    Column("size", Integer, nullable=False),
+    Column("content", LargeBinary, nullable=False),
+)
+
+contributions = Table(
+    "contributions",
+    metadata,
+    Column("digest", LargeBinary, primary_key=True),
+    Column("batch", LargeBinary, nullable=False, index=True),
+    Column("space", Text, nullable=False),
+    # The class after renames.
+    Column("label", Text, nullable=False, index=True),
+    Column("examples", Integer, nullable=False),
+    Column("counted", Boolean, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+)
+
+senders = Table(
+    "senders",
+    metadata,
+    Column("device", Text, primary_key=True),
+    Column("digest", LargeBinary, primary_key=True),
+)
+
+edits = Table(
+    "edits",
+    metadata,
+    Column("number", BigInteger, primary_key=True, autoincrement=False),
+    Column("digest", LargeBinary, nullable=False, unique=True),
+    Column("batch", LargeBinary, index=True),
+    Column("is_rename", Boolean, nullable=False, index=True),
+    Column("body", LargeBinary, nullable=False),
+)
+
+# A prototype that is gone keeps its row, with no examples, so that devices hear of it.
+prototypes = Table(
+    "prototypes",
+    metadata,
+    Column("space", Text, primary_key=True),
+    Column("label", Text, primary_key=True),
+    Column("variant", Text, primary_key=True),
+    Column("revision", BigInteger, nullable=False),
+    Column("examples", BigInteger, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+    Column("total", LargeBinary, nullable=False),
+    Index("ix_prototypes_revision", "space", "revision"),
+)
+
+devices = Table(
+    "devices",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("last_seen", Double, nullable=False),
+    Column("space", Text),
+    Column("ready", Text),
+    Column("trouble", Text),
+    Column("stored_bytes", BigInteger, nullable=False),
+    Column("receipts", LargeBinary, nullable=False),
+    # The last two runs, and when the older one last came back after the newer.
+    Column("run", LargeBinary),
+    Column("earlier_run", LargeBinary),
+    Column("twin_at", Double),
+)

@@ -1,0 +1,154 @@
+"""Turns requests into replies. It has no socket, and no state that a restart would miss."""
+
+import logging
+import random
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from broker_server.access import Access
+from broker_server.database import Database
+from broker_server.exchange import Exchange, Upload
+from broker_server.limits import CHUNK_COST, DEFAULT_QUOTA_MB, RateLimit
+from broker_server.publisher import Metrics, announce
+from broker_server.rollout import Plans
+from edge_sdk.errors import EdgeError, FormatError
+from edge_sdk.protocol.chunks import CHUNK_BYTES
+from edge_sdk.protocol.messages import (
+    Chunk,
+    FetchRequest,
+    Head,
+    Refusal,
+    Reply,
+    SyncRequest,
+    decode_request,
+    salvage_id,
+)
+from edge_sdk.protocol.plan import Plan, Space
+
+_RETRY_AFTER_FAULT_S = 3.0
+_REVOKED = "This device has been revoked."
+
+log = logging.getLogger(__name__)
+
+Answers = list[tuple[str, Reply]]
+
+
+class Worker:
+    def __init__(
+        self,
+        database: Database,
+        plans: Plans,
+        access: Access,
+        *,
+        quota_mb: float = DEFAULT_QUOTA_MB,
+        chance: random.Random | None = None,
+    ) -> None:
+        self._database = database
+        self._plans = plans
+        self._access = access
+        self._quota_bytes = round(quota_mb * 1e6)
+        self._chance = chance or random.SystemRandom()
+        self._rate_limit = RateLimit()
+        self._metrics = Metrics(database)
+
+    def answer(self, requests: Sequence[tuple[str, bytes]], now: float) -> Answers:
+        """Serve (device, payload) pairs in one commit; `now` is monotonic. This never raises."""
+        admitted, answers = [], list[tuple[str, Reply]]()
+        for device, payload in requests:
+            verdict = self._admit(device, payload, now)
+            if isinstance(verdict, Refusal):
+                answers.append((device, verdict))
+            else:
+                admitted.append((device, verdict))
+        return answers + self._serve_safely(admitted)
+
+    def heads(self, *, everything: bool = False) -> list[Head]:
+        """What there is to announce. How often this is called decides how much is coalesced."""
+        plan = self._plans.read()
+        if plan is None:
+            return []
+        self._metrics.current(Plan.decode(plan).spaces.values())
+        return announce(self._database, plan, everything=everything)
+
+    def _admit(
+        self, device: str, payload: bytes, now: float
+    ) -> SyncRequest | FetchRequest | Refusal:
+        try:
+            request = decode_request(payload)
+        except FormatError as error:
+            if not self._rate_limit.admit(device, 1, now):
+                log.warning("Refused a request from %s. %s", device, error)
+            return Refusal(salvage_id(payload), str(error))
+        cost = CHUNK_COST if isinstance(request, FetchRequest) else 1
+        if wait_s := self._rate_limit.admit(device, cost, now):
+            return Refusal(request.id, "This device is over its rate of requests.", wait_s + 0.1)
+        return request
+
+    def _serve_safely(self, requests: Sequence[tuple[str, SyncRequest | FetchRequest]]) -> Answers:
+        try:
+            return self._serve(requests)
+        except (EdgeError, OSError) as error:
+            log.error("%s", error)
+            reason, retry_after_s = f"Its storage fails. {error}", _RETRY_AFTER_FAULT_S
+        except Exception:
+            if len(requests) > 1:  # Keep whichever is to blame from failing the others.
+                return [answer for one in requests for answer in self._serve_safely([one])]
+            log.exception("A request from %s could not be served.", requests[0][0])
+            reason, retry_after_s = "The request made the server fail; see its log.", 0.0
+        return [(device, Refusal(one.id, reason, retry_after_s)) for device, one in requests]
+
+    def _serve(self, requests: Sequence[tuple[str, SyncRequest | FetchRequest]]) -> Answers:
+        syncs = [(device, one) for device, one in requests if isinstance(one, SyncRequest)]
+        fetches = [(device, one) for device, one in requests if isinstance(one, FetchRequest)]
+        chunks = [(device, self._fetch(device, one)) for device, one in fetches]
+        return chunks + (self._sync(syncs) if syncs else [])
+
+    def _sync(self, requests: Sequence[tuple[str, SyncRequest]]) -> Answers:
+        body = self._plans.read()
+        for device, request in requests:
+            if body is None and request.space and not self._access.is_revoked(device):
+                body = self._plans.adopt(replace(request.space, copies=()))
+        plan = Plan.decode(body) if body else None
+        answers: Answers = []
+        uploads = []
+        for device, request in requests:
+            if plan and request.space and request.space.id not in plan.spaces:
+                reason = f"The fleet works in space {plan.active.id}, not {request.space.id}."
+                answers.append((device, Refusal(request.id, reason, plan=body)))
+            else:
+                uploads.append(Upload.check(device, request, plan))
+        with self._database.writing() as transaction:
+            # Asked under the lock, so that nothing slips in after `revoke --withdraw` has looked.
+            revoked = set(filter(self._access.is_revoked, {device for device, _ in requests}))
+            answers = [answer for answer in answers if answer[0] not in revoked]
+            answers += [(d, Refusal(one.id, _REVOKED)) for d, one in requests if d in revoked]
+            uploads = [upload for upload in uploads if upload.device not in revoked]
+            exchange = Exchange(transaction, body, self._quota_bytes, self._chance)
+            replies = exchange.serve(uploads, time.time())
+        finished: dict[int, Space] = {
+            index: plan.spaces[upload.request.space.id]
+            for index, (upload, reply) in enumerate(zip(uploads, replies, strict=True))
+            if plan and upload.request.space and reply.hash
+        }
+        metrics = self._metrics.current(set(finished.values())) if finished else {}
+        for index, (upload, reply) in enumerate(zip(uploads, replies, strict=True)):
+            if refusals := set(filter(None, upload.verdicts)):
+                log.warning("Refused items from %s. %s", upload.device, min(refusals))
+            if reply.twin:
+                log.warning("Two devices use the name %s.", upload.device)
+            metric = metrics.get(finished[index].id) if index in finished else None
+            answers.append((upload.device, replace(reply, metric=metric)))
+        return answers
+
+    def _fetch(self, device: str, request: FetchRequest) -> Reply:
+        if self._access.is_revoked(device):
+            return Refusal(request.id, _REVOKED)
+        data = self._plans.read_chunk(request.sha256, request.offset)
+        if data is None:
+            with self._database.reading() as transaction:
+                metric = transaction.metric(request.sha256) or b""
+            data = metric[request.offset : request.offset + CHUNK_BYTES]
+        if not data:
+            return Refusal(request.id, f"It has no such part of a file {request.sha256.hex()}.")
+        return Chunk(request.id, data)
