@@ -3,6 +3,7 @@
 import platform
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass, field
 from importlib.metadata import distributions
 from pathlib import Path
@@ -11,7 +12,10 @@ from typing import Literal
 from edge_sdk.encoder.metadata import EncoderInfo, read_info
 from edge_sdk.encoder.providers import Provider, choose, requirements
 from edge_sdk.encoder.runtime import LOW_GRAPH_SHARE, require_onnxruntime, start_session
-from edge_sdk.errors import EncoderError
+from edge_sdk.encoders import Encoders
+from edge_sdk.errors import EncoderError, StorageError
+from edge_sdk.home import Home
+from edge_sdk.store import Store
 
 _REPLACE_ENCODER = "Copy the encoder again, or make one with `edge-sdk fetch-encoder`."
 
@@ -25,6 +29,30 @@ class Finding:
     repair: str | None = None
     details: Mapping[str, object] = field(default_factory=dict)
     """The summary's facts, as JSON values."""
+
+
+def examine(home: Home, encoder: Path | None = None) -> Iterator[Finding]:
+    """Every check, each as it finishes. `encoder` stands in for the home's own."""
+    try:
+        own = _encoder_of(home)
+    except StorageError as error:
+        own = None
+        yield Finding(
+            "home", "problem", str(error), "Restore it from a copy, or use another --home."
+        )
+    else:
+        yield Finding("home", "ok", str(home.path), details={"path": str(home.path)})
+    # A visiting encoder's engines would push out the home's.
+    yield from check_runtime(encoder or own, cache_dir=None if encoder else home.cache)
+
+
+def _encoder_of(home: Home) -> Path | None:
+    if not home.database.exists():
+        return None
+    with closing(Store.open(home.database)) as store, store.reading():
+        encoders = Encoders(home, store)
+        name = encoders.name_for(store.state.get().space)
+    return encoders.path(name) if name else None
 
 
 def check_runtime(encoder: Path | None, *, cache_dir: Path | None = None) -> Iterator[Finding]:

@@ -107,6 +107,8 @@ def _start(
         settings.enable_mem_pattern = False
     elif provider.name == "openvino":  # It optimises for itself, and knows only standard nodes.
         settings.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if provider.hardware == "npu":  # Or what the NPU cannot compile moves to OpenVINO's CPU.
+            settings.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     elif provider.name in ("cuda", "tensorrt") and hasattr(ort, "preload_dlls"):
         _preload_cuda()
     elif provider.name == "qnn" and cache is not None:

@@ -1,9 +1,13 @@
 """The wheel onnxruntime-openvino in place of onnxruntime, with no Intel GPU or NPU."""
 
+from dataclasses import replace
+
 import pytest
 
 from edge_sdk.doctor import check_runtime
 from edge_sdk.encoder import runtime
+from edge_sdk.encoder.discovery import installed_providers
+from edge_sdk.encoder.metadata import read_info
 from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.errors import EncoderError
 from tests.encoder.editing import change_weights
@@ -25,6 +29,13 @@ def test_auto_takes_it_without_a_word(path, capfd, caplog):
 def test_its_cpu_does_not_pass_for_an_accelerator(path, provider):
     with pytest.raises(EncoderError, match=r"not available. Installed: openvino \(cpu\), cpu"):
         Encoder.open(path, provider=provider)
+
+
+def test_its_own_fallback_is_off_for_an_npu(path):
+    as_npu = replace(installed_providers({})[0], hardware="npu")
+    session = runtime.start_session(path, read_info(path), as_npu, threads=1, cache_dir=None)
+    settings = session._session.get_session_options()
+    assert settings.get_session_config_entry("session.disable_cpu_ep_fallback") == "1"
 
 
 def test_options_reach_it(path, tmp_path, capfd):

@@ -1,0 +1,40 @@
+"""`edge-sdk doctor`."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from edge_sdk.cli.console import json_option, say, say_json
+from edge_sdk.cli.options import FILE, home_option
+
+
+@click.command()
+@home_option
+@click.option("--encoder", type=FILE, help="Try this encoder instead of the home's.")
+@json_option
+def doctor(home: Path | None, encoder: Path | None, as_json: bool) -> None:
+    """Check the install, the providers and the link to the fleet.
+
+    Whatever is wrong comes with its repair. Exits 1 on a problem, but not on a warning.
+
+    \b
+    Example:
+      edge-sdk doctor --encoder encoder.onnx
+    """
+    from edge_sdk.doctor import examine
+    from edge_sdk.home import Home
+
+    healthy = True
+    for finding in examine(Home.create(home), encoder):
+        healthy &= finding.status != "problem"
+        if as_json:
+            say_json(asdict(finding))
+            continue
+        margin = f"{finding.status:9}{finding.check:13}"
+        text = finding.summary + (f"\nRepair: {finding.repair}" if finding.repair else "")
+        for line in text.split("\n"):
+            say(margin + line)
+            margin = " " * len(margin)
+    if not healthy:
+        click.get_current_context().exit(1)
