@@ -43,8 +43,8 @@ def export_network(network: Network, output: Path) -> Export:
     run = open_graph(model)
     actual = np.stack([run(pixels) for pixels in inputs])
     cosine = float(cosines(expected, actual).min())
-    lengths = np.linalg.norm([actual, expected], axis=2)
-    if not (cosine >= MIN_COSINE and np.allclose(*lengths, rtol=_MAX_LENGTH_ERROR)):
+    lengths, own_lengths = np.linalg.norm([actual, expected], axis=2)
+    if not (cosine >= MIN_COSINE and np.allclose(lengths, own_lengths, rtol=_MAX_LENGTH_ERROR)):
         raise ExportError(
             f"The traced graph does not give torch's vectors: cosine {cosine:.5f}, where "
             f"{MIN_COSINE} and the same length are needed. Look in the network's forward for "

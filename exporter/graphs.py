@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
 
 from edge_sdk.arrays import Floats
 from edge_sdk.encoder.metadata import EncoderInfo
@@ -19,9 +18,10 @@ Run = Callable[[Floats], Floats]
 
 
 def read_graph(path: Path) -> onnx.ModelProto:
+    content = path.read_bytes()
     try:
-        return onnx.load(path, format="protobuf", load_external_data=False)
-    except DecodeError as error:
+        return onnx.load_from_string(content)
+    except Exception as error:  # protobuf's own.
         raise ExportError(f"{path} is not an ONNX file, or is damaged.") from error
 
 

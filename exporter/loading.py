@@ -3,7 +3,6 @@
 Each library is imported only when it is named: they are slow to load, and one may be broken.
 """
 
-import copy
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +18,7 @@ from exporter.backbones.paper import open_conv4, open_resnet18
 from exporter.backbones.torchvision_check import hide_broken_torchvision
 from exporter.checkpoints import Checkpoint, read_checkpoint
 from exporter.errors import ExportError
-from exporter.network import GEM_KEY, Network
+from exporter.network import GEM_KEY, Network, copy_of
 from exporter.options import Options
 
 UNTRAINED = ("resnet18-untrained", "conv4")
@@ -48,14 +47,12 @@ def load_network(
         if isinstance(backbone, str):
             opened = _open(backbone, options, tensors)
         else:
-            opened = adopt(copy.deepcopy(backbone), options)
+            opened = adopt(copy_of(backbone), options)
 
     exponent = None
     if gem_key and not any(key.endswith(GEM_KEY) for key in opened.model.state_dict()):
         exponent = tensors.pop(gem_key)
         options = replace(options, pool=options.pool or "gem")
-    if options.head:
-        tensors = {key: tensors[key] for key in tensors if f".{options.head}." not in f".{key}"}
     if checkpoint:
         opened.load(tensors)
     network = Network.from_backbone(opened, options)

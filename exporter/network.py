@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +14,19 @@ from exporter.errors import ExportError
 from exporter.options import Options, Pool
 
 GEM_KEY = "gem_pooling.p"
+
+_Module = TypeVar("_Module", bound=nn.Module)
+
+
+def copy_of(module: _Module) -> _Module:
+    """A deep copy, even of a module that keeps computed tensors, as weight_norm does."""
+    computed = {
+        id(value): value.detach().clone()
+        for part in module.modules()
+        for value in vars(part).values()
+        if isinstance(value, Tensor) and not value.is_leaf
+    }
+    return copy.deepcopy(module, computed)
 
 
 class Pooled(nn.Module):
@@ -65,7 +79,7 @@ class Network:
 
     def snapshot(self) -> "Network":
         """A copy on the CPU, set for inference, that can be changed without harm."""
-        module = copy.deepcopy(self.module).cpu().float().eval().requires_grad_(False)
+        module = copy_of(self.module).cpu().float().eval().requires_grad_(False)
         return Network(module, self.options, self.preprocessing)
 
     def into_traceable(self) -> nn.Module:

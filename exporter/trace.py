@@ -33,7 +33,7 @@ def trace(module: nn.Module, shape: tuple[int, ...]) -> onnx.ModelProto:
                 dynamo=True,
                 verbose=False,
             )
-    except torch.onnx.OnnxExporterError as error:
+    except Exception as error:  # Tracing runs the user's code.
         raise ExportError(
             f"torch cannot trace the network. {cause_of(error)}\n"
             "Its forward must use torch operations, and not branch on a tensor's values."

@@ -9,24 +9,32 @@ from torch import Tensor, nn
 from exporter.errors import ExportError
 
 _HEAD = re.compile(
-    r"(^|\.)(fc|heads?|head_dist|\w*classifier|classif|last_linear|pooler|AuxLogits|aux\d)\."
+    r"(fc|heads?|head_dist|\w*classifier|classif|last_linear|pooler|AuxLogits|aux\d)\."
 )
 _NAMED_KEYS = 6
 
 
-def load_strictly(module: nn.Module, tensors: Mapping[str, Tensor]) -> None:
+def load_strictly(
+    module: nn.Module, tensors: Mapping[str, Tensor], *, head: str | None = None
+) -> None:
     """Load every tensor of `module`, under whatever prefix the checkpoint keeps them.
 
-    Only a head may be left over. Raises `ExportError`, naming the keys, and then loads nothing.
+    Only a head may be left over: `head`, or one of a usual name. Otherwise this raises
+    `ExportError`, naming the keys, and loads nothing.
     """
     wanted = module.state_dict()
     prefix = find_prefix(tensors, wanted)
     found = {name: tensors[prefix + name] for name in wanted if prefix + name in tensors}
+
+    def is_left_over(key: str) -> bool:
+        if not key.startswith(prefix):  # A head may sit beside the network, at any depth.
+            return not _HEAD.search(key)
+        name = key.removeprefix(prefix)
+        return not (name in found or is_head(name) or (head and name.startswith(f"{head}.")))
+
     refuse_mismatch(
         missing=[name for name in wanted if name not in found],
-        unexpected=[
-            key for key in tensors if not key.startswith(prefix) or key[len(prefix) :] not in found
-        ],
+        unexpected=[key for key in tensors if is_left_over(key)],
         misshapen=[
             (name, tensor.shape, wanted[name].shape)
             for name, tensor in found.items()
@@ -34,6 +42,11 @@ def load_strictly(module: nn.Module, tensors: Mapping[str, Tensor]) -> None:
         ],
     )
     module.load_state_dict(wanted | found)
+
+
+def is_head(name: str) -> bool:
+    """Only at the top: deep in a network, "fc" is a layer that counts."""
+    return bool(_HEAD.match(name))
 
 
 def find_prefix(keys: Iterable[str], names: Collection[str]) -> str:
@@ -56,7 +69,7 @@ def refuse_mismatch(
     """Raise `ExportError` for any difference that could change a vector."""
     faults = {
         "Missing": [key for key in missing if not key.endswith("num_batches_tracked")],
-        "Unexpected": [key for key in unexpected if not _HEAD.search(key)],
+        "Unexpected": list(unexpected),
         "Of another shape": [
             f"{key} is {list(found)}, not {list(needed)}" for key, found, needed in misshapen
         ],

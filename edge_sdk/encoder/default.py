@@ -5,6 +5,8 @@ The package ships its graphs without their weights, as `exporter default-graphs`
 
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -33,13 +35,11 @@ def fetch_default(
     """Write the default encoder. Only a user's first call downloads. Raises `EncoderError`."""
     if size not in SIZES:
         raise InputError(f"The default encoder has the sizes {SIZES}, not {size!r}.")
-    cache = user_cache_path("edge-fewshot", appauthor=False)
-    with replacing(output) as scratch:
-        if _can_write(cache):
-            _fill(scratch, size, cache, progress)
-        else:  # As on a device whose root file system is read-only.
-            with tempfile.TemporaryDirectory(prefix=".download-", dir=output.parent) as folder:
-                _fill(scratch, size, Path(folder), progress)
+    graph = (GRAPHS / graph_name(size)).read_bytes()
+    with _download_folder(otherwise_in=output.parent) as folder:
+        checkpoint = SafetensorsFile(_fetch_checkpoint(folder, size, progress))
+        with replacing(output) as scratch:
+            fill_graph(graph, fold_weights(checkpoint, size), scratch)
 
 
 def default_size_of(space: str) -> int | None:
@@ -53,11 +53,11 @@ def graph_name(size: int) -> str:
     return f"dinov2-small-{size}.graph"
 
 
-def _fill(output: Path, size: int, cache: Path, progress: Progress) -> None:
+def _fetch_checkpoint(folder: Path, size: int, progress: Progress) -> Path:
     from edge_sdk.download import DownloadError, download  # urllib is slow to import.
 
     endpoint = os.environ.get("HF_ENDPOINT", "").strip().rstrip("/") or "https://huggingface.co"
-    checkpoint = cache / f"dinov2-small-{CHECKPOINT_SHA256[:16]}.safetensors"
+    checkpoint = folder / f"dinov2-small-{CHECKPOINT_SHA256[:16]}.safetensors"
     try:
         download(
             f"{endpoint}/{REPOSITORY}/resolve/{REVISION}/model.safetensors",
@@ -73,13 +73,18 @@ def _fill(output: Path, size: int, cache: Path, progress: Progress) -> None:
             f"  edge-sdk fetch-encoder --size {size} --output encoder.onnx\n"
             "then copy the file here and pass --encoder encoder.onnx."
         ) from error
-    graph = (GRAPHS / graph_name(size)).read_bytes()
-    fill_graph(graph, fold_weights(SafetensorsFile(checkpoint), size), output)
+    return checkpoint
 
 
-def _can_write(folder: Path) -> bool:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        return False
-    return os.access(folder, os.W_OK)
+@contextmanager
+def _download_folder(*, otherwise_in: Path) -> Iterator[Path]:
+    """The user's cache, unless it cannot be written, as on a read-only root file system."""
+    cache = user_cache_path("edge-fewshot", appauthor=False)
+    with suppress(OSError):
+        cache.mkdir(parents=True, exist_ok=True)
+    if cache.is_dir() and os.access(cache, os.W_OK):
+        yield cache
+    else:
+        otherwise_in.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".download-", dir=otherwise_in) as folder:
+            yield Path(folder)

@@ -27,8 +27,9 @@ class SafetensorsFile(Mapping[str, Floats]):
     def __init__(self, path: Path) -> None:
         self._path = path
         with path.open("rb") as file:
-            self._entries = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+            header = file.read(int.from_bytes(file.read(8), "little"))
             self._start = file.tell()
+        self._entries: dict[str, dict[str, list[int]]] = json.loads(header)
         self._entries.pop("__metadata__", None)
 
     def __getitem__(self, name: str) -> Floats:

@@ -45,7 +45,7 @@ class Backbone(nn.Module):
 
     def load(self, tensors: Mapping[str, Tensor]) -> None:
         """Take every weight from a checkpoint, or raise `ExportError`."""
-        load_strictly(self.model, tensors)
+        load_strictly(self.model, tensors, head=self.defaults.head)
 
     def source_weights(self) -> Mapping[str, Tensor]:
         """The tensors that decide the space: none may depend on this machine's arithmetic."""

@@ -63,8 +63,8 @@ class _Block(nn.Module):
         values = self._by_head(self.value(seen)).permute(1, 0, 2)
         attended = ((queries @ keys).softmax(-1) @ values).permute(1, 0, 2).flatten(1)
         tokens = tokens + self.mix(attended)
-        change: Tensor = self.narrow(functional.gelu(self.widen(self.norm2(tokens))))
-        return tokens + change
+        result: Tensor = tokens + self.narrow(functional.gelu(self.widen(self.norm2(tokens))))
+        return result
 
     def _by_head(self, tokens: Tensor) -> Tensor:
         return tokens.reshape(-1, self.heads, HEAD_WIDTH)

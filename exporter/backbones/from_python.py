@@ -6,6 +6,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import torch
 from torch import nn
 
 from edge_sdk.errors import InputError
@@ -44,8 +45,10 @@ def adopt(module: nn.Module, options: Options) -> Backbone:
     while isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
         module = module.module
     module = getattr(module, "_orig_mod", module)  # torch.compile's wrapper.
+    if any(isinstance(part, torch.jit.ScriptModule) for part in module.modules()):
+        raise ExportError("torch cannot export TorchScript. Pass the module that was scripted.")
     library = type(module).__module__.partition(".")[0]
-    defaults = Options(name=type(module).__name__, grey=_takes_grey(module))
+    defaults = Options(name=type(module).__name__, grey=_takes_grey(module), head=options.head)
     if options.head:
         _drop(module, options.head)
 

@@ -13,15 +13,16 @@ import numpy as np
 import transformers
 from huggingface_hub import ModelCard
 from PIL import Image
+from safetensors.torch import load
 from torch import Tensor, nn
-from transformers.utils import cached_file
+from transformers.utils.hub import cached_file
 
 from edge_sdk.encoder.preprocess import Interpolation, prepare
 from exporter.backbones.base import Backbone
 from exporter.errors import ExportError, cause_of
 from exporter.options import Options
 from exporter.photographs import photographs
-from exporter.weights import find_prefix, refuse_mismatch
+from exporter.weights import find_prefix, is_head, refuse_mismatch
 
 _log = logging.getLogger(__name__)
 
@@ -62,26 +63,30 @@ class TransformersBackbone(Backbone):
     def load(self, tensors: Mapping[str, Tensor]) -> None:
         """Through the library, which knows what each of its releases called the tensors."""
         prefix = find_prefix(tensors, self.model.state_dict())
+        # A classifier lies beside the base model, under the same outer wrappers.
+        outer = prefix.removesuffix(f"{self.model.base_model_prefix}.")
         with _quietly():
             loaded, report = type(self.model).from_pretrained(
                 None,
                 config=self.model.config,
-                state_dict={key.removeprefix(prefix): value for key, value in tensors.items()},
+                state_dict={key.removeprefix(outer): value for key, value in tensors.items()},
                 output_loading_info=True,
                 ignore_mismatched_sizes=True,
             )
         needed = self.model.state_dict()
         refuse_mismatch(
             missing=sorted(key for key in report["missing_keys"] if key in needed),
-            unexpected=sorted(report["unexpected_keys"]),
+            unexpected=sorted(
+                key
+                for key in report["unexpected_keys"]
+                if not is_head(key.removeprefix(f"{self.model.base_model_prefix}."))
+            ),
             misshapen=sorted(report["mismatched_keys"]),
         )
         self.model.load_state_dict({key: loaded.state_dict()[key] for key in needed})
 
     def published_weights(self) -> dict[str, Tensor]:
         """The tensors under the names that they have on the hub."""
-        from safetensors.torch import load
-
         with tempfile.TemporaryDirectory() as folder, _quietly():
             self.model.save_pretrained(folder)
             return load(Path(folder, "model.safetensors").read_bytes())
@@ -208,10 +213,10 @@ def _quietly() -> Iterator[None]:
     level = transformers.logging.get_verbosity()
     bars = transformers.logging.is_progress_bar_enabled()
     transformers.logging.set_verbosity(logging.ERROR)
-    transformers.logging.disable_progress_bar()
+    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     try:
         yield
     finally:
         transformers.logging.set_verbosity(level)
         if bars:
-            transformers.logging.enable_progress_bar()
+            transformers.logging.enable_progress_bar()  # type: ignore[no-untyped-call]

@@ -123,6 +123,18 @@ def test_torchvision_head_is_dropped():
     assert len(vector_of(load_network("torchvision.models:resnet18", Options(size=32)))) == 512
 
 
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_module_that_keeps_computed_tensors_builds(tmp_path):
+    module = nn.utils.weight_norm(nn.Conv2d(3, 8, 4))
+    assert exporter.build(module, tmp_path / "out.onnx", size=8).dimensions == 8
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_torchscript_is_refused_by_name(tmp_path):
+    with pytest.raises(ExportError, match="TorchScript"):
+        exporter.build(torch.jit.script(nn.Conv2d(3, 8, 4)), tmp_path / "out.onnx")
+
+
 def _other_when_traced(images):
     return images.flatten(1) + torch.compiler.is_exporting()
 

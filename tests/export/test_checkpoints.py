@@ -83,6 +83,17 @@ def test_mismatch_names_the_keys(tmp_path):
     ]
 
 
+def test_inner_layer_is_not_taken_for_a_head(tmp_path):
+    with pytest.raises(ExportError, match=r"Unexpected: stem\.se\.fc\.weight"):
+        load(tmp_path, Mapper().state_dict() | {"stem.se.fc.weight": torch.ones(1)})
+
+
+def test_dropping_a_head_spares_inner_layers_of_its_name(tmp_path):
+    module = nn.ModuleDict({"body": nn.ModuleDict({"top": Mapper()}), "top": nn.Linear(24, 2)})
+    network = load(tmp_path, module.state_dict(), module, head="top")
+    assert_holds(network, under("body.", module["body"].state_dict()))
+
+
 def test_two_networks_in_one_file_are_not_guessed_between(tmp_path):
     with pytest.raises(ExportError, match=r"Unexpected: \w+\.stem\.weight"):
         load(

@@ -4,6 +4,7 @@ import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -33,7 +34,8 @@ class Mirror(BaseHTTPRequestHandler):
         self.send_response(206 if start else server.status)
         self.send_header("Content-Length", str(len(server.content) - start))
         self.end_headers()
-        self.wfile.write(server.content[start : server.cut_at])
+        with suppress(ConnectionError):  # The client may have given up.
+            self.wfile.write(server.content[start : server.cut_at])
 
     def log_message(self, *_):
         pass
@@ -153,7 +155,7 @@ def test_no_network_says_what_to_do(closed_port, tmp_path, monkeypatch):
     monkeypatch.setattr(default, "user_cache_path", lambda *_, **__: tmp_path / "cache")
     with pytest.raises(EncoderError, match=r"(?s)Cannot reach 127.0.0.1.*fetch-encoder.*--encoder"):
         default.fetch_default(tmp_path / "home" / "encoder.onnx")
-    assert not list((tmp_path / "home").iterdir())
+    assert not (tmp_path / "home").exists()
 
 
 @pytest.mark.slow

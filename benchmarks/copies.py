@@ -1,0 +1,132 @@
+"""Do prototypes taught with a quantised copy, or on another provider, serve a float32 device?
+
+One device teaches every class with the copy. Another, which runs the original on the CPU and
+taught nothing, predicts the test photos. Every row teaches from the same photos.
+"""
+
+import random
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+import numpy as np
+
+from benchmarks.vectors import CachedEncoder
+from edge_sdk.arrays import Floats
+from edge_sdk.classifier import Classifier
+from edge_sdk.cli.console import progress_bars, say_table
+from edge_sdk.encoder.metadata import EncoderInfo
+from edge_sdk.encoder.runtime import Encoder
+from edge_sdk.files import sha256_of
+from edge_sdk.folders import class_folders
+from edge_sdk.metric import fit_metric
+from edge_sdk.protocol.contribution import Batch, Contribution
+
+_file = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+def accuracies(
+    info: EncoderInfo, taught: dict[str, Floats], queries: Floats, truth: Sequence[str]
+) -> list[float]:
+    """In percent, from what would cross the wire: with the fleet's metric, then without."""
+    contributions = [
+        Contribution.seal(
+            Batch(number.to_bytes(16, "big"), label),
+            info.space,
+            [shot.to_bytes(8, "big") for shot in range(len(vectors))],
+            vectors,
+            share_spread=True,
+        )
+        for number, (label, vectors) in enumerate(taught.items())
+    ]
+    groups = {(each.batch.label, ""): [each] for each in contributions}
+    metric = fit_metric(groups, normalised=info.normalised)
+    scores = []
+    for plain in (False, True):
+        classifier = Classifier(
+            labels=list(taught),
+            counts=[each.count for each in contributions],
+            means=np.stack([each.mean for each in contributions]).astype(np.float32),
+            example_ids=[],
+            example_labels=[],
+            example_vectors=np.empty((0, info.dimensions), np.float32),
+            metric=metric,
+            normalised=info.normalised,
+            plain=plain,
+        )
+        answers = np.array([classifier.predict(query, threshold=0).label for query in queries])
+        scores.append(100 * float(np.mean(answers == np.array(truth))))
+    return scores
+
+
+@click.command(help=__doc__)
+@click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("original", type=_file)
+@click.argument("copies", nargs=-1, required=True, type=_file)
+@click.option("--provider", default="cpu", help="What the teaching device runs the copies on.")
+@click.option("--shots", default=5, type=click.IntRange(1))
+@click.option("--seed", default=0, help="Picks the teaching photos.")
+@click.option("--cache", type=click.Path(path_type=Path), help="Keep vectors here between runs.")
+def main(
+    data: Path,
+    original: Path,
+    copies: tuple[Path, ...],
+    provider: str,
+    shots: int,
+    seed: int,
+    cache: Path | None,
+) -> None:
+    draw = random.Random(seed)
+    lessons = {
+        label: draw.sample(paths, min(shots, len(paths)))
+        for label, paths in class_folders(data / "train").items()
+    }
+    tests = [
+        (path, label) for label, paths in class_folders(data / "test").items() for path in paths
+    ]
+    photos = [path for paths in lessons.values() for path in paths]
+    ends = np.cumsum([len(paths) for paths in lessons.values()])[:-1]
+
+    with tempfile.TemporaryDirectory() as scratch, progress_bars() as progress:
+        cache = cache or Path(scratch)
+        reference = CachedEncoder(Encoder.open(original, provider="cpu", threads=1), cache)
+        queries = reference.vectors([path for path, _ in tests], progress)
+        taught = {"the original, cpu": reference.vectors(photos, progress)}
+        for path in copies:
+            encoder = Encoder.open(path, provider=provider, threads=1)
+            if encoder.info.space != reference.info.space:
+                raise click.UsageError(f"{path} is not in the space of {original}.")
+            cached = CachedEncoder(encoder, cache / f"{sha256_of(path)[:16]}-{encoder.provider}")
+            taught[f"{path.name}, {encoder.provider}"] = cached.vectors(photos, progress)
+
+    truth = [label for _, label in tests]
+    scores = np.array(
+        [
+            accuracies(
+                reference.info,
+                dict(zip(lessons, np.split(vectors, ends), strict=True)),
+                queries,
+                truth,
+            )
+            for vectors in taught.values()
+        ]
+    )
+    print(f"{len(lessons)} classes, {shots} shots, {len(tests)} test photos")
+    say_table(
+        ["taught with", "fleet's metric, %", "nearest mean, %"],
+        [
+            [
+                name,
+                *(
+                    f"{score:.1f} ({score - base:+.1f})"
+                    for score, base in zip(row, scores[0], strict=True)
+                ),
+            ]
+            for name, row in zip(taught, scores, strict=True)
+        ],
+    )
+
+
+if __name__ == "__main__":
+    main()
