@@ -13,7 +13,7 @@ from edge_sdk.encoder.metadata import EncoderInfo, read_info
 from edge_sdk.encoder.providers import Provider, choose, requirements
 from edge_sdk.encoder.runtime import LOW_GRAPH_SHARE, require_onnxruntime, start_session
 from edge_sdk.encoders import Encoders
-from edge_sdk.errors import EncoderError, StorageError
+from edge_sdk.errors import EdgeError, EncoderError, StorageError
 from edge_sdk.home import Home
 from edge_sdk.store import Store
 
@@ -44,6 +44,19 @@ def examine(home: Home, encoder: Path | None = None) -> Iterator[Finding]:
         yield Finding("home", "ok", str(home.path), details={"path": str(home.path)})
     # A visiting encoder's engines would push out the home's.
     yield from check_runtime(encoder or own, cache_dir=None if encoder else home.cache)
+    yield from _check_link(home)
+
+
+def _check_link(home: Home) -> Iterator[Finding]:
+    from edge_sdk.device import Device
+    from edge_sdk.sync.checkup import check_fleet
+
+    try:
+        with Device.open(home.path) as device:
+            yield from check_fleet(device)
+    except EdgeError as error:
+        repair = "Repair any problem above first, then run `edge-sdk join URL` again."
+        yield Finding("fleet", "problem", f"The link cannot be checked. {error}", repair)
 
 
 def _encoder_of(home: Home) -> Path | None:

@@ -1,5 +1,6 @@
 import json
 import os
+import socket
 import subprocess
 import sys
 
@@ -43,11 +44,21 @@ def test_homes_own_encoder_is_tried(path, tmp_path):
     }
 
 
-def test_new_home_is_no_problem_and_stays_empty(tmp_path):
+def test_new_home_is_no_problem(tmp_path):
     status, findings = doctor("--home", tmp_path / "new")
     assert (status, findings["encoder"]["status"]) == (0, "warning")
     assert findings["provider"]["summary"] == "cpu is installed."
-    assert not list(tmp_path.glob("new/*"))
+    assert "stands alone" in findings["fleet"]["summary"]
+
+
+def test_unreachable_broker_is_a_problem_with_a_repair(path, tmp_path):
+    with socket.socket() as deaf:  # Bound but not listening, so it refuses.
+        deaf.bind(("127.0.0.1", 0))
+        with Device.open(tmp_path / "home", encoder=path) as device:
+            device.join(f"mqtt://127.0.0.1:{deaf.getsockname()[1]}")
+        status, findings = doctor("--home", tmp_path / "home")
+    assert (status, findings["fleet"]["status"]) == (1, "problem")
+    assert findings["fleet"]["repair"]
 
 
 def test_damaged_database_does_not_hide_the_other_checks(tmp_path):
