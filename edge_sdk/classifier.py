@@ -72,13 +72,13 @@ class Classifier:
         self._centre = means.sum(axis=0) / np.float32(max(len(means), 1))
         self._points = np.concatenate([means, example_vectors]) - self._centre
         self._points -= self._points @ self._axes.T @ self._pull
+        prototypes = self._points[: len(means)]
+        scatter = _mean_square(prototypes)
         if len(means) and metric.variance and not plain:
-            prototypes = self._points[: len(means)]
-            prototypes *= _trust(prototypes, self._counts, metric.variance)[:, None]
+            prototypes *= _trust(scatter, self._counts, metric.variance)[:, None]
         self._squares = np.einsum("nd,nd->n", self._points, self._points)
-        self._sharpness = _sharpness(self._counts, scales)
-        usual_square = float(np.einsum("nd,nd->", means, means)) / max(len(means), 1)
-        self._rounding = max(_ROUNDING * usual_square, 1e-30)
+        self._sharpness = _sharpness(scatter, self._counts, metric.variance, scales)
+        self._rounding = max(_ROUNDING * _mean_square(means), 1e-30)
 
     def predict(
         self,
@@ -167,22 +167,33 @@ class Classifier:
         )
 
 
-def _trust(prototypes: Floats, counts: NDArray[np.float64], variance: float) -> NDArray[np.float64]:
+def _trust(scatter: float, counts: NDArray[np.float64], variance: float) -> NDArray[np.float64]:
     """How much of each centred prototype to keep (an empirical Bayes estimate).
 
     The mean of few examples lies far out through noise alone, so it would lose to classes with
     many examples even on its own pictures.
     """
     noise = _BLUR * variance / counts
-    scatter = float(np.einsum("nd,nd->", prototypes, prototypes)) / len(prototypes)
     signal = max(scatter - noise.mean(), _LEAST_SIGNAL * scatter)
     return np.asarray(signal / (signal + noise))
 
 
-def _sharpness(counts: NDArray[np.float64], scales: NDArray[np.float64]) -> float:
-    """The exponent for probabilities. More examples and a richer metric earn more confidence."""
+def _sharpness(
+    scatter: float, counts: NDArray[np.float64], variance: float, scales: NDArray[np.float64]
+) -> float:
+    """The exponent for probabilities, by a rule fitted over five data sets and five encoders.
+
+    More examples and a richer metric earn more confidence. Where classes lie close together for
+    their variance, the same ratio of distances says more.
+    """
     scarcity = (1 / counts).sum() / max(len(counts), 1)
-    return float(18 * (1 + (1 - scales**2).sum()) ** 0.22 / (1 + 2.5 * scarcity))
+    richness = 1 + (1 - scales**2).sum()
+    crowding = 1 + variance / max(scatter, variance / 50, 1e-30)
+    return float(11 * richness**0.15 * crowding**0.3 / (1 + scarcity))
+
+
+def _mean_square(rows: Floats) -> float:
+    return float(np.einsum("nd,nd->n", rows, rows).sum()) / max(len(rows), 1)
 
 
 def _smallest(values: NDArray[np.float64], count: int) -> NDArray[np.intp]:

@@ -11,7 +11,7 @@ from edge_sdk.scoring import Scorer
 
 _SHOWN = 3
 # Far under the threshold for unknowns, which one good image in ten may miss.
-_STRAY_SCORE = 0.15
+_STRAY_SCORE = 0.22
 # Two samples of one class have means whose squared distance is about 1 times their noise.
 # Between very small samples that says little, so those must be much closer.
 _TWIN, _TWIN_OF_FEW, _FEW = 1.1, 0.25, 3

@@ -24,8 +24,8 @@ _LOOSE_CUT, _TIGHT_CUT = 0.42, 0.62
 _LEAST_GAP = 0.6
 # The cosine loses this multiple of the lead that a blank frame has over the prototype.
 _BLANK_PENALTY = 2
-# The expected cosine scores 0.95.
-_STEEPNESS = 3
+# The expected cosine scores 0.9.
+_STEEPNESS = 2.2
 _TINY = 1e-6
 
 _Array = NDArray[np.float64]
