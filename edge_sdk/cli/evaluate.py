@@ -1,0 +1,126 @@
+"""`edge-sdk evaluate`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from edge_sdk.cli.console import (
+    counted,
+    json_option,
+    note,
+    progress_bars,
+    say,
+    say_fields,
+    say_json,
+    say_table,
+)
+from edge_sdk.cli.options import FILE, pass_running_device, region_option, threshold_option
+
+if TYPE_CHECKING:
+    from edge_sdk.device import Device
+    from edge_sdk.evaluation import Evaluation
+    from edge_sdk.images import Region
+
+_CONFUSIONS_SHOWN = 10
+
+
+@click.command()
+@click.argument("folder", type=click.Path(path_type=Path))
+@click.option(
+    "--report",
+    type=FILE,
+    metavar="FILE.html",
+    help="Also write a page with charts and thumbnails of the mistakes.",
+)
+@threshold_option
+@region_option
+@pass_running_device
+@json_option
+def evaluate(
+    device: "Device",
+    folder: Path,
+    report: Path | None,
+    threshold: float | None,
+    region: "Region | None",
+    as_json: bool,
+) -> None:
+    """Measure accuracy on labelled images: each subfolder of FOLDER is a class.
+
+    Images of a class that the device does not know should be unknown, and are counted apart.
+
+    \b
+    Example:
+      edge-sdk evaluate test/ --report report.html
+    """
+    from edge_sdk import evaluation
+    from edge_sdk.files import write_file
+    from edge_sdk.report.page import render_report
+
+    with progress_bars() as progress:
+        result = evaluation.evaluate(
+            device, folder, threshold=threshold, region=region, progress=progress
+        )
+    for skipped in result.skipped:
+        note(f"Skipped {skipped.source}: {skipped.reason}")
+    # The figures come first, so that a report that cannot be written does not lose them.
+    if as_json:
+        say_json(_record(result))
+    else:
+        _say_figures(result)
+    for caution in result.cautions:
+        note(f"Warning: {caution}")
+    if report is not None:
+        encoder = device.status().encoder or ""
+        write_file(report, render_report(result, folder=folder, encoder=encoder, region=region))
+        note(f"Wrote {report}.")
+
+
+def _record(result: "Evaluation") -> dict[str, object]:
+    return {
+        "threshold": result.threshold,
+        "images": result.taught.images,
+        "accuracy": result.taught.accuracy,
+        "accuracy_at_threshold_0": result.at(0).taught.accuracy,
+        "unknown_rate": result.taught.unknown_rate,
+        "untaught_images": result.untaught.images,
+        "untaught_unknown_rate": result.untaught.unknown_rate,
+        "classes": [
+            {
+                "label": label,
+                "taught": label not in result.untaught_labels,
+                "accuracy": None if label in result.untaught_labels else tally.accuracy,
+                **asdict(tally),
+            }
+            for label, tally in result.by_class.items()
+        ],
+        "confusions": [asdict(one) for one in result.confusions],
+        "skipped": [{"path": one.source, "reason": one.reason} for one in result.skipped],
+    }
+
+
+def _say_figures(result: "Evaluation") -> None:
+    """The totals come last, where a long list of classes does not push them off the screen."""
+    from edge_sdk.evaluation import percent
+
+    rows = []
+    for label, tally in result.by_class.items():
+        accuracy = "untaught" if label in result.untaught_labels else percent(tally.accuracy)
+        rows.append((label, accuracy, tally.right, tally.wrong, tally.unknown))
+    say_table(("class", "accuracy", "right", "wrong", "unknown"), rows)
+    if worst := result.confusions[:_CONFUSIONS_SHOWN]:
+        say("")
+        pairs = [(one.truth, one.predicted, one.count) for one in worst]
+        say_table(("class", "taken for", "images"), pairs)
+    say("")
+    taught, untaught, totals = result.taught, result.untaught, {}
+    if taught.images:
+        totals["accuracy"] = f"{percent(taught.accuracy)} of {counted(taught.images, 'image')}"
+        totals["unknown"] = f"{percent(taught.unknown_rate)} at threshold {result.threshold:g}"
+        totals["accuracy at threshold 0"] = percent(result.at(0).taught.accuracy)
+    if untaught.images:
+        totals["untaught classes"] = (
+            f"{percent(untaught.unknown_rate)} unknown, of {counted(untaught.images, 'image')}"
+        )
+    say_fields(totals)
