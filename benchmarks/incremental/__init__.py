@@ -1,0 +1,1 @@
+"""The protocols, baselines and plots of benchmarks/reconnaissance.py."""
