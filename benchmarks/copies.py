@@ -41,7 +41,7 @@ def accuracies(
         for number, (label, vectors) in enumerate(taught.items())
     ]
     groups = {(each.batch.label, ""): [each] for each in contributions}
-    metric = fit_metric(groups, normalised=info.normalised)
+    metric = fit_metric(groups)
     scores = []
     for plain in (False, True):
         classifier = Classifier(

@@ -20,7 +20,9 @@ from exporter.options import Options
 def build(
     backbone: str, output: Path, options: Options, checkpoint: Path | None, as_json: bool
 ) -> None:
-    """Trace a network into an encoder, and check it against torch.
+    """Trace a network into an encoder.
+
+    Nothing is written unless the graph gives the same vectors as torch.
 
     BACKBONE is timm:NAME, hf:REPO, module:factory, or one of dinov2-small, resnet18,
     resnet18-untrained and conv4. What no option sets comes from the model's own configuration.
@@ -50,7 +52,7 @@ def build(
 @click.command("default-graphs")
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 def default_graphs(folder: Path) -> None:
-    """Write the default encoder's weightless graphs, which edge_sdk ships.
+    """Write the weightless graphs that edge_sdk ships.
 
     \b
     Example:

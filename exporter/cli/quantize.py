@@ -6,7 +6,7 @@ from typing import get_args
 
 import click
 
-from edge_sdk.cli.console import json_option, progress_bars, say, say_json
+from edge_sdk.cli.console import json_option, progress_bars, say_fields, say_json
 from edge_sdk.encoder.metadata import Precision, Target
 from exporter.cli.options import existing_file, output_option
 from exporter.extra import require_quantiser
@@ -78,8 +78,13 @@ def quantize(
             }
         )
         return
-    say(f"file        {output} ({precision}, space {copy.info.space})")
-    say(f"size        {copy_bytes / 1e6:.1f} MB, from {original_bytes / 1e6:.1f}")
-    say(f"speed       {copy.copy_ms:.1f} ms on one CPU thread here, from {copy.original_ms:.1f}")
-    say(f"cosine      {fidelity.mean_cosine:.4f} mean, {fidelity.worst_cosine:.4f} worst")
-    say(f"neighbours  the same for {fidelity.neighbour_agreement:.0%} of {copy.pictures} pictures")
+    agreement = f"{fidelity.neighbour_agreement:.0%} of {copy.pictures} pictures"
+    say_fields(
+        {
+            "file": f"{output} ({precision}, space {copy.info.space})",
+            "size": f"{copy_bytes / 1e6:.1f} MB, from {original_bytes / 1e6:.1f}",
+            "speed": f"{copy.copy_ms:.1f} ms on one CPU thread here, from {copy.original_ms:.1f}",
+            "cosine": f"{fidelity.mean_cosine:.4f} mean, {fidelity.worst_cosine:.4f} worst",
+            "neighbours": f"the same for {agreement}",
+        }
+    )

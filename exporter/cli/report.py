@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from edge_sdk.cli.console import json_option, say, say_json
+from edge_sdk.cli.console import json_option, say, say_fields, say_json
 from edge_sdk.encoder.metadata import read_info
 from edge_sdk.errors import EncoderError
 from edge_sdk.extras import require_extra
@@ -19,7 +19,7 @@ from exporter.cli.options import existing_file
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=existing_file)
 @json_option
 def inspect(files: tuple[Path, ...], as_json: bool) -> None:
-    """Show what an encoder is, how it prepares pictures and what its graph needs.
+    """Show an encoder's space, preprocessing and graph.
 
     \b
     Example:
@@ -82,5 +82,4 @@ def say_description(facts: dict[str, Any]) -> None:
         "operators": ", ".join(f"{count} {name}" for name, count in facts["operators"].items()),
         "sha256": facts["sha256"],
     }
-    for name, text in rows.items():
-        say(f"{name:<10} {text}")
+    say_fields(rows)
