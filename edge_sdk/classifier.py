@@ -25,8 +25,8 @@ _EXAMPLE_HANDICAP = 2
 _BLUR = 0.45
 # The share of the prototypes' scatter that is taken to be real, at the least.
 _LEAST_SIGNAL = 0.3
-# Squared distances under this share of the vectors' usual squared length are rounding.
-_ROUNDING = 1e-5
+# Rounding errors in a squared distance, as shares of a squared length, with room to spare.
+_FLOAT32_ERROR, _FLOAT16_ERROR = 1e-5, 2e-7
 
 
 class Classifier:
@@ -78,7 +78,10 @@ class Classifier:
             prototypes *= _trust(scatter, self._counts, metric.variance)[:, None]
         self._squares = np.einsum("nd,nd->n", self._points, self._points)
         self._sharpness = _sharpness(scatter, self._counts, metric.variance, scales)
-        self._rounding = max(_ROUNDING * _mean_square(means), 1e-30)
+        rounding = _FLOAT32_ERROR * _mean_square(self._points) + _FLOAT16_ERROR * _mean_square(
+            means
+        )
+        self._rounding = max(rounding, 1e-30)
 
     def predict(
         self,
@@ -141,10 +144,12 @@ class Classifier:
         """The squared distances with which prototypes and examples compete."""
         claims = squares.copy()
         examples = claims[len(self._means) :]
+        if self._plain:
+            examples[:] = np.inf
+            return claims
+        examples *= _EXAMPLE_HANDICAP
         # Of one picture taught under two labels, the later lesson is the correction.
-        floor = self._rounding * np.linspace(2, 1, len(examples))
-        examples[:] = np.inf if self._plain else np.maximum(_EXAMPLE_HANDICAP * examples, floor)
-        return claims
+        return np.maximum(claims, self._rounding * np.linspace(2, 1, len(claims)))
 
     def _probabilities(self, squares: NDArray[np.float64]) -> NDArray[np.float64]:
         """Student's tails, not Gauss's, so that a picture far from all classes is sure of none."""

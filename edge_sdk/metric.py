@@ -83,9 +83,7 @@ class Metric:
         return bool(sizes - 2 * np.square(new @ old.T).sum() > _REAL_CHANGE**2 * sizes / 2)
 
 
-def fit_metric(
-    groups: Mapping[tuple[str, str], Sequence[Contribution]], *, normalised: bool = True
-) -> Metric:
+def fit_metric(groups: Mapping[tuple[str, str], Sequence[Contribution]]) -> Metric:
     """Pool the scatter inside and between the contributions of each prototype.
 
     Neither the order of the contributions nor their labels change the result.

@@ -150,6 +150,21 @@ def test_later_lesson_wins_when_one_picture_has_two_labels(order):
         assert classifier_of(lessons, own=own).predict(picture).label == order[1]
 
 
+@pytest.mark.parametrize("order", [("a", "b"), ("b", "a")])
+def test_later_lesson_wins_when_the_picture_is_all_that_either_class_has(order):
+    picture = World().shots(0, 1)
+    own = [(label, picture[0]) for label in order]
+    assert (
+        classifier_of({"a": picture, "b": picture}, own=own).predict(picture[0]).label == order[1]
+    )
+
+
+def test_classes_far_from_the_origin_and_close_together_stay_apart():
+    world = World(offset=400, scale=1.0)
+    lessons = world.lessons(5, 5)
+    assert accuracy(classifier_of(lessons, own=examples_of(lessons)), world.lessons(5, 10)) == 1
+
+
 def test_explain_names_the_nearest_examples():
     world = World()
     lessons = world.lessons(3, 4)
