@@ -28,7 +28,7 @@ from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.folders import find_images
 from edge_sdk.prediction import Prediction
 
-PARTS = ("accuracy", "unknowns", "corrections")
+PARTS = ("accuracy", "unequal", "unknowns", "corrections")
 TEACHERS = 3
 LARGE_CLASS = 200
 UNRELATED_PHOTOS = 200
@@ -94,8 +94,8 @@ def baselines(
 ) -> Iterator[tuple[str, object, Sequence[str]]]:
     """The method, its setting and its answers."""
     paths, labels = flatten(lessons)
-    taught, shots = encoder.vectors(paths), len(paths) // len(lessons)
-    means = taught.reshape(len(lessons), shots, -1).mean(axis=1)
+    taught, shots = encoder.vectors(paths), max(map(len, lessons.values()))
+    means = np.array([taught[np.array(labels) == label].mean(axis=0) for label in lessons])
     nearest = (np.square(means).sum(axis=1) - 2 * queries @ means.T).argmin(axis=1)
     yield "nearest mean", None, [list(lessons)[row] for row in nearest]
     for k in (k for k in (1, 3, 5, 10) if k <= shots):
@@ -105,7 +105,8 @@ def baselines(
     centre = taught.mean(axis=0)
     scale = np.sqrt(np.square(taught - centre).sum(axis=1).mean())
     for strength in (1, 10, 100, 1000):
-        model = LogisticRegression(C=strength, max_iter=2000).fit((taught - centre) / scale, labels)
+        model = LogisticRegression(C=strength, class_weight="balanced", max_iter=2000)
+        model.fit((taught - centre) / scale, labels)
         yield "logistic", strength, model.predict((queries - centre) / scale)
 
 
@@ -130,10 +131,13 @@ def mean_percent(shares: Sequence[float]) -> str:
     return f"{100 * np.mean(shares):.1f}" if len(shares) else "-"
 
 
-def compare(encoder: CachedEncoder, photos: PhotoSet, draws: int) -> None:
+def compare(
+    encoder: CachedEncoder, photos: PhotoSet, draws: int, plans: Sequence[Sequence[int]]
+) -> None:
+    """A row for each plan, which lists the numbers of shots that classes get."""
     paths, truth = photos.queries()
     queries, rows, agreement = encoder.vectors(paths), [], defaultdict(list)
-    for shots in (1, 5, 20 if photos.most_shots >= 20 else 10):
+    for shots in plans:
         tried: dict[str, dict[object, list[float]]] = defaultdict(lambda: defaultdict(list))
         ours, singly, everything = [], [], []
         for seed in range(draws):
@@ -143,7 +147,7 @@ def compare(encoder: CachedEncoder, photos: PhotoSet, draws: int) -> None:
             predictions = through_fleet(encoder, lessons, queries)
             ours.append(share_right(best_labels(predictions), truth))
             everything += predictions
-            if shots == 5:
+            if shots == [5]:
                 one_by_one = through_fleet(encoder, lessons, queries, singly=True)
                 singly.append(share_right(best_labels(one_by_one), truth))
                 solo = alone(encoder, lessons, queries)
@@ -155,7 +159,7 @@ def compare(encoder: CachedEncoder, photos: PhotoSet, draws: int) -> None:
         gains = 100 * (np.array(ours) - tuned[0])
         rows.append(
             (
-                shots,
+                "/".join(map(str, shots)),
                 *map(mean_percent, (*tuned, ours, singly)),
                 f"{gains.mean():+.1f} ± {gains.std() / math.sqrt(max(draws - 1, 1)):.1f}",
                 f"{calibration_error(everything, truth * draws):.3f}",
@@ -180,7 +184,7 @@ def unknowns(
         rates: dict[str, list[bool]] = defaultdict(list)
         # One class has few test photos, and classes differ, so small tasks get more draws.
         for seed in range(draws * max(1, 6 // classes)):
-            lessons = photos.draw(seed, shots, min(classes, len(photos.train)))
+            lessons = photos.draw(seed, [shots], min(classes, len(photos.train)))
             taught = np.isin(truth, list(lessons))
             others = queries[~taught]
             groups = {**strangers, "untaught classes": others[:: len(others) // 200 + 1]}
@@ -258,7 +262,9 @@ def main(
         say("")
         say(f"{photos.name}: {len(photos.train)} classes, {encoder.info.name}, {draws} draws")
         if "accuracy" in parts:
-            compare(encoder, photos, draws)
+            compare(encoder, photos, draws, [[1], [5], [20 if photos.most_shots >= 20 else 10]])
+        if "unequal" in parts:
+            compare(encoder, photos, draws, [[1, 3, 10]])
         if "unknowns" in parts:
             unknowns(encoder, photos, draws, strangers)
         if "corrections" in parts:

@@ -1,8 +1,9 @@
 """Labelled photos for benchmarks, and pictures that belong to none of their classes."""
 
 import random
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -37,10 +38,14 @@ class PhotoSet:
     def most_shots(self) -> int:
         return min(map(len, self.train.values()))
 
-    def draw(self, seed: int, shots: int, classes: int | None = None) -> Lessons:
+    def draw(self, seed: int, shots: Sequence[int], classes: int | None = None) -> Lessons:
+        """Random classes in a random order, which take their numbers of shots in turn."""
         chooser = random.Random(seed)
         labels = chooser.sample(sorted(self.train), classes or len(self.train))
-        return {label: chooser.sample(self.train[label], shots) for label in labels}
+        return {
+            label: chooser.sample(self.train[label], count)
+            for label, count in zip(labels, cycle(shots))
+        }
 
     def queries(self, labels: Collection[str] | None = None) -> tuple[list[Path], list[str]]:
         return flatten(
