@@ -49,14 +49,15 @@ class Checkpoint:
     """What the network was trained with, if `save_checkpoint` wrote the file."""
 
 
-def read_checkpoint(path: Path) -> Checkpoint:
+def read_checkpoint(path: Path, *, safetensors_only: bool = False) -> Checkpoint:
     """Read a safetensors or torch file, whatever its extension. Raises `ExportError`."""
     with path.open("rb") as file:
         start = file.read(32)
     if start.startswith(b"version https://git-lfs"):
         raise ExportError(f"{path} is a Git LFS pointer, not the weights. Run: git lfs pull")
+    read = _read_safetensors if safetensors_only or start[8:9] == b"{" else _read_torch
     try:
-        checkpoint = _read_safetensors(path) if start[8:9] == b"{" else _read_torch(path)
+        checkpoint = read(path)
     except pickle.UnpicklingError as error:
         if named := re.search(r"GLOBAL (\S+)", str(error)):
             raise ExportError(
@@ -80,9 +81,13 @@ def save_checkpoint(network: Network, path: Path) -> None:
         tensors[GEM_KEY] = network.module.gem.p
     # Copies, because safetensors refuses tensors that share memory or are not contiguous.
     copies = {key: value.detach().cpu().contiguous().clone() for key, value in tensors.items()}
-    record = {"format": FORMAT_VERSION, "options": network.options.chosen()}
     with replacing(path) as scratch:
-        save_file(copies, scratch, {_METADATA_KEY: json.dumps(record)})
+        save_file(copies, scratch, metadata_for(network.options))
+
+
+def metadata_for(options: Options) -> dict[str, str]:
+    """How a safetensors file records the options."""
+    return {_METADATA_KEY: json.dumps({"format": FORMAT_VERSION, "options": options.chosen()})}
 
 
 def _read_safetensors(path: Path) -> Checkpoint:

@@ -18,34 +18,40 @@ from exporter.backbones.paper import open_conv4, open_resnet18
 from exporter.backbones.torchvision_check import hide_broken_torchvision
 from exporter.checkpoints import Checkpoint, read_checkpoint
 from exporter.errors import ExportError
+from exporter.federation.fusion import fold, with_mixer
+from exporter.federation.networks import PAPER_NETWORKS, open_paper_network
 from exporter.network import GEM_KEY, Network, copy_of
 from exporter.options import Options
 
-UNTRAINED = ("resnet18-untrained", "conv4")
+UNTRAINED = ("resnet18-untrained", "conv4", *PAPER_NETWORKS)
 SHORT_NAMES = ("dinov2-small", "resnet18", *UNTRAINED)
 _IMAGENET_RESNET18 = "timm:resnet18.a1_in1k"
 
 
 def load_network(
-    backbone: str | nn.Module, options: Options, checkpoint: Path | None = None
+    backbone: str | nn.Module, options: Options, checkpoint: Path | Checkpoint | None = None
 ) -> Network:
     """Raises `EdgeError`. A module is copied; untrained weights are the same on every call."""
     if not isinstance(backbone, str | nn.Module):
         raise InputError(f"A backbone is a name or an nn.Module, not a {type(backbone).__name__}.")
-    saved = read_checkpoint(checkpoint) if checkpoint else Checkpoint({})
+    if isinstance(checkpoint, Checkpoint):
+        saved = checkpoint
+    else:
+        saved = read_checkpoint(checkpoint) if checkpoint else Checkpoint({})
     if options.mean and max(options.mean) > 1:
         raise InputError(
             f"The mean is {options.mean}, but pixels run from 0 to 1 here. "
             "If mean and std are for 0 to 255, divide by 255."
         )
     options = options.over(saved.options)
-    tensors = dict(saved.tensors)
+    tensors = fold(saved.tensors)
     gem_key = next((key for key in tensors if f".{key}".endswith(f".{GEM_KEY}")), None)
 
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         if isinstance(backbone, str):
             opened = _open(backbone, options, tensors)
+            opened.model = with_mixer(opened.model, tensors)
         else:
             opened = adopt(copy_of(backbone), options)
 
@@ -77,6 +83,8 @@ def _open(name: str, options: Options, tensors: Mapping[str, Tensor]) -> Backbon
         return open_conv4(options, tensors)
     if name == "resnet18-untrained":
         return open_resnet18(options, tensors)
+    if name in PAPER_NETWORKS:
+        return open_paper_network(name, options)
     if library == "timm" and rest:
         if fault := hide_broken_torchvision():
             raise ExportError(

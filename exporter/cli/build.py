@@ -25,7 +25,8 @@ def build(
     Nothing is written unless the graph gives the same vectors as torch.
 
     BACKBONE is timm:NAME, hf:REPO, module:factory, or one of dinov2-small, resnet18,
-    resnet18-untrained and conv4. What no option sets comes from the model's own configuration.
+    resnet18-untrained, conv4, mnist-cnn, cifar-cnn and mnist-dense. What no option sets comes
+    from the model's own configuration.
 
     \b
     Examples:

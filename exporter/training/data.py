@@ -45,7 +45,7 @@ class ImageSet:
 
 
 def load_images(
-    classes: Mapping[str, Sequence[Path]],
+    classes: Mapping[str, Sequence[Path | bytes]],
     preprocessing: Preprocessing,
     *,
     scratch: Path | None = None,

@@ -60,7 +60,7 @@ def train(
     `held_out` is a folder of classes to validate on, or patterns that pick them from `data`.
     """
     best_path, curve_path, resume_path = _files_beside(output, checkpoint)
-    processor = _pick_device(device)
+    processor = pick_device(device)
     classes, split = _find_classes(data, held_out, seed=recipe.seed)
     require_enough(split, classes, recipe)
     network = _starting_network(backbone, options, checkpoint, seed=recipe.seed)
@@ -125,7 +125,7 @@ def _files_beside(output: Path, checkpoint: Path | None) -> tuple[Path, Path, Pa
     return best, curve, resume
 
 
-def _pick_device(name: str) -> torch.device:
+def pick_device(name: str) -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     elif name == "cuda" and not torch.cuda.is_available():

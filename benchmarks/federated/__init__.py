@@ -1,0 +1,1 @@
+"""The parts of benchmarks/federated_training.py."""

@@ -1,0 +1,1 @@
+"""Federated training's rounds: who takes part, and the average of what they send. No torch."""

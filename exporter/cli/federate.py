@@ -1,0 +1,106 @@
+"""`exporter federate`."""
+
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from edge_sdk.cli.console import (
+    counted,
+    json_option,
+    note,
+    progress_bars,
+    say,
+    say_json,
+    stop_signal,
+)
+from edge_sdk.cli.options import home_option
+from edge_sdk.protocol.recipe import BUILT_IN
+from edge_sdk.protocol.rounds import MAX_ARCHITECTURES, Task, Update
+from exporter.extra import require_exporter
+
+_MOST_GIVEN = MAX_ARCHITECTURES - len(BUILT_IN)
+
+
+@click.command()
+@click.argument(
+    "data", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path)
+)
+@home_option
+@click.option(
+    "--backbone",
+    "given",
+    multiple=True,
+    metavar="NAME",
+    help="Also let the server ask for this one: anything that build takes. Repeatable.",
+)
+@click.option(
+    "--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", show_default=True
+)
+@click.option("--threads", type=click.IntRange(min=1), metavar="N", help="Threads for torch.")
+@click.option("--follow", is_flag=True, help="Stay for further runs.")
+@json_option
+def federate(
+    data: Path | None,
+    home: Path | None,
+    given: tuple[str, ...],
+    device: str,
+    threads: int | None,
+    follow: bool,
+    as_json: bool,
+) -> None:
+    """Take part in the fleet's training, until the run ends.
+
+    This trains on the pictures that the device has kept or, with DATA, on a folder whose
+    subfolders are classes. Weights, labels and counts leave the device, and images do not.
+    An app may go on using the home. The run is started with `broker-server rounds start`.
+
+    \b
+    Examples:
+      exporter federate --home line-3/
+      exporter federate photos/ --home gateway/ --backbone timm:resnet34 --threads 2
+    """
+    if len(given) > _MOST_GIVEN:
+        raise click.UsageError(f"Give --backbone at most {_MOST_GIVEN} times.")
+    require_exporter()
+    from edge_sdk.device import Device
+    from edge_sdk.home import Home
+    from edge_sdk.store import Store
+    from edge_sdk.sync.mailbox import Mailbox
+    from exporter.federation.material import in_folder, kept_in
+
+    def report(task: Task, update: Update) -> None:
+        if as_json:
+            figures = {name: getattr(update, name) for name in ("examples", "loss", "accuracy")}
+            say_json({"round": task.round, **figures, "bytes": update.file.size})
+        else:
+            say(
+                f"Round {task.round:,}: loss {update.loss:.3f} and {update.accuracy:.1%} right on "
+                f"{counted(update.examples, 'image')}; sending {update.file.size / 1e6:.2f} MB."
+            )
+
+    folder = Home.create(home)
+    with (
+        Device.open(folder.path) as member,
+        closing(Store.open(folder.database)) as store,
+        progress_bars() as progress,
+    ):
+        member.start_sync()  # It stands by for as long as an app holds the connection.
+        material = in_folder(data) if data else kept_in(store)
+        import torch
+
+        from exporter.federation.participant import Participant
+        from exporter.training.run import pick_device
+
+        torch.set_num_threads(threads or torch.get_num_threads())
+        participant = Participant(
+            Mailbox(folder), material, given=given, device=pick_device(device), progress=progress
+        )
+        offer = participant.offer()
+        note(
+            f"Offering {counted(offer.examples, 'image')} of {counted(len(offer.labels), 'class')}"
+            ", and waiting for a round. Ctrl-C leaves."
+        )
+        last = participant.take_part(stop_signal(), follow=follow, on_update=report)
+    if last.state in ("finished", "stopped"):
+        note(f"The run is {last.state}, after {counted(last.rounds_done, 'round')}.")

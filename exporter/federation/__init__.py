@@ -1,0 +1,1 @@
+"""A participant's side of federated training: all of it that needs torch."""
