@@ -65,8 +65,8 @@ class Store:
             if self._connection.in_transaction:
                 yield
                 return
-            self._connection.execute(begin)
             try:
+                self._connection.execute(begin)
                 yield
                 self._connection.commit()
             except BaseException:
