@@ -7,7 +7,9 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from edge_sdk.encoder.metadata import EncoderInfo, read_info
-from edge_sdk.encoder.runtime import Encoder
+from edge_sdk.encoder.providers import choose
+from edge_sdk.encoder.runtime import Encoder, require_onnxruntime
+from edge_sdk.errors import EncoderError
 from edge_sdk.files import move_into_place, replacing, sha256_of
 from edge_sdk.home import Home
 from edge_sdk.progress import Progress
@@ -27,7 +29,7 @@ class Encoders:
         provider_options: Mapping[str, object] | None = None,
         threads: int | None = None,
     ) -> None:
-        self.provider = provider
+        self._provider = provider
         self._home = home
         self._store = store
         self._provider_options = provider_options
@@ -53,7 +55,7 @@ class Encoders:
         with self._lock:
             encoder = self._sessions.get(name) or Encoder.open(
                 self.path(name),
-                provider=self.provider,
+                provider=self._provider,
                 provider_options=self._provider_options,
                 threads=self._threads,
                 cache_dir=self._home.cache,
@@ -65,12 +67,28 @@ class Encoders:
         self._in_use = self.load(name)
         return self._in_use
 
+    def best_provider(self) -> str:
+        """The provider to choose a copy of an encoder for."""
+        if self._provider != "auto":
+            return self._provider
+        if self._in_use:
+            return self._in_use.provider
+        require_onnxruntime()
+        from edge_sdk.encoder.discovery import installed_providers
+
+        return choose("auto", installed_providers({}))[0].name
+
     def install(self, source: Path) -> Encoder:
-        """Copy a file into the home, and accept it."""
+        """Copy a file into the home and accept it, or leave no trace."""
         name = sha256_of(source)
         with replacing(self.path(name)) as scratch:
             shutil.copyfile(source, scratch)
-        return self.accept(name)
+        try:
+            return self.accept(name)
+        except EncoderError as error:
+            raise EncoderError(str(error).replace(str(self.path(name)), str(source))) from error
+        finally:
+            self._delete_unused([name])
 
     def install_default(self, size: int, progress: Progress) -> None:
         from filelock import FileLock
@@ -85,15 +103,10 @@ class Encoders:
         self.accept(name)
 
     def accept(self, name: str) -> Encoder:
-        """Probe a file in the home and make it its space's encoder. One that fails is deleted."""
-        try:
-            encoder = self.load(name)
-            self._in_use = self._in_use or encoder
-            replaced = self.register(encoder.info, name)
-        except BaseException:
-            self._delete_unused([name])
-            raise
-        self._delete_unused([replaced])
+        """Probe a file that is in the home, and make it its space's encoder."""
+        encoder = self.load(name)
+        self._in_use = self._in_use or encoder
+        self._delete_unused([self.register(encoder.info, name)])
         return encoder
 
     def register(self, info: EncoderInfo, name: str) -> str | None:

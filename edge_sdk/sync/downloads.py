@@ -68,3 +68,7 @@ class FileDownload:
             raise FormatError(_DAMAGED)
         move_into_place(self._partial, self._target)
         return self._target
+
+    def set_aside(self) -> None:
+        """Undo `finish`: a later run can try the file again without fetching it again."""
+        self._target.replace(self._partial)

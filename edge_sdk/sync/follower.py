@@ -123,12 +123,13 @@ class Follower:
             except EncoderError as error:
                 log.warning("The fleet's %s encoder does not work here. %s", copy.precision, error)
                 self._unusable[copy] = str(error)
+                download.set_aside()
         self.trouble = self._explain(space)
         return None
 
     def _suitable(self, space: Space) -> list[Copy]:
         ranks = {
-            copy: copy_rank(copy.precision, copy.target, self._encoders.provider)
+            copy: copy_rank(copy.precision, copy.target, self._encoders.best_provider())
             for copy in space.copies
             if copy not in self._unusable
         }
