@@ -118,7 +118,7 @@ class Device:
         """
         label = clean_label(label)
         look = "" if variant is None else clean_label(variant, "variant")
-        before = self._snapshots.fresh() or self._first_snapshot(progress)
+        before = self._snapshots.recent() or self._first_snapshot(progress)
         teaching = Teaching(self._ledger, before, self._snapshots.changing, label, look)
         learned = teaching.run(images, region, progress)
         self._syncer.wake()

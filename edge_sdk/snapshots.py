@@ -11,6 +11,9 @@ from edge_sdk.encoders import Encoders
 from edge_sdk.knowledge import Knowledge, build_classifier
 from edge_sdk.store import Store
 
+CLASSES_A_LAG = 100
+"""While teaching, the snapshot may lag by one change for every so many classes."""
+
 
 class Snapshot(NamedTuple):
     generation: int
@@ -32,12 +35,13 @@ class Snapshots:
 
     def current(self) -> Snapshot | None:
         """For a prediction. None while the home has no encoder."""
-        self._predicting = True
-        latest = self._latest
+        latest = self._latest if self._predicting else None
         if not self._lock.acquire(blocking=latest is None):
             return latest
         try:
-            return self._refresh()
+            latest = self._refresh()
+            self._predicting = True
+            return latest
         finally:
             self._lock.release()
 
@@ -46,26 +50,37 @@ class Snapshots:
         with self._lock:
             return self._refresh()
 
+    def recent(self) -> Snapshot | None:
+        """For teaching: the present encoder, but classes that may lag a little.
+
+        Otherwise teaching many classes in a row would take time by the square of their number.
+        """
+        with self._lock:
+            return self._refresh(
+                lag=len(self._latest.labels) // CLASSES_A_LAG if self._latest else 0
+            )
+
     @contextmanager
     def changing(self) -> Iterator[None]:
-        """Wrap a write, so that its author pays for the next snapshot."""
+        """Wrap a write, so that its author pays for the next snapshot, if anybody predicts."""
         with self._lock:
             yield
             if self._predicting:
                 self._refresh()
-            else:
-                self._latest = None
 
-    def _refresh(self) -> Snapshot | None:
+    def _refresh(self, lag: int = 0) -> Snapshot | None:
+        latest = self._latest
         with self._store.reading():
             state = self._store.state.get()
-            if self._latest and self._latest.generation == state.generation:
-                return self._latest
+            if latest and latest.generation == state.generation:
+                return latest
             name = self._store.spaces.get(state.space).encoder if state.space else None
-            if name is None:
+            encoder = self._encoders.use(name) if name else None
+            if encoder is None:
                 self._latest = None
-            else:
-                encoder = self._encoders.use(name)
+            elif not (
+                latest and latest.encoder is encoder and state.generation - latest.generation <= lag
+            ):
                 knowledge = Knowledge.read(self._store, state.space)
                 classifier = build_classifier(self._store, knowledge, encoder.info)
                 labels = frozenset(knowledge.counts())
