@@ -64,7 +64,8 @@ class Syncer:
                 deadline = min(started + timeout_s, progress_at + patience_s)
                 if time.monotonic() >= deadline:
                     raise SyncError(self._why_late(runner))
-                runner = runner or held.enter_context(self._holding(membership))
+                if runner is None and self._thread is None:
+                    runner = held.enter_context(self._holding(membership))
                 if runner:
                     runner.step(deadline, progress)
                 else:
