@@ -70,6 +70,13 @@ class Pack:
 
 
 def write_pack(store: Store, path: Path) -> Transfer:
+    pack = make_pack(store)
+    write_file(path, pack.encode())
+    classes = len(Knowledge.read(store, pack.space.id).counts())
+    return Transfer(classes, len(pack.contributions), len(pack.edits))
+
+
+def make_pack(store: Store) -> Pack:
     with store.writing():
         space = store.state.get().space
         if space is None:
@@ -78,16 +85,13 @@ def write_pack(store: Store, path: Path) -> Transfer:
         store.examples.mark_shared([batch.id for batch in store.examples.unshared_batches()])
         outdated = store.edits.renames().concerned_by(store.edits.unsettled(row.settled))
         known = store.prototypes.all(space, "merged") + store.prototypes.all(space, "spare")
-        pack = Pack(
+        return Pack(
             row.space,
             store.contributions.bodies(space),
             list(store.edits.readable()),
             [prototype for prototype in known if prototype.label not in outdated],
             row.metric,
         )
-        classes = len(Knowledge.read(store, space).counts())
-    write_file(path, pack.encode())
-    return Transfer(classes, len(pack.contributions), len(pack.edits))
 
 
 def read_pack(path: Path) -> Pack:

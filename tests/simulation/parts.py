@@ -1,0 +1,159 @@
+"""Real stores, machines and workers, held in memory so that they can be copied and destroyed."""
+
+import functools
+import sqlite3
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import sqlalchemy as sa
+
+from broker_server.access import Access
+from broker_server.database import Database
+from broker_server.rollout import Plans
+from broker_server.worker import Worker
+from edge_sdk.ledger import Ledger
+from edge_sdk.protocol.plan import Space
+from edge_sdk.store import Store, connect, create_schema
+from edge_sdk.sync.machine import Machine
+from edge_sdk.sync.replica import Replica
+
+# Example n has the nth unit vector, so a prototype spells out which examples it counts.
+MOST_EXAMPLES = 48
+SPACE = Space("aaaa", MOST_EXAMPLES, normalised=False)
+NEXT_SPACE = Space("bbbb", MOST_EXAMPLES, normalised=False)
+
+
+def vector_of(example):
+    return np.eye(1, MOST_EXAMPLES, example, dtype=np.float32)[0]
+
+
+def members(prototype):
+    """The examples in a prototype, each as often as it is counted."""
+    times = np.rint(prototype.mean.astype(np.float64) * prototype.count).astype(int)
+    assert times.min() >= 0
+    assert times.sum() == prototype.count
+    return np.repeat(np.arange(MOST_EXAMPLES), times).tolist()
+
+
+def copy_of(connection):
+    copy = connect(":memory:")
+    connection.backup(copy)
+    return copy
+
+
+@dataclass
+class Model:
+    """What a disk must hold, tracked apart from the product. It is copied along with the disk."""
+
+    examples: set = field(default_factory=set)
+    withdrawn: set = field(default_factory=set)
+
+    def copy(self):
+        return Model(set(self.examples), set(self.withdrawn))
+
+    def absorb(self, other):
+        self.examples |= other.examples
+        self.withdrawn |= other.withdrawn
+
+
+@functools.cache
+def _new_home():
+    connection = connect(":memory:")
+    create_schema(connection)
+    store = Store(connection, "template")
+    with store.writing():
+        store.spaces.add(SPACE)
+        store.spaces.add(NEXT_SPACE)
+        store.state.set(space=SPACE.id)
+    return connection
+
+
+class SimulatedDevice:
+    def __init__(self, name, chance, image=None):
+        self.name = name
+        self._chance = chance
+        self.flash(image)
+
+    def image(self):
+        return copy_of(self.connection), self.model.copy()
+
+    def flash(self, image):
+        connection, model = image or (_new_home(), Model())
+        self.connection, self.model = copy_of(connection), model.copy()
+        self.store = Store(self.connection, self.name)
+        self.boot()
+
+    def boot(self):
+        self.ledger = Ledger(self.store, self._chance)
+        self.replica = Replica(self.ledger)
+        self.machine = Machine(self.replica, self._chance)
+
+    def lose_power_soon(self):
+        """Make the database fail somewhere inside one of its next statements."""
+
+        def fail():
+            if not self.connection.in_transaction:  # A commit that has happened cannot fail.
+                return 0
+            self.connection.set_progress_handler(None, 0)
+            return 1
+
+        self.connection.set_progress_handler(fail, self._chance.randint(5, 60))
+
+
+class _PlansInMemory(Plans):
+    def __init__(self):
+        self.body = None
+
+    def read(self):
+        return self.body
+
+    def read_chunk(self, sha256, offset):
+        return None
+
+    def _change(self, change):
+        plan = change(self.current())
+        self.body = plan.encode()
+        return plan
+
+
+class _NoMetrics:
+    def current(self, wanted):
+        return {}
+
+
+@functools.cache
+def _database():
+    """One engine for all seeds, since it caches compiled statements; and its empty content."""
+    connection = sqlite3.connect(":memory:", isolation_level=None)
+    engine = sa.create_engine("sqlite://", creator=lambda: connection, poolclass=sa.StaticPool)
+    database = Database(engine)
+    database._migrate()
+    return database, connection, copy_of(connection)
+
+
+class SimulatedServer:
+    def __init__(self, chance, *, with_metric):
+        self.database, self._connection, self._empty = _database()
+        self.plans = _PlansInMemory()
+        self._chance = chance
+        self._with_metric = with_metric
+        self.restore(None)
+
+    def backup(self):
+        return copy_of(self._connection), self.model.copy()
+
+    def restore(self, backup):
+        connection, model = backup or (self._empty, Model())
+        connection.backup(self._connection)
+        self.model = model.copy()
+        self.boot()
+
+    def boot(self):
+        nobody = Access(Path(__file__).with_name("nobody"))
+        self.workers = [
+            Worker(self.database, self.plans, nobody, chance=self._chance) for _ in "ab"
+        ]
+        if not self._with_metric:
+            for worker in self.workers:
+                worker._metrics = _NoMetrics()

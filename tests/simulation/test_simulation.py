@@ -1,0 +1,106 @@
+import logging
+
+import pytest
+
+from broker_server import merge, receipts
+from edge_sdk import ledger
+from edge_sdk.protocol import edits
+from edge_sdk.store import examples, outbox, prototypes
+from tests.simulation.world import simulate
+
+SEEDS = 300
+
+
+@pytest.fixture(autouse=True)
+def _quiet(caplog):
+    caplog.set_level(logging.ERROR)
+
+
+@pytest.mark.parametrize("first", range(0, SEEDS, 50))
+def test_nothing_is_lost_doubled_or_resurrected(first):
+    for seed in range(first, first + 50):
+        try:
+            simulate(seed)
+        except AssertionError as error:
+            raise AssertionError(f"seed {seed}: {error}") from error
+
+
+def test_a_seed_tells_the_same_story_twice():
+    one, other = simulate(7), simulate(7)
+    assert (one.story, one.numbers, one.now) == (other.story, other.numbers, other.now)
+
+
+def trust_any_receipt(monkeypatch):
+    real = receipts.Receipts.edits_given
+    monkeypatch.setattr(
+        receipts.Receipts,
+        "edits_given",
+        lambda self, receipt: real(self, receipt) or (0 if receipt else None),
+    )
+
+
+def never_resend(monkeypatch):
+    monkeypatch.setattr(outbox.Contributions, "requeue_all", lambda self: None)
+
+
+def count_withdrawn_examples(monkeypatch):
+    monkeypatch.setattr(merge, "withdrawn_by_batch", lambda _, batches: {b: set() for b in batches})
+
+
+def reuse_a_batch_after_a_restart(monkeypatch):
+    real = ledger.Ledger.__init__
+
+    def remembering(self, store, chance):
+        real(self, store, chance)
+        for batch in store.examples.unshared_batches():
+            self._filling[batch.label, batch.variant, batch.renames] = batch
+
+    monkeypatch.setattr(ledger.Ledger, "__init__", remembering)
+
+
+def treat_absence_as_deletion(monkeypatch):
+    real = prototypes.Prototypes.put
+    monkeypatch.setattr(
+        prototypes.Prototypes,
+        "put",
+        lambda self, space, layer, *rest: layer == "spare" or real(self, space, layer, *rest),
+    )
+
+
+def keep_spares_through_edits(monkeypatch):
+    monkeypatch.setattr(edits.Renames, "concerned_by", lambda self, _: set())
+
+
+def keep_withdrawn_examples(monkeypatch):
+    monkeypatch.setattr(examples.Examples, "delete", lambda *_: None)
+
+
+def never_mark_as_covered(monkeypatch):
+    monkeypatch.setattr(outbox.Contributions, "cover", lambda *_: False)
+
+
+@pytest.mark.parametrize(
+    ("break_a_rule", "complaint"),
+    [
+        (trust_any_receipt, "lost|hash"),
+        (never_resend, "lost"),
+        (count_withdrawn_examples, "came back"),
+        (reuse_a_batch_after_a_restart, "lost"),
+        (treat_absence_as_deletion, "lost the class"),
+        (keep_spares_through_edits, "spare with a withdrawn"),
+        (keep_withdrawn_examples, "lost|wrong examples"),
+        (never_mark_as_covered, "doubled"),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_breaking_a_rule_is_caught(monkeypatch, break_a_rule, complaint):
+    break_a_rule(monkeypatch)
+
+    def complaints():
+        for seed in range(100):
+            try:
+                simulate(seed)
+            except AssertionError as error:
+                yield str(error)
+
+    assert any(word in text for text in complaints() for word in complaint.split("|"))
