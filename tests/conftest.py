@@ -1,5 +1,6 @@
 import os
 import zipfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -46,3 +47,23 @@ def default_encoder(shared_folder):
         if not path.exists():
             fetch_default(path)
     return path
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    from tests.encoders import write_tiny_encoder
+
+    return write_tiny_encoder(tmp_path_factory.mktemp("encoders") / "tiny.onnx")
+
+
+@pytest.fixture
+def open_device(tmp_path, tiny_encoder):
+    """Opens homes by name, with the tiny encoder unless told otherwise, and closes them."""
+    from edge_sdk import Device
+
+    with ExitStack() as devices:
+
+        def open_(name="home", encoder=tiny_encoder):
+            return devices.enter_context(Device.open(tmp_path / name, encoder=encoder, threads=1))
+
+        yield open_

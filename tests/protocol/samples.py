@@ -1,0 +1,81 @@
+"""One fixed value of every wire format. tests/golden/protocol-v1.json holds their bytes."""
+
+import numpy as np
+
+from edge_sdk.protocol.chunks import FileRef
+from edge_sdk.protocol.contribution import Batch, Contribution
+from edge_sdk.protocol.edits import Removal, Rename, Withdrawal, decode_edit
+from edge_sdk.protocol.merge import Prototype
+from edge_sdk.protocol.messages import (
+    Chunk,
+    FetchRequest,
+    Head,
+    Refusal,
+    SyncReply,
+    SyncRequest,
+    decode_from_server,
+    decode_request,
+)
+from edge_sdk.protocol.plan import Copy, Plan, Space, plan_hash
+from edge_sdk.protocol.spread import Spread
+from edge_sdk.protocol.wire import digest
+
+SPACE = Space("0123456789abcdef", 4, normalised=True)
+BATCH = Batch(bytes(range(16)), "Äpfel", "bagged", renames=1)
+IDS = (b"example1", b"example2")
+MEAN = np.array([0.5, -0.5, 0.25, 0], "<f2")
+FILE = FileRef.of(b"content")
+
+contribution = Contribution(BATCH, SPACE.id, IDS, MEAN, Spread(0.4375, (MEAN / 2).tobytes()))
+rename = Rename(2, "Äpfel", "apples")
+prototype = Prototype("apples", "bagged", 2, MEAN)
+plan = Plan(SPACE, Space("fedcba9876543210", 8, False, (Copy(FILE, "qdq", "qnn"),)))
+_hash, _plan_hash = digest(prototype.encode()), plan_hash(plan.encode())
+
+SAMPLES = {
+    "contribution": (contribution, Contribution.decode),
+    "withdraw": (Withdrawal(BATCH.id, BATCH.label, IDS[:1]), decode_edit),
+    "rename": (rename, decode_edit),
+    "remove": (Removal("apples", b"a nonce!"), decode_edit),
+    "prototype": (prototype, Prototype.decode),
+    "plan": (plan, Plan.decode),
+    "sync": (
+        SyncRequest(
+            b"request1",
+            b"this run",
+            b"receipt1",
+            SPACE,
+            7,
+            _plan_hash,
+            [contribution.encode()],
+            [rename.encode()],
+            more=True,
+            ready="fedcba9876543210",
+            trouble="none",
+        ),
+        decode_request,
+    ),
+    "synced": (
+        SyncReply(
+            b"request1",
+            b"receipt2",
+            True,
+            ["", "a reason"],
+            plan.encode(),
+            [rename.encode()],
+            [prototype.encode()],
+            8,
+            _hash,
+            FILE,
+            twin=True,
+        ),
+        decode_from_server,
+    ),
+    "fetch": (FetchRequest(b"request2", FILE.sha256, 3), decode_request),
+    "chunk": (Chunk(b"request2", b"tent"), decode_from_server),
+    "refused": (Refusal(b"request3", "It is busy.", 1.5, plan.encode()), decode_from_server),
+    "head": (
+        Head(SPACE.id, _hash, 8, _plan_hash, [prototype.encode()], FILE, 0.25),
+        decode_from_server,
+    ),
+}

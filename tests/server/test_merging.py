@@ -1,0 +1,101 @@
+import itertools
+from contextlib import closing
+
+import numpy as np
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from broker_server import edits, publisher
+from broker_server.access import Access
+from broker_server.database import Database, tables
+from broker_server.home import ServerHome
+from broker_server.rollout import Plans
+from broker_server.worker import Worker
+from edge_sdk import StorageError
+from edge_sdk.metric import fit_metric
+from edge_sdk.protocol.chunks import FileRef
+from edge_sdk.protocol.merge import Prototype
+from edge_sdk.protocol.plan import Space
+from tests.server.requests import ask, seal, sync, unit_vectors
+
+
+@pytest.fixture(autouse=True)
+def _time_for_every_fit(monkeypatch):
+    monkeypatch.setattr(publisher, "_FIT_BURST_S", 1e6)
+
+
+def test_any_order_of_arrival_gives_the_same_bits_and_the_plain_mean(tmp_path):
+    vectors = unit_vectors(2100)
+    parts = [seal("cat", share) for share in np.split(vectors, [1024, 2048, 2099])]
+    results = set()
+    for number, order in enumerate(list(itertools.permutations(parts))[::5]):
+        home = ServerHome.create(tmp_path / str(number))
+        with closing(Database.open(home)) as database:
+            workers = itertools.cycle(
+                [Worker(database, Plans(home), Access(home.access)) for _ in "ab"]
+            )
+            for part in (*order, order[0]):
+                reply = ask(next(workers), sync(part))
+        results.add((reply.hash, *reply.prototypes))
+    ((_, body),) = results
+    assert Prototype.decode(body).count == 2100
+    np.testing.assert_allclose(Prototype.decode(body).mean, vectors.mean(axis=0), rtol=2**-10)
+
+
+def test_a_download_comes_in_pages_and_then_only_what_changed(worker):
+    space = Space("wide", 384, normalised=True)
+    for first in range(0, 200, 40):
+        parts = [
+            seal(f"class {n}", unit_vectors(1, n, space), space) for n in range(first, first + 40)
+        ]
+        ask(worker, sync(*parts, space=space))
+    pages = [ask(worker, sync(space=space), "new")]
+    while pages[-1].hash is None:
+        pages.append(
+            ask(
+                worker, sync(space=space, cursor=pages[-1].cursor, receipt=pages[-1].receipt), "new"
+            )
+        )
+    assert (len(pages), sum(len(page.prototypes) for page in pages)) == (4, 200)
+    worker.heads()
+    ask(worker, sync(seal("class 7", space=space), space=space))
+    update = ask(
+        worker, sync(space=space, cursor=pages[-1].cursor, receipt=pages[-1].receipt), "new"
+    )
+    (head,) = worker.heads()
+    assert head.prototypes == update.prototypes
+    assert [Prototype.decode(body).label for body in head.prototypes] == ["class 7"]
+    assert worker.heads() == []
+
+
+def test_the_metric_is_republished_only_for_a_real_change_or_an_edit(worker, database):
+    parts = {(f"class {n}", ""): [seal(f"class {n}", unit_vectors(50, n))] for n in range(20)}
+    first = ask(worker, sync(*(part for (part,) in parts.values()))).metric
+    assert first == FileRef.of(fit_metric(parts).encode())
+    one_more = seal("class 0", unit_vectors(1, 99))
+    assert ask(worker, sync(one_more)).metric == first
+
+    edits.remove_class(database, "class 19")
+    del parts["class 19", ""]
+    parts["class 0", ""].append(one_more)
+    assert ask(worker, sync()).metric == FileRef.of(fit_metric(parts).encode())
+
+
+def test_the_migrations_build_the_tables_as_declared(database):
+    with database.engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+
+
+def test_a_database_from_a_later_release_is_left_alone(database, home):
+    with database.engine.begin() as connection:
+        connection.execute(sa.text("UPDATE alembic_version SET version_num = '999'"))
+    with pytest.raises(StorageError, match="later release"):
+        Database.open(home)
+
+
+def test_a_file_that_is_no_database_is_named(home):
+    home.database.write_text("not a database, but long enough to be read as one")
+    with pytest.raises(StorageError, match=r"merge\.db"):
+        Database.open(home)
