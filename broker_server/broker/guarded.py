@@ -1,6 +1,6 @@
 """amqtt 0.12.1, held to the gate's rules and mended where it is unsafe.
 
-These overrides touch private methods, so the version is pinned, and tests/server/test_embedded.py
+These overrides touch private methods, so the version is pinned, and tests/fleet/test_embedded.py
 has a case for each fault. Retained messages, wills and persistent sessions are off: the protocol
 needs none, and amqtt lets the first two pass its access rules.
 """

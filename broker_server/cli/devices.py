@@ -47,6 +47,8 @@ def enroll(home: "ServerHome", name: str, public_url: str | None) -> None:
     access, url = Access(home.access), home.settings().device_url()
     earlier = access.find(name)
     secret = access.enroll(name)
+    if not home.settings_file.exists():
+        note(f"No server has run in {home.path} yet; if not at {url}, give --public-url.")
     if earlier and not earlier.revoked:
         note(f"The earlier secret of {name} no longer works.")
     _tell_mosquitto(home)

@@ -1,0 +1,33 @@
+from contextlib import ExitStack, closing
+
+import pytest
+
+from tests.fleet.site import Site
+
+
+@pytest.fixture
+def make_site(tmp_path):
+    with ExitStack() as sites:
+        yield lambda *a, **k: sites.enter_context(closing(Site(tmp_path, *a, **k)))
+
+
+@pytest.fixture
+def site(make_site):
+    return make_site("embedded").start()
+
+
+@pytest.fixture(params=["embedded", "mosquitto"])
+def any_site(request, make_site):
+    return make_site(request.param).start()
+
+
+@pytest.fixture
+def member(open_device):
+    """Opens a device and joins it to a site, under credentials of its own."""
+
+    def join(site, name, **options):
+        device = open_device(name, **options)
+        device.join(site.enroll(name))
+        return device
+
+    return join
