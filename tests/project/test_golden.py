@@ -1,0 +1,68 @@
+"""What version 1 stored must open whole in every later release. Never rewrite these files."""
+
+import shutil
+import zipfile
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from broker_server.access import Access
+from broker_server.database import Database
+from broker_server.home import ServerHome
+from broker_server.rollout import Plans
+from broker_server.worker import Worker
+from edge_sdk import Device
+from edge_sdk.sync.membership import Membership
+from edge_sdk.sync.replica import Outcome, Replica
+from tests.commands import counts, operator, records
+from tests.encoders import picture, write_tiny_encoder
+
+GOLDEN = Path(__file__).parents[1] / "golden"
+
+
+@pytest.fixture
+def homes(tmp_path):
+    with zipfile.ZipFile(GOLDEN / "homes-v1.zip") as archive:
+        archive.extractall(tmp_path)
+    return tmp_path
+
+
+def test_a_device_home_opens_with_its_classes_queue_and_pictures(homes):
+    with Device.open(homes / "device") as device:
+        assert counts(device) == {"cat": 5, "dog": 2, "queued": 2}
+        assert [device.predict(picture(kind, 9)).label for kind in (0, 1)] == ["cat", "dog"]
+        assert {example.variant for example in device.examples("cat")} == {"asleep"}
+        status = device.status()
+        assert (status.name, status.queued, status.examples) == ("till", 1, 4)
+        device.leave()
+        device.switch_encoder(write_tiny_encoder(homes / "other.onnx", seed=5), force=True)
+        assert counts(device) == {"cat": 2, "queued": 2}
+
+
+def test_a_server_home_opens_and_goes_on_with_that_device(homes):
+    listed = records(operator("classes", "--json", "--home", homes / "server"))
+    assert [(row["label"], row["devices"]) for row in listed] == [
+        ("cat", {"other": 3, "till": 2}),
+        ("dog", {"other": 2}),
+    ]
+    home = ServerHome.create(homes / "server")
+    with Device.open(homes / "device") as device, closing(Database.open(home)) as database:
+        assert Access(home.access).find("till").accepts(Membership.load(device._home).url.password)
+        assert len(Plans(home).current().active.copies) == 1
+        replica = Replica(device._ledger)
+        request = replica.request()
+        worker = Worker(database, Plans(home), Access(home.access))
+        ((_, reply),) = worker.answer([("till", request.encode())], 0)
+        assert not reply.resend
+        assert replica.take_reply(request, reply) is Outcome.FINISHED
+        assert counts(device) == {"cat": 5, "dog": 2, "queued": 2}
+
+
+def test_a_pack_opens(homes):
+    shutil.rmtree(homes / "device")
+    (encoder,) = (homes / "server" / "encoders").iterdir()
+    with Device.open(homes / "device", encoder=encoder) as device:
+        device.unpack(GOLDEN / "knowledge-v1.pack")
+        assert counts(device) == {"cat": 2, "dog": 0, "queued": 2}
+        assert device.predict(picture(1, 9)).label == "dog"

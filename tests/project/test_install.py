@@ -1,0 +1,79 @@
+"""The product as a user gets it: installed outside the checkout, without torch."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from PIL import Image
+from skimage import data
+
+from tests.commands import free_port
+
+ROOT = Path(__file__).parents[2]
+
+pytestmark = pytest.mark.slow
+
+
+def call(*command, expect=0, **options):
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert result.returncode == expect, result.stdout + result.stderr
+    return result
+
+
+def requirement(source, folder):
+    if source == "git":
+        if not (ROOT / ".git").exists():
+            pytest.skip("this is not a git checkout")
+        return f"git+{ROOT.as_uri()}"
+    call(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, ROOT)
+    return next(folder.glob("*.whl")).as_uri()
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_a_fresh_install_learns_predicts_and_serves(tmp_path, source, default_encoder, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    url, tools = requirement(source, tmp_path / "dist"), tmp_path / "venv" / "bin"
+    call(sys.executable, "-m", "venv", "--without-pip", tools.parent)
+    install = sys.executable, "-m", "pip", "--python", tools / "python", "install", "--no-compile"
+    call(*install, f"edge-fewshot @ {url}")
+    call(tools / "python", "-c", "import torch", expect=1)
+    assert 'pip install ".[server]"' in call(tools / "broker-server", "run", expect=1).stderr
+    building = call(tools / "exporter", "build", "conv4", "--output", "x.onnx", expect=1)
+    assert 'pip install ".[exporter]"' in building.stderr
+
+    for label, photo in (("cat", data.chelsea()), ("cup", data.coffee())):
+        (tmp_path / "set" / label).mkdir(parents=True)
+        for shot in range(3):
+            Image.fromarray(photo[20 * shot :, 30 * shot :]).save(f"set/{label}/{shot}.jpg")
+    Image.fromarray(data.chelsea()[:-30, :-50]).save("new.jpg")
+
+    def sdk(*words, home="one", **options):
+        return call(tools / "edge-sdk", *words, "--home", home, **options)
+
+    offline = {**os.environ, "HF_ENDPOINT": f"http://127.0.0.1:{free_port()}"}
+    offline["XDG_CACHE_HOME"] = str(tmp_path / "empty-cache")
+    assert "fetch-encoder" in sdk("learn", "set", env=offline, expect=1).stderr
+    sdk("learn", "--class", "cat", "set/cat")
+    sdk("learn", "--class", "cup", "set/cup", env=offline)
+    assert json.loads(sdk("predict", "new.jpg", "--json", env=offline).stdout)["label"] == "cat"
+    sdk("evaluate", "set", "--report", "report.html")
+
+    call(*install, f"edge-fewshot[server] @ {url}")
+    serving = [tools / "broker-server", "run", "--home", "server", "--listen", "127.0.0.1:0"]
+    with subprocess.Popen(serving, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            fleet = server.stdout.readline().split()[-1]
+            sdk("join", fleet)
+            sdk("join", fleet, home="two")
+            assert "new.jpg: cat" in sdk("predict", "new.jpg", home="two").stdout
+        finally:
+            server.terminate()
+    assert server.returncode == 0
+
+
+def test_the_demo_runs(default_encoder):
+    assert "12 of 12 right" in call(sys.executable, ROOT / "examples" / "demo.py").stdout
