@@ -81,4 +81,4 @@ class Access:
 
 def _read(file: Path) -> Enrolment | None:
     record = read_record(file)
-    return record and Enrolment(record.get("name", str), record.get("secret_hash", str))
+    return Enrolment(record.get("name", str), record.get("secret_hash", str)) if record else None

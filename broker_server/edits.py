@@ -9,7 +9,7 @@ from broker_server.database.queries import Transaction
 from broker_server.database.rows import ContributionRow
 from broker_server.merge import Merge, withdrawn_by_batch
 from edge_sdk.errors import InputError
-from edge_sdk.protocol.contribution import MAX_BATCH_EXAMPLES, MAX_RENAMES, Contribution
+from edge_sdk.protocol.contribution import MAX_BATCH_EXAMPLES, MAX_RENAMES, Batch, Contribution
 from edge_sdk.protocol.edits import NONCE_BYTES, Edit, Removal, Rename, Withdrawal
 from edge_sdk.protocol.wire import digest
 
@@ -40,7 +40,7 @@ def withdraw_device(database: Database, name: str) -> int:
 
 
 def _withdrawals(transaction: Transaction, rows: Iterable[ContributionRow]) -> list[Withdrawal]:
-    seen = defaultdict(set)
+    seen = defaultdict[Batch, set[bytes]](set)
     for part in (Contribution.decode(row.body) for row in rows):
         seen[part.batch].update(part.ids)
     withdrawn = withdrawn_by_batch(transaction, [batch.id for batch in seen])

@@ -136,7 +136,8 @@ class Exchange:
         )
         # A device that holds a receipt which is unknown here has more to upload than it knows.
         if not request.more and (given is not None or request.receipt is None):
-            space = request.space and (spaces.get(request.space.id) or SpaceRow(request.space.id))
+            wanted = request.space
+            space = spaces.get(wanted.id, SpaceRow(wanted.id)) if wanted else None
             reply = self._with_download(reply, request, given or 0, space)
         if given is None or upload.verdicts or reply.edits:
             receipt = receipts.issue((given or 0) + len(reply.edits), self._chance)

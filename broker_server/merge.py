@@ -119,7 +119,7 @@ class Merge:
 def withdrawn_by_batch(
     transaction: Transaction, batches: Collection[bytes]
 ) -> Mapping[bytes, set[bytes]]:
-    withdrawn = defaultdict(set)
+    withdrawn = defaultdict[bytes, set[bytes]](set)
     for edit in map(decode_edit, transaction.withdrawals_of(batches)):
         if isinstance(edit, Withdrawal):
             withdrawn[edit.batch].update(edit.ids)

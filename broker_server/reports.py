@@ -108,8 +108,8 @@ def describe_rollout(home: ServerHome, database: Database) -> RolloutReport:
     source, target = (plan.active, plan.staged) if plan.staged else (plan.previous, plan.active)
     return RolloutReport(
         plan.active.id,
-        plan.staged and plan.staged.id,
-        plan.previous and plan.previous.id,
+        plan.staged.id if plan.staged else None,
+        plan.previous.id if plan.previous else None,
         len(devices),
         sum(target.id in (row.ready, row.space) for row in devices),
         {row.name: row.trouble for row in devices if row.trouble},

@@ -75,7 +75,7 @@ async def _listen(
     try:
         bound = socket.create_server((host, port), family=family)
     except OSError as error:
-        reason = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise OSError(f"Cannot listen on {host}:{port}: {reason}.") from error
     # Connections inherit this; asyncio sets it only on sockets that it has made itself.
     bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

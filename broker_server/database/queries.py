@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Connection, Executable, Row, Table, bindparam, func, select, update
+from sqlalchemy import Connection, Executable, Table, bindparam, func, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
 from broker_server.database import tables as t
@@ -196,12 +196,12 @@ class Transaction:
     def save_announcement(self, space: str, revision: int, item: bytes) -> None:
         self._save(t.announcements, [{"space": space, "revision": revision, "digest": item}])
 
-    def _all(self, statement: Executable, **values: object) -> Sequence[Row[Any]]:
+    def _all(self, statement: Executable, **values: object) -> Sequence[Any]:
         return self._connection.execute(statement, values).all()
 
     def _among(
         self, statement: Executable, keys: Collection[object], **values: object
-    ) -> Iterator[Row[Any]]:
+    ) -> Iterator[Any]:
         listed = list(keys)
         for start in range(0, len(listed), _MOST_KEYS):
             yield from self._all(statement, keys=listed[start : start + _MOST_KEYS], **values)

@@ -47,7 +47,7 @@ class Follower:
         """What is under way: its name, the amount done and the total."""
         if self.download:
             return "Downloading the fleet's encoder", self.download.offset, self.download.file.size
-        return self._work and ("Re-embedding", self._work.done, self._work.total)
+        return ("Re-embedding", self._work.done, self._work.total) if self._work else None
 
     def step(self) -> None:
         with self._store.reading():
