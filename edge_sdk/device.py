@@ -5,7 +5,6 @@ import os
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from datetime import datetime, timezone
 from pathlib import Path
 from typing import Literal
 
@@ -17,7 +16,7 @@ from edge_sdk.encoders import Encoders
 from edge_sdk.errors import EncoderError, InputError, SyncError
 from edge_sdk.home import Home
 from edge_sdk.images import ImageInput, Region
-from edge_sdk.knowledge import Knowledge, list_classes
+from edge_sdk.knowledge import list_classes
 from edge_sdk.labels import clean_label
 from edge_sdk.ledger import Ledger
 from edge_sdk.prediction import Prediction
@@ -25,10 +24,11 @@ from edge_sdk.progress import Progress, no_progress
 from edge_sdk.protocol.tls import TlsFiles
 from edge_sdk.protocol.url import FleetUrl
 from edge_sdk.results import ClassInfo, Example, Learned, Settings, Status, Transfer
+from edge_sdk.settings import change_settings
 from edge_sdk.snapshots import Snapshot, Snapshots
+from edge_sdk.status import read_status
 from edge_sdk.store import Store
 from edge_sdk.sync import membership
-from edge_sdk.sync.replica import open_verdicts
 from edge_sdk.sync.syncer import Syncer
 from edge_sdk.teaching import Teaching
 
@@ -211,33 +211,7 @@ class Device:
         return sum(map(len, examples.values()))
 
     def status(self) -> Status:
-        joined = membership.Membership.load(self._home)
-        with self._store.reading():
-            state, verdicts = self._store.state.get(), open_verdicts(self._store)
-            knowledge = Knowledge.read(self._store, state.space)
-            examples = sum(self._store.examples.counts().values())
-        encoder = self._encoders.name_for(state.space)
-        return Status(
-            home=str(self._home.path),
-            encoder=encoder and self._encoders.info(encoder).name,
-            space=state.space,
-            classes=len(knowledge.counts()),
-            examples=examples,
-            picture_bytes=state.picture_bytes,
-            spares=tuple(sorted({spare.label for spare in knowledge.spares})),
-            fleet=joined and str(joined.url),
-            name=joined and joined.name,
-            queued=verdicts.count(None),
-            refused=len(verdicts) - verdicts.count(None),
-            last_sync=datetime.fromtimestamp(state.last_sync, timezone.utc)
-            if state.last_sync
-            else None,
-            last_error=self._syncer.fault or state.last_error,
-            warning=state.warning,
-            activity=state.activity,
-            bytes_sent=state.bytes_sent,
-            bytes_received=state.bytes_received,
-        )
+        return read_status(self._home, self._store, self._encoders, fault=self._syncer.fault)
 
     # Settings
 
@@ -253,31 +227,10 @@ class Device:
 
         `keep_pictures=False` also deletes the pictures kept so far.
         """
-        if classifier not in (None, "metric", "euclidean"):
-            raise InputError(f"The classifier is 'metric' or 'euclidean', not {classifier!r}.")
-        if picture_cap_mb is not None and not 0 <= picture_cap_mb < 10**9:
-            raise InputError(f"The cap on pictures cannot be {picture_cap_mb} MB.")
-        given = {
-            "share_spread": share_spread,
-            "keep_pictures": keep_pictures,
-            "picture_cap_mb": picture_cap_mb,
-            "classifier": classifier,
-        }
-        with self._snapshots.changing(), self._store.writing():
-            if changes := {name: value for name, value in given.items() if value is not None}:
-                self._store.state.set(**changes)
-                self._store.state.touch()
-            if share_spread is not None:
-                self._ledger.reseal_unshared()
-            if keep_pictures is False:
-                self._store.examples.delete_pictures()
-            state = self._store.state.get()
-        return Settings(
-            bool(state.share_spread),
-            bool(state.keep_pictures),
-            state.picture_cap_mb,
-            state.classifier,
-        )
+        with self._snapshots.changing():
+            return change_settings(
+                self._ledger, share_spread, keep_pictures, picture_cap_mb, classifier
+            )
 
     def switch_encoder(
         self, encoder: FilePath, *, force: bool = False, progress: Progress = no_progress

@@ -13,6 +13,7 @@ from paho.mqtt import client as paho
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 
 from edge_sdk.errors import SyncError
+from edge_sdk.protocol import diagnosis
 from edge_sdk.protocol.url import FleetUrl
 from edge_sdk.protocol.wire import MAX_MESSAGE_BYTES
 
@@ -20,10 +21,6 @@ KEEPALIVE_S = 60
 # A longer payload is cut here, which is enough to refuse it, so that an inbox stays small.
 _LONGEST_KEPT_BYTES = 2 * MAX_MESSAGE_BYTES
 _MAX_UNSENT = 10_000
-# MQTT 5 reason codes; paho translates those of 3.1.1 to them.
-_NO_SUBSCRIBERS = 0x10
-_BAD_LOGIN = 0x86
-_NOT_AUTHORISED = 0x87
 
 
 class LinkError(SyncError):
@@ -131,9 +128,9 @@ class Link:
                 f"Cannot reach the broker at {url.endpoint}: no answer in time.", passing=True
             ) from None
         except ssl.SSLCertVerificationError as error:
-            raise LinkError(_certificate_problem(url, error), passing=False) from error
+            raise LinkError(diagnosis.certificate_problem(url, error), passing=False) from error
         except (ssl.SSLError, paho.WebsocketConnectionError) as error:
-            raise LinkError(_hung_up(url, f" ({error})"), passing=True) from error
+            raise LinkError(diagnosis.hung_up(url, f" ({error})"), passing=True) from error
         except OSError as error:
             raise LinkError(
                 f"Cannot reach the broker at {url.endpoint}: {error.strerror or error}.",
@@ -141,8 +138,8 @@ class Link:
             ) from error
         self._client.loop_start()
         code = self._await_answer(url, timeout_s)[0]
-        if code in (_BAD_LOGIN, _NOT_AUTHORISED):
-            raise LinkError(_login_problem(url), passing=False)
+        if code in (diagnosis.BAD_LOGIN, diagnosis.NOT_AUTHORISED):
+            raise LinkError(diagnosis.login_problem(url), passing=False)
         if code:
             raise LinkError(
                 f"The broker at {url.endpoint} turned the connection down (code {code:#x}).",
@@ -158,12 +155,13 @@ class Link:
                 passing=True,
             ) from None
         if not codes:
-            raise LinkError(_hung_up(url), passing=True)
+            raise LinkError(diagnosis.hung_up(url), passing=True)
         return codes
 
     def _on_message(self, _client: paho.Client, _user: Any, message: paho.MQTTMessage) -> None:
         with contextlib.suppress(queue.Full, UnicodeDecodeError):
-            self._inbox.put_nowait(Delivery(message.topic, message.payload[:_LONGEST_KEPT_BYTES]))
+            payload = bytes(message.payload[:_LONGEST_KEPT_BYTES])
+            self._inbox.put_nowait(Delivery(message.topic, payload))
 
     def _on_disconnect(self, *_: Any) -> None:
         self._lost.set()
@@ -179,34 +177,17 @@ def explain_silence(
     MQTT 3.1.1 acknowledges a message that it discards. MQTT 5 says what became of it, so this
     sends the request once more on a connection of that version. Close the device's link first.
     """
-    up, down = url.topics.up(device), url.topics.down(device)
     link = Link(_make_client(url, device, tls, MQTTProtocolVersion.MQTTv5), queue.Queue(1))
     link._client.on_publish = lambda _c, _u, _id, code, _p: link._answers.put([code.value])
     try:
         link._connect(url, timeout_s)
-        link.publish(up, payload)
-        code = link._await_answer(url, timeout_s)[0]
+        link.publish(url.topics.up(device), payload)
+        code: int | None = link._await_answer(url, timeout_s)[0]
     except LinkError:
-        return (
-            f"The broker at {url.endpoint} answers, but the server does not. Check that "
-            f"`broker-server run` is running, and that {device} may write {up} and read {down}."
-        )
+        code = None
     finally:
         link.close()
-    if code == _NO_SUBSCRIBERS:
-        return (
-            f"The broker at {url.endpoint} is up, but no server is behind it for the fleet "
-            f"'{url.topics.fleet}'. Start `broker-server run --broker URL` with that fleet."
-        )
-    if code == _NOT_AUTHORISED:
-        return (
-            f"The access rules (ACL) of the broker at {url.endpoint} silently discard what "
-            f"{device} writes to {up}. `broker-server mosquitto` writes rules that fit."
-        )
-    return (
-        f"The broker at {url.endpoint} passes requests on, but no reply comes back. Its access "
-        f"rules (ACL) may keep {device} from reading {down}; if not, see the server's log."
-    )
+    return diagnosis.silence(url, device, code)
 
 
 def _make_client(
@@ -252,32 +233,3 @@ def _send_at_once(_client: paho.Client, _user: Any, connection: Any) -> None:
     # Nagle's delay would add 40 ms to each request that follows an acknowledgement.
     with contextlib.suppress(OSError), _borrow(connection) as raw:
         raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-
-
-def _certificate_problem(url: FleetUrl, error: ssl.SSLCertVerificationError) -> str:
-    problem = f"The certificate of {url.endpoint} is not trusted: {error.verify_message}"
-    if "mismatch" in error.verify_message:
-        return f"{problem} Use a host name that the certificate lists."
-    if "expired" in error.verify_message or "not yet valid" in error.verify_message:
-        return f"{problem}. Check this device's clock, and the certificate's dates."
-    return f"{problem}. It comes from an unknown CA; give that CA's certificate with --ca-file."
-
-
-def _login_problem(url: FleetUrl) -> str:
-    if url.username:
-        return (
-            f"The broker at {url.endpoint} refused the credentials of {url.username}: the password "
-            "is wrong, or was revoked. `broker-server enroll NAME` prints a URL to join with."
-        )
-    return (
-        f"The broker at {url.endpoint} wants credentials. "
-        "`broker-server enroll NAME` prints a URL that has them."
-    )
-
-
-def _hung_up(url: FleetUrl, detail: str = "") -> str:
-    hint = "whether it wants a client certificate" if url.uses_tls else "whether it wants TLS"
-    return (
-        f"The broker at {url.endpoint} hung up during the handshake{detail}. "
-        f"Check that this port speaks {url.scheme}, and {hint}."
-    )

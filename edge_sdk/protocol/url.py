@@ -34,6 +34,8 @@ class FleetUrl:
         if len(text) > MAX_URL_LENGTH:
             raise InputError(f"The URL is longer than {MAX_URL_LENGTH:,} characters.")
         text = text.strip().strip("\"'")
+        if not text:
+            raise InputError(f"The URL is empty. {_FORM}")
         try:
             parts = urlsplit(text)
             port = parts.port
