@@ -5,6 +5,7 @@ from pathlib import Path
 
 from broker_server.database import Database
 from broker_server.home import ServerHome
+from broker_server.rounds.shelf import Shelf
 from edge_sdk.errors import InputError
 from edge_sdk.files import move_into_place
 
@@ -19,11 +20,12 @@ def back_up(home: ServerHome, database: Database, output: Path) -> None:
     copy = ServerHome.create(partial)
     try:
         database.copy_to(copy.database)
-        with home.lock("plan"):  # So that the plan and its encoders match.
-            files = [home.settings_file, home.plan, *home.encoders.glob("[!.]*")]
+        rounds = Shelf(home)
+        with home.lock("plan"), rounds.lock():  # So that each matches the files that it names.
+            files = [home.settings_file, home.plan, *home.encoders.glob("[!.]*"), *rounds.files()]
             for file in filter(Path.exists, [*files, *home.access.glob("[!.]*")]):
                 target = copy.path / file.relative_to(home.path)
-                target.parent.mkdir(exist_ok=True)
+                target.parent.mkdir(parents=True, exist_ok=True)
                 scratch = shutil.copy(file, target.with_name(".copying"))
                 move_into_place(Path(scratch), target)
         copy.remember(database="")

@@ -12,14 +12,18 @@ from broker_server.exchange import Exchange, Upload
 from broker_server.limits import CHUNK_COST, DEFAULT_QUOTA_MB, RateLimit
 from broker_server.publisher import Metrics, announce
 from broker_server.rollout import Plans
+from broker_server.rounds.coordinator import Coordinator
 from edge_sdk.errors import EdgeError, FormatError
 from edge_sdk.protocol.chunks import CHUNK_BYTES
 from edge_sdk.protocol.messages import (
     Chunk,
     FetchRequest,
     Head,
+    PutRequest,
     Refusal,
     Reply,
+    Request,
+    RoundRequest,
     SyncRequest,
     decode_request,
     salvage_id,
@@ -41,12 +45,14 @@ class Worker:
         plans: Plans,
         access: Access,
         *,
+        rounds: Coordinator | None = None,
         quota_mb: float = DEFAULT_QUOTA_MB,
         chance: random.Random | None = None,
     ) -> None:
         self._database = database
         self._plans = plans
         self._access = access
+        self._rounds = rounds
         self._quota_bytes = round(quota_mb * 1e6)
         self._chance = chance or random.SystemRandom()
         self._rate_limit = RateLimit()
@@ -71,21 +77,19 @@ class Worker:
         self._metrics.current(Plan.decode(plan).spaces.values())
         return announce(self._database, plan, everything=everything)
 
-    def _admit(
-        self, device: str, payload: bytes, now: float
-    ) -> SyncRequest | FetchRequest | Refusal:
+    def _admit(self, device: str, payload: bytes, now: float) -> Request | Refusal:
         try:
             request = decode_request(payload)
         except FormatError as error:
             if not self._rate_limit.admit(device, 1, now):
                 log.warning("Refused a request from %s. %s", device, error)
             return Refusal(salvage_id(payload), str(error))
-        cost = CHUNK_COST if isinstance(request, FetchRequest) else 1
+        cost = CHUNK_COST if isinstance(request, FetchRequest | PutRequest) else 1
         if wait_s := self._rate_limit.admit(device, cost, now):
             return Refusal(request.id, "This device is over its rate of requests.", wait_s + 0.1)
         return request
 
-    def _serve_safely(self, requests: Sequence[tuple[str, SyncRequest | FetchRequest]]) -> Answers:
+    def _serve_safely(self, requests: Sequence[tuple[str, Request]]) -> Answers:
         try:
             return self._serve(requests)
         except (EdgeError, OSError) as error:
@@ -98,11 +102,23 @@ class Worker:
             reason, retry_after_s = "The request made the server fail; see its log.", 0.0
         return [(device, Refusal(one.id, reason, retry_after_s)) for device, one in requests]
 
-    def _serve(self, requests: Sequence[tuple[str, SyncRequest | FetchRequest]]) -> Answers:
+    def _serve(self, requests: Sequence[tuple[str, Request]]) -> Answers:
         syncs = [(device, one) for device, one in requests if isinstance(one, SyncRequest)]
         fetches = [(device, one) for device, one in requests if isinstance(one, FetchRequest)]
         chunks = [(device, self._fetch(device, one)) for device, one in fetches]
-        return chunks + (self._sync(syncs) if syncs else [])
+        rounds = [
+            (device, self._train(device, one))
+            for device, one in requests
+            if isinstance(one, RoundRequest | PutRequest)
+        ]
+        return chunks + rounds + (self._sync(syncs) if syncs else [])
+
+    def _train(self, device: str, request: RoundRequest | PutRequest) -> Reply:
+        if self._access.is_revoked(device):
+            return Refusal(request.id, _REVOKED)
+        if self._rounds is None:
+            return Refusal(request.id, "It holds no training rounds.")
+        return self._rounds.serve(device, request, quota_bytes=self._quota_bytes, now=time.time())
 
     def _sync(self, requests: Sequence[tuple[str, SyncRequest]]) -> Answers:
         body = self._plans.read()
@@ -145,6 +161,8 @@ class Worker:
         if self._access.is_revoked(device):
             return Refusal(request.id, _REVOKED)
         data = self._plans.read_chunk(request.sha256, request.offset)
+        if data is None and self._rounds:
+            data = self._rounds.shelf.read_chunk(request.sha256, request.offset)
         if data is None:
             with self._database.reading() as transaction:
                 metric = transaction.metric(request.sha256) or b""

@@ -11,11 +11,11 @@ from typing import Any
 
 import torch
 from safetensors import safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor
 
 from edge_sdk.errors import FormatError
-from edge_sdk.files import replacing
+from edge_sdk.files import write_file
 from edge_sdk.protocol.wire import Fields
 from exporter.errors import ExportError, cause_of
 from exporter.network import GEM_KEY, Network
@@ -81,8 +81,7 @@ def save_checkpoint(network: Network, path: Path) -> None:
         tensors[GEM_KEY] = network.module.gem.p
     # Copies, because safetensors refuses tensors that share memory or are not contiguous.
     copies = {key: value.detach().cpu().contiguous().clone() for key, value in tensors.items()}
-    with replacing(path) as scratch:
-        save_file(copies, scratch, metadata_for(network.options))
+    write_file(path, save(copies, metadata_for(network.options)))
 
 
 def metadata_for(options: Options) -> dict[str, str]:

@@ -13,6 +13,7 @@ _COMMANDS = {
     "rename-class": "classes",
     "remove-class": "classes",
     "rollout": "rollout",
+    "rounds": "rounds",
     "backup": "backup",
     "mosquitto": "run",
 }

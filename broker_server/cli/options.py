@@ -28,7 +28,7 @@ def pass_home(command: Callable[..., None]) -> Callable[..., None]:
     )
     @wraps(command)
     def run(home: Path | None, **rest: Any) -> None:
-        require_extra("server", "amqtt", "sqlalchemy", "alembic", "psutil")
+        require_extra("server", "amqtt", "sqlalchemy", "alembic", "psutil", "safetensors")
         from broker_server.home import ServerHome
 
         command(home=ServerHome.create(home), **rest)

@@ -98,6 +98,7 @@ def run(
     from broker_server.access import Access
     from broker_server.broker.external import ExternalBroker
     from broker_server.rollout import Plans
+    from broker_server.rounds.coordinator import Coordinator
     from broker_server.server import Server
     from broker_server.worker import Worker
 
@@ -130,7 +131,10 @@ def run(
         home.remember(url=str(urls[0]))
         say(f"broker-server is ready on {' and '.join(map(str, urls))}{hint}")
 
-    worker = Worker(merge_database, Plans(home), Access(home.access), quota_mb=quota_mb)
+    rounds = Coordinator.of(home)
+    worker = Worker(
+        merge_database, Plans(home), Access(home.access), rounds=rounds, quota_mb=quota_mb
+    )
     with closing(source):
         Server(worker, source).run(stop, on_ready)
 

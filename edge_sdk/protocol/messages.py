@@ -13,6 +13,7 @@ from edge_sdk.metric import MAX_METRIC_BYTES
 from edge_sdk.protocol.chunks import CHUNK_BYTES, MAX_FILE_BYTES, FileRef
 from edge_sdk.protocol.merge import HASH_BYTES
 from edge_sdk.protocol.plan import PLAN_HASH_BYTES, Space
+from edge_sdk.protocol.rounds import DIGEST_BYTES
 from edge_sdk.protocol.wire import MAX_MESSAGE_BYTES, Fields, encode
 
 ID_BYTES = 8
@@ -167,6 +168,102 @@ class Chunk:
 
 
 @dataclass(frozen=True)
+class RoundRequest:
+    """A participant in federated training says that it is there, and asks what to do."""
+
+    id: bytes
+    offer_hash: bytes
+    offer: bytes | None = None
+    """Present when the server has asked for it."""
+    task_hash: bytes | None = None
+    """The task that the participant holds."""
+    trouble: str | None = None
+    """Why it cannot do that task."""
+
+    def encode(self) -> bytes:
+        return encode(
+            type="round",
+            id=self.id,
+            offer_hash=self.offer_hash,
+            offer=self.offer,
+            task_hash=self.task_hash,
+            trouble=shorten(self.trouble),
+        )
+
+    @classmethod
+    def read(cls, fields: Fields) -> "RoundRequest":
+        return cls(
+            fields.token("id", ID_BYTES),
+            fields.token("offer_hash", DIGEST_BYTES),
+            fields.get("offer", bytes, b"") or None,
+            _optional_token(fields, "task_hash", DIGEST_BYTES),
+            shorten(fields.get("trouble", str, "")),
+        )
+
+
+@dataclass(frozen=True)
+class RoundReply:
+    id: bytes
+    standing: bytes
+    task: bytes | None = None
+    """Left out if the participant holds it."""
+    introduce: bool = False
+    """The server does not know the offer of that hash."""
+
+    def encode(self) -> bytes:
+        return encode(
+            type="standing",
+            id=self.id,
+            standing=self.standing,
+            task=self.task,
+            introduce=self.introduce or None,
+        )
+
+    @classmethod
+    def read(cls, fields: Fields) -> "RoundReply":
+        return cls(
+            fields.token("id", ID_BYTES),
+            fields.get("standing", bytes),
+            fields.get("task", bytes, b"") or None,
+            fields.get("introduce", bool, False),
+        )
+
+
+@dataclass(frozen=True)
+class PutRequest:
+    """A chunk of an update's file."""
+
+    id: bytes
+    update: bytes
+    offset: int
+    data: bytes
+
+    def encode(self) -> bytes:
+        return encode(
+            type="put", id=self.id, update=self.update, offset=self.offset, data=self.data
+        )
+
+    @classmethod
+    def read(cls, fields: Fields) -> "PutRequest":
+        chunk, offset = Chunk.read(fields), fields.integer("offset", high=MAX_FILE_BYTES)
+        return cls(chunk.id, fields.get("update", bytes), offset, chunk.data)
+
+
+@dataclass(frozen=True)
+class Stored:
+    id: bytes
+    offset: int
+    """How much of the file the server has, which is where the next chunk starts."""
+
+    def encode(self) -> bytes:
+        return encode(type="stored", id=self.id, offset=self.offset)
+
+    @classmethod
+    def read(cls, fields: Fields) -> "Stored":
+        return cls(fields.token("id", ID_BYTES), fields.integer("offset", high=MAX_FILE_BYTES))
+
+
+@dataclass(frozen=True)
 class Refusal:
     """The server did nothing with a request."""
 
@@ -233,8 +330,8 @@ class Head:
         )
 
 
-Request = SyncRequest | FetchRequest
-Reply = SyncReply | Chunk | Refusal
+Request = SyncRequest | FetchRequest | RoundRequest | PutRequest
+Reply = SyncReply | Chunk | RoundReply | Stored | Refusal
 
 
 def decode_request(payload: bytes) -> Request:
@@ -244,6 +341,10 @@ def decode_request(payload: bytes) -> Request:
             return SyncRequest.read(fields)
         case "fetch":
             return FetchRequest.read(fields)
+        case "round":
+            return RoundRequest.read(fields)
+        case "put":
+            return PutRequest.read(fields)
     raise fields.wrong("type", "is not a known kind of request")
 
 
@@ -254,6 +355,10 @@ def decode_from_server(payload: bytes) -> Reply | Head:
             return SyncReply.read(fields)
         case "chunk":
             return Chunk.read(fields)
+        case "standing":
+            return RoundReply.read(fields)
+        case "stored":
+            return Stored.read(fields)
         case "refused":
             return Refusal.read(fields)
         case "head":

@@ -12,7 +12,7 @@ from edge_sdk.protocol.recipe import Recipe, choice
 from edge_sdk.protocol.wire import Fields, encode
 
 RUN_ID_BYTES = 8
-HASH_BYTES = 16
+DIGEST_BYTES = 16
 """Offers and tasks are named by their `wire.digest`."""
 MAX_ROUNDS = 100_000
 MAX_EXAMPLES = 10**9
@@ -100,6 +100,10 @@ class Standing:
     note: str | None = None
     """Why it cannot take part, or why its update was refused."""
 
+    @property
+    def over(self) -> bool:
+        return self.state in ("finished", "stopped")
+
     def encode(self) -> bytes:
         return encode(**asdict(self))
 
@@ -111,7 +115,7 @@ class Standing:
             fields.token("run", RUN_ID_BYTES) if "run" in fields else None,
             fields.integer("rounds_done", high=MAX_ROUNDS),
             fields.integer("rounds", high=MAX_ROUNDS),
-            fields.token("task_hash", HASH_BYTES) if "task_hash" in fields else None,
+            fields.token("task_hash", DIGEST_BYTES) if "task_hash" in fields else None,
             fields.get("note", str, "") or None,
         )
 
@@ -134,7 +138,7 @@ class Update:
     def decode(cls, body: bytes) -> "Update":
         fields = Fields.decode(body, "update")
         return cls(
-            fields.token("task_hash", HASH_BYTES),
+            fields.token("task_hash", DIGEST_BYTES),
             FileRef.read(fields.child("file")),
             fields.integer("examples", 1, MAX_EXAMPLES),
             fields.number("loss", 0, 1e30),

@@ -19,6 +19,7 @@ from edge_sdk.protocol.messages import (
     decode_from_server,
     shorten,
 )
+from edge_sdk.sync.courier import Courier
 from edge_sdk.sync.downloads import Download, SmallDownload
 from edge_sdk.sync.replica import Outcome, Replica, open_verdicts
 
@@ -37,8 +38,12 @@ def backoff_s(failures: int, first_s: float, chance: random.Random) -> float:
 class Machine:
     """Call `poll` for what to send and `receive` with what arrives; times are monotonic seconds."""
 
-    def __init__(self, replica: Replica, chance: random.Random) -> None:
+    def __init__(
+        self, replica: Replica, chance: random.Random, courier: Courier | None = None
+    ) -> None:
         self._replica = replica
+        self._courier = courier
+        self._for_courier: Request | None = None
         self._chance = chance
         self._outstanding: Request | None = None
         self._send_at = -math.inf
@@ -75,7 +80,8 @@ class Machine:
         """When `poll` next has something to say."""
         if self._outstanding or self._wanted_file():
             return self._send_at
-        return max(self._send_at, self._ask_at)
+        errand_at = self._courier.wake_at if self._courier else math.inf
+        return max(self._send_at, min(self._ask_at, errand_at))
 
     def ask(self) -> None:
         """Start an exchange at once; if one is under way, follow it with another."""
@@ -120,6 +126,9 @@ class Machine:
         if download and now < self._ask_at:
             id_ = self._chance.randbytes(ID_BYTES)
             return FetchRequest(id_, download.file.sha256, download.offset)
+        if self._courier and now < self._ask_at:
+            self._for_courier = self._courier.request(now)
+            return self._for_courier
         request = self._replica.request(ready=self.ready, trouble=self.trouble)
         self._current = False
         self._ask_at = math.inf
@@ -128,6 +137,10 @@ class Machine:
     def _on_reply(self, request: Request, reply: Reply, now: float) -> None:
         self.unanswered = 0
         self.garbled = self.postponed = None
+        if self._courier and request is self._for_courier:
+            self._courier.take(request, reply, now)
+            self._outstanding, self._send_at = None, now
+            return
         if isinstance(reply, Refusal) and reply.retry_after_s:
             self.postponed = shorten(reply.reason)
             self._send_at = now + reply.retry_after_s * self._chance.uniform(1, 1.5)

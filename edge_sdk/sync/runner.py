@@ -12,8 +12,10 @@ from edge_sdk.progress import Progress, no_progress
 from edge_sdk.protocol.mqtt import Inbox, LinkError, wake
 from edge_sdk.snapshots import Snapshots
 from edge_sdk.sync.connection import Connection
+from edge_sdk.sync.courier import Courier
 from edge_sdk.sync.follower import Follower
 from edge_sdk.sync.machine import Machine
+from edge_sdk.sync.mailbox import Mailbox
 from edge_sdk.sync.membership import Membership
 from edge_sdk.sync.replica import Replica
 
@@ -31,7 +33,12 @@ class Runner:
     """Belongs to whoever holds the home's sync lock. One thread calls `step`, again and again."""
 
     def __init__(
-        self, membership: Membership, ledger: Ledger, encoders: Encoders, snapshots: Snapshots
+        self,
+        membership: Membership,
+        ledger: Ledger,
+        encoders: Encoders,
+        snapshots: Snapshots,
+        mailbox: Mailbox,
     ) -> None:
         self.membership = membership
         self._store = ledger.store
@@ -39,7 +46,8 @@ class Runner:
         self._inbox: Inbox = queue.Queue(_INBOX_MESSAGES)
         self._connection = Connection(membership, self._inbox, ledger.chance)
         self._replica = Replica(ledger)
-        self._machine = Machine(self._replica, ledger.chance)
+        self._courier = Courier(mailbox, ledger.chance)
+        self._machine = Machine(self._replica, ledger.chance, self._courier)
         self._follower = Follower(ledger, encoders)
         self._serving: int | None = None
         self._asked_for: str | None = None
@@ -57,6 +65,7 @@ class Runner:
     def step(self, deadline: float = math.inf, progress: Progress = no_progress) -> None:
         self._follow(progress)
         self._notice_requests()
+        self._courier.look(time.monotonic())
         self._connect(deadline)
         self._send()
         if not self._report():

@@ -134,6 +134,7 @@ class Syncer:
         # These would slow the start of every command that does not sync.
         from filelock import FileLock, Timeout
 
+        from edge_sdk.sync.mailbox import Mailbox
         from edge_sdk.sync.runner import Runner
 
         with contextlib.ExitStack() as held:
@@ -142,7 +143,9 @@ class Syncer:
             except Timeout:
                 yield None
                 return
-            self._runner = Runner(membership, self._ledger, self._encoders, self._snapshots)
+            self._runner = Runner(
+                membership, self._ledger, self._encoders, self._snapshots, Mailbox(self._home)
+            )
             held.callback(setattr, self, "_runner", None)
             yield held.enter_context(contextlib.closing(self._runner))
 

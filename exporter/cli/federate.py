@@ -102,5 +102,5 @@ def federate(
             ", and waiting for a round. Ctrl-C leaves."
         )
         last = participant.take_part(stop_signal(), follow=follow, on_update=report)
-    if last.state in ("finished", "stopped"):
+    if last.over:
         note(f"The run is {last.state}, after {counted(last.rounds_done, 'round')}.")

@@ -82,7 +82,7 @@ class Participant:
                 before, last = last, self._mailbox.standing()
                 if last.note and last.note != before.note:
                     logger.warning("%s", last.note)
-                if before.state == "running" and last.state != "running" and not follow:
+                if before.state == "running" and last.over and not follow:
                     break
                 if done := self.work(stop):
                     on_update(*done)

@@ -157,6 +157,12 @@ def test_saved_checkpoint_brings_its_options(tmp_path):
     torch.testing.assert_close(loaded.module.state_dict(), trained.module.state_dict())
 
 
+def test_saved_checkpoint_is_as_readable_as_any_new_file(tmp_path):
+    save_checkpoint(load_network("conv4", Options()), tmp_path / "saved")
+    (tmp_path / "plain").touch()
+    assert (tmp_path / "saved").stat().st_mode == (tmp_path / "plain").stat().st_mode
+
+
 def test_first_format_stays_readable():
     checkpoint = read_checkpoint(GOLDEN)
     assert checkpoint.options == Options(

@@ -10,13 +10,19 @@ from edge_sdk.protocol.messages import (
     Chunk,
     FetchRequest,
     Head,
+    PutRequest,
     Refusal,
+    RoundReply,
+    RoundRequest,
+    Stored,
     SyncReply,
     SyncRequest,
     decode_from_server,
     decode_request,
 )
 from edge_sdk.protocol.plan import Copy, Plan, Space, plan_hash
+from edge_sdk.protocol.recipe import Recipe
+from edge_sdk.protocol.rounds import Offer, Standing, Task, Update
 from edge_sdk.protocol.spread import Spread
 from edge_sdk.protocol.wire import digest
 
@@ -31,6 +37,12 @@ rename = Rename(2, "Äpfel", "apples")
 prototype = Prototype("apples", "bagged", 2, MEAN)
 plan = Plan(SPACE, Space("fedcba9876543210", 8, False, (Copy(FILE, "qdq", "qnn"),)))
 _hash, _plan_hash = digest(prototype.encode()), plan_hash(plan.encode())
+offer = Offer(("conv4", "timm:resnet34"), ("Äpfel", "pears"), 40)
+recipe = Recipe(architecture="conv4", strategy="fusion-conv", size=28, grey=True)
+task = Task(b"some run", 2, recipe, offer.labels, FILE)
+_task_hash = digest(task.encode())
+standing = Standing("running", b"some run", 1, 20, _task_hash, "a note")
+update = Update(_task_hash, FILE, 40, 0.25, 0.875)
 
 SAMPLES = {
     "contribution": (contribution, Contribution.decode),
@@ -78,4 +90,18 @@ SAMPLES = {
         Head(SPACE.id, _hash, 8, _plan_hash, [prototype.encode()], FILE, 0.25),
         decode_from_server,
     ),
+    "offer": (offer, Offer.decode),
+    "task": (task, Task.decode),
+    "standing's body": (standing, Standing.decode),
+    "update": (update, Update.decode),
+    "round": (
+        RoundRequest(b"request4", digest(offer.encode()), offer.encode(), _task_hash, "none"),
+        decode_request,
+    ),
+    "standing": (
+        RoundReply(b"request4", standing.encode(), task.encode(), introduce=True),
+        decode_from_server,
+    ),
+    "put": (PutRequest(b"request5", update.encode(), 3, b"tent"), decode_request),
+    "stored": (Stored(b"request5", 7), decode_from_server),
 }

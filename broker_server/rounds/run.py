@@ -1,0 +1,191 @@
+"""A run's state, as it is stored. Times are the server's wall clock, which workers share."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+
+from edge_sdk.protocol.chunks import FileRef
+from edge_sdk.protocol.recipe import Recipe
+from edge_sdk.protocol.rounds import MAX_ROUNDS, RUN_ID_BYTES, RunState, Task, Update, read_labels
+from edge_sdk.protocol.wire import Fields, encode
+
+MAX_SAMPLE = 1000
+MAX_DEADLINE_S = 30 * 86_400.0
+_MAX_RUN_BYTES = 2**24
+_END_OF_TIME = 1e12
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    rounds: int = 20
+    quorum: int = 2
+    """The fewest updates that make a round."""
+    sample: int = 10
+    """The most participants that are invited at once."""
+    deadline_s: float = 600.0
+
+    @classmethod
+    def read(cls, fields: Fields) -> "Rules":
+        return cls(
+            rounds=fields.integer("rounds", 1, MAX_ROUNDS),
+            quorum=fields.integer("quorum", 1, MAX_SAMPLE),
+            sample=fields.integer("sample", 1, MAX_SAMPLE),
+            deadline_s=fields.number("deadline_s", 0, MAX_DEADLINE_S),
+        )
+
+
+@dataclass(frozen=True)
+class Received:
+    update: Update
+    layout: bytes
+    """Equal for updates that can be averaged."""
+
+
+@dataclass(frozen=True)
+class Round:
+    opened_at: float
+    deadline_at: float
+    """Moves on whenever more are invited. After the first, a quorum ends the round at once."""
+    invited: tuple[str, ...]
+    received: Mapping[str, Received] = field(default_factory=dict)
+    refused: Mapping[str, str] = field(default_factory=dict)
+    """With the reason."""
+
+    @property
+    def awaited(self) -> list[str]:
+        return [
+            name for name in self.invited if not (name in self.received or name in self.refused)
+        ]
+
+    @property
+    def agreeing(self) -> dict[str, Update]:
+        """The largest group of updates with one layout. Only in round 1 can there be others."""
+        groups: dict[bytes, dict[str, Update]] = {}
+        for name, one in sorted(self.received.items()):
+            groups.setdefault(one.layout, {})[name] = one.update
+        return max(groups.values(), key=len, default={})
+
+    def fields(self) -> dict[str, object]:
+        return {
+            "opened_at": self.opened_at,
+            "deadline_at": self.deadline_at,
+            "invited": self.invited,
+            "received": [
+                {"name": name, "update": one.update.encode(), "layout": one.layout}
+                for name, one in self.received.items()
+            ],
+            "refused": [{"name": name, "reason": reason} for name, reason in self.refused.items()],
+        }
+
+    @classmethod
+    def read(cls, fields: Fields) -> "Round":
+        return cls(
+            fields.number("opened_at", 0, _END_OF_TIME),
+            fields.number("deadline_at", 0, _END_OF_TIME),
+            tuple(fields.items("invited", str)),
+            {
+                one.get("name", str): Received(
+                    Update.decode(one.get("update", bytes)), one.get("layout", bytes)
+                )
+                for one in fields.children("received")
+            },
+            {one.get("name", str): one.get("reason", str) for one in fields.children("refused")},
+        )
+
+
+@dataclass(frozen=True)
+class Run:
+    id: bytes
+    recipe: Recipe
+    rules: Rules
+    weights: FileRef | None = None
+    labels: tuple[str, ...] = ()
+    rounds_done: int = 0
+    stopped: bool = False
+    open: Round | None = None
+
+    @property
+    def state(self) -> RunState:
+        if self.rounds_done >= self.rules.rounds:
+            return "finished"
+        return "stopped" if self.stopped else "running"
+
+    @property
+    def task(self) -> bytes:
+        return Task(self.id, self.rounds_done + 1, self.recipe, self.labels, self.weights).encode()
+
+    def encode(self) -> bytes:
+        return encode(
+            id=self.id,
+            recipe=self.recipe.fields(),
+            rules=asdict(self.rules),
+            weights=self.weights and self.weights.fields(),
+            labels=self.labels,
+            rounds_done=self.rounds_done,
+            stopped=self.stopped,
+            open=self.open and self.open.fields(),
+        )
+
+    @classmethod
+    def decode(cls, body: bytes) -> "Run":
+        fields = Fields.decode(body, "run", limit=_MAX_RUN_BYTES)
+        return cls(
+            fields.token("id", RUN_ID_BYTES),
+            Recipe.read(fields.child("recipe")),
+            Rules.read(fields.child("rules")),
+            FileRef.read(fields.child("weights")) if "weights" in fields else None,
+            read_labels(fields, fewest=0),
+            fields.integer("rounds_done"),
+            fields.get("stopped", bool),
+            Round.read(fields.child("open")) if "open" in fields else None,
+        )
+
+
+@dataclass(frozen=True)
+class Record:
+    """What a finished round leaves. Loss and accuracy are means, weighted by example count."""
+
+    round: int
+    participants: list[str]
+    missed: list[str]
+    refused: dict[str, str]
+    examples: int
+    loss: float
+    accuracy: float
+    bytes_down: int
+    """The size of the round's weights, for each participant that was invited."""
+    bytes_up: int
+    """Of the updates that passed the checks."""
+    seconds: float
+
+    @classmethod
+    def of(cls, run: Run, ended: Round, now: float) -> "Record":
+        updates = ended.agreeing
+        examples = sum(one.examples for one in updates.values())
+        odd = sorted(ended.received.keys() - updates.keys())
+        return cls(
+            run.rounds_done + 1,
+            list(updates),
+            ended.awaited,
+            {**ended.refused, **dict.fromkeys(odd, "Its tensors are unlike the others'.")},
+            examples,
+            sum(one.loss * one.examples for one in updates.values()) / examples,
+            sum(one.accuracy * one.examples for one in updates.values()) / examples,
+            run.weights.size * len(ended.invited) if run.weights else 0,
+            sum(one.update.file.size for one in ended.received.values()),
+            round(now - ended.opened_at, 3),
+        )
+
+    @classmethod
+    def read(cls, fields: Fields) -> "Record":
+        return cls(
+            fields.integer("round"),
+            fields.items("participants", str),
+            fields.items("missed", str),
+            fields.get("refused", dict),
+            fields.integer("examples"),
+            fields.get("loss", float),
+            fields.get("accuracy", float),
+            fields.integer("bytes_down"),
+            fields.integer("bytes_up"),
+            fields.number("seconds", -_END_OF_TIME, _END_OF_TIME),
+        )
