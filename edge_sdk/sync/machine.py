@@ -3,6 +3,7 @@
 import logging
 import math
 import random
+from dataclasses import replace
 
 from edge_sdk.errors import FormatError
 from edge_sdk.protocol.chunks import FileRef
@@ -185,7 +186,8 @@ class Machine:
             self._want_metric(request.space.id, reply.metric)
         head, self._head_heard = self._head_heard, None
         if head and head.cursor >= reply.cursor:
-            self._on_head(head, now)
+            # It may be from before a restore, so it is a reason to ask, and no more.
+            self._on_head(replace(head, prototypes=()), now)
 
     def _on_head(self, head: Head, now: float) -> None:
         if not self._current:
@@ -223,6 +225,8 @@ class Machine:
             self._metric = None
             self._current = False
             self._ask_at = self._send_at = now + self._chance.uniform(0, FIRST_RETRY_S / 4)
+        elif fetching and not (self.download and self.download.file.sha256 == fetching):
+            self._send_at = now  # Nobody wants that file any more.
         else:
             self._fail(f"The server refused: {shorten(refusal.reason)}", now)
 

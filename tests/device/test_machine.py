@@ -48,9 +48,11 @@ class Script:
         self.say(replace(reply, **changes))
         return request
 
-    def announce(self, *prototypes, leading_to):
+    def announce(self, *prototypes, leading_to, metric=None):
         merged = combine_hashes(map(digest, leading_to))
-        self.say(Head(self.device.status().space, merged, 2, plan_hash(self.plan), prototypes))
+        self.say(
+            Head(self.device.status().space, merged, 2, plan_hash(self.plan), prototypes, metric)
+        )
 
 
 @pytest.fixture
@@ -146,3 +148,23 @@ def test_a_bad_metric_is_refused(script, sent):
     script.say(Chunk(script.hear().id, sent))
     assert script.machine.problem
     assert script.device.predict(picture(0, 0), threshold=0).label == "dog"
+
+
+def test_a_metric_that_is_replaced_while_it_is_fetched_is_no_failure(script):
+    dog, newer = prototype(), FileRef.of(b"newer")
+    script.answer(dog, metric=FileRef.of(b"older"))
+    fetch = script.hear()
+    script.announce(leading_to=[dog], metric=newer)
+    script.say(Refusal(fetch.id, "It has no such file."))
+    assert script.machine.problem is None
+    assert script.hear().sha256 == newer.sha256
+
+
+def test_an_announcement_from_before_a_restore_does_not_hide_what_was_sent_since(script):
+    script.answer()
+    teach(script.device, "cat", 0, range(3))
+    script.machine.ask()
+    before, after = prototype("cat", count=9), prototype("cat", count=3)
+    script.announce(before, leading_to=[before])
+    script.answer(after)
+    assert counts(script.device) == {"cat": 3}
