@@ -71,4 +71,4 @@ def principal_axes(rows: NDArray[np.float64], limit: int) -> NDArray[np.float64]
         values, vectors = np.linalg.eigh(rows.T @ rows)
         axes = (vectors * np.sqrt(values.clip(0))).T[::-1][:limit]
     largest = np.take_along_axis(axes, np.abs(axes).argmax(axis=1)[:, None], axis=1)
-    return np.where(largest < 0, -axes, axes)
+    return np.asarray(np.where(largest < 0, -axes, axes))

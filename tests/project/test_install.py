@@ -2,15 +2,18 @@
 
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from PIL import Image
 from skimage import data
 
-from tests.commands import free_port
+from tests.commands import eventually, free_port
 
 ROOT = Path(__file__).parents[2]
 
@@ -77,3 +80,35 @@ def test_a_fresh_install_learns_predicts_and_serves(tmp_path, source, default_en
 
 def test_the_demo_runs(default_encoder):
     assert "12 of 12 right" in call(sys.executable, ROOT / "examples" / "demo.py").stdout
+
+
+def test_the_readmes_commands_and_program_run(tmp_path, default_encoder):
+    readme = (
+        (ROOT / "README.md").read_text(encoding="utf-8").replace("1883", str(port := free_port()))
+    )
+    lines = "".join(re.findall(r"```sh\n(.*?)```", readme, re.DOTALL)).splitlines()
+    (program,) = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)
+    (tmp_path / "images").mkdir()
+    for shot in range(5):
+        Image.fromarray(data.chelsea()[9 * shot :, 9 * shot :]).save(
+            tmp_path / f"images/{shot}.jpg"
+        )
+    Image.fromarray(data.chelsea()[:-30, :-50]).save(tmp_path / "photo.jpg")
+    environment = {
+        **os.environ,
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "XDG_DATA_HOME": str(tmp_path / "data"),
+    }
+    here, said = {"cwd": tmp_path, "env": environment}, []
+    with ExitStack() as servers:
+        for words in (shlex.split(line, comments=True) for line in lines):
+            if words[-1] == "&":
+                server = subprocess.Popen([*words[:-1], "--listen", f"127.0.0.1:{port}"], **here)
+                servers.enter_context(server)
+                servers.callback(server.terminate)
+                eventually(lambda: (tmp_path / "data/edge-fewshot/server/server.json").exists())
+            elif words[0] != "pip":
+                said.append(call(*words, **here).stdout)
+        assert said[1].startswith("photo.jpg: cat")
+        assert said[-1].startswith("photo.jpg: cat")
+        assert call(sys.executable, "-c", program, **here).stdout.startswith("cat 0.")
