@@ -62,7 +62,8 @@ def device_with(home: Path, encoder: "Encoder | CachedEncoder") -> Device:
     """A real device around an encoder that is open already, and may be shared with others."""
     folder = Home.create(home)
     store = Store.open(folder.database)
-    device = Device(folder, store, Store.open(folder.database), _Lent(folder, store, encoder))
+    reader = Store.open_reader(folder.database)
+    device = Device(folder, store, reader, _Lent(folder, store, encoder))
     device.configure(keep_pictures=isinstance(encoder, Encoder))
     return device
 

@@ -74,7 +74,7 @@ class Device:
         with ExitStack() as undo:
             store = Store.open(folder.database)
             undo.callback(store.close)
-            reader = Store.open(folder.database)
+            reader = Store.open_reader(folder.database)
             undo.callback(reader.close)
             encoders = Encoders(
                 folder, store, provider=provider, provider_options=provider_options, threads=threads
@@ -92,8 +92,8 @@ class Device:
     def close(self) -> None:
         """Stop syncing and release the home. Whatever is queued stays queued."""
         self.stop_sync()
-        self._reader.close()
         self._store.close()
+        self._reader.close()
 
     def __enter__(self) -> "Device":
         return self

@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import resources
 from pathlib import Path
 
@@ -34,7 +34,7 @@ class Store:
     @classmethod
     def open(cls, path: Path) -> "Store":
         with _translating(str(path)):
-            connection = connect(str(path))
+            connection = connect(path.as_uri())
             try:
                 if _version(connection, path) == 0:
                     _create_once(connection, path)
@@ -43,8 +43,23 @@ class Store:
                 raise
         return cls(connection, str(path))
 
+    @classmethod
+    def open_reader(cls, path: Path) -> "Store":
+        """A read-only connection. Close it last, so that SQLite leaves its side files in place.
+
+        With those, a home still opens and predicts when the disk is full or read-only.
+        """
+        with _translating(str(path)):
+            connection = connect(f"{path.as_uri()}?mode=ro")
+            _version(connection, path)
+        return cls(connection, str(path))
+
     def close(self) -> None:
         with self._lock:
+            with suppress(sqlite3.Error):  # The log is as durable; this only tidies, if it can.
+                self._connection.executescript(
+                    "PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE);"
+                )
             self._connection.close()
 
     @contextmanager
@@ -74,9 +89,9 @@ class Store:
                 raise
 
 
-def connect(database: str) -> sqlite3.Connection:
+def connect(uri: str) -> sqlite3.Connection:
     connection = sqlite3.connect(
-        database, timeout=_BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False
+        uri, uri=True, timeout=_BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False
     )
     # FULL, as the default NORMAL lets a power cut undo a commit in WAL mode. secure_delete
     # overwrites a forgotten example's picture.
