@@ -2,18 +2,17 @@
 
 import http.client
 import os
-import threading
 import time
 import urllib.error
 import urllib.request
 from collections.abc import Callable, Iterator
-from concurrent import futures
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
+from edge_sdk.deadlines import within
 from edge_sdk.errors import EdgeError
 from edge_sdk.files import move_into_place, sha256_of
 
@@ -111,27 +110,10 @@ class _Handler(urllib.request.HTTPHandler, urllib.request.HTTPSHandler):
         class Connection(http_class):  # type: ignore[misc]
             def connect(self) -> None:
                 self.timeout = CONNECT_TIMEOUT_S / 2  # For each of the host's addresses.
-                _within(CONNECT_TIMEOUT_S, super().connect)
+                within(CONNECT_TIMEOUT_S, super().connect)
                 self.sock.settimeout(READ_TIMEOUT_S)
 
         return super().do_open(Connection, req, **arguments)
-
-
-def _within(timeout_s: float, work: Callable[[], None]) -> None:
-    """Stop waiting for `work` after a time. A name look-up heeds no socket's timeout."""
-    outcome: futures.Future[None] = futures.Future()
-
-    def run() -> None:
-        try:
-            work()
-            outcome.set_result(None)
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    if not futures.wait([outcome], timeout_s).done:
-        raise TimeoutError("timed out")
-    outcome.result()
 
 
 def _size_of(path: Path) -> int:

@@ -5,13 +5,13 @@ import queue
 import socket
 import ssl
 import threading
-from collections.abc import Callable, Sequence
-from concurrent import futures
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from paho.mqtt import client as paho
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 
+from edge_sdk.deadlines import within
 from edge_sdk.errors import SyncError
 from edge_sdk.protocol import diagnosis
 from edge_sdk.protocol.url import FleetUrl
@@ -122,11 +122,8 @@ class Link:
     def _connect(self, url: FleetUrl, timeout_s: float) -> None:
         self._client.connect_timeout = timeout_s
         try:
-            _within(timeout_s, lambda: self._client.connect(url.host, url.port, KEEPALIVE_S))
-        except futures.TimeoutError:
-            raise LinkError(
-                f"Cannot reach the broker at {url.endpoint}: no answer in time.", passing=True
-            ) from None
+            # paho bounds neither the look-up of the name nor the TLS and WebSocket handshakes.
+            within(timeout_s, lambda: self._client.connect(url.host, url.port, KEEPALIVE_S))
         except ssl.SSLCertVerificationError as error:
             raise LinkError(diagnosis.certificate_problem(url, error), passing=False) from error
         except (ssl.SSLError, paho.WebsocketConnectionError) as error:
@@ -208,20 +205,6 @@ def _make_client(
     if url.uses_tls:
         client.tls_set_context(tls)
     return client
-
-
-def _within(timeout_s: float, call: Callable[[], object]) -> None:
-    """Bound what paho does not: the name's look-up, and the TLS and WebSocket handshakes."""
-    outcome: futures.Future[object] = futures.Future()
-
-    def work() -> None:
-        try:
-            outcome.set_result(call())
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=work, name="edge-sdk connect", daemon=True).start()
-    outcome.result(timeout_s)
 
 
 def _borrow(connection: Any) -> socket.socket:
