@@ -27,6 +27,8 @@ def compare(
         return results.get(run_strategy, data, name, strategy, rate=rate, rounds=rounds, seed=seed)
 
     def best_rate(strategy: str) -> float:
+        if len(SETTINGS[name].rates) == 1:
+            return SETTINGS[name].rates[0]
         trials = {rate: run(strategy, rate, None) for rate in SETTINGS[name].rates}
         return max(trials, key=lambda r: sum(trials[r]["personalised"] + trials[r]["global"]))
 

@@ -55,6 +55,7 @@ class Setting:
     """The last client takes no part in the rounds. It is the new one."""
     recipe: Recipe
     rates: tuple[float, ...]
+    """Each strategy tries them all, and takes its best."""
     rounds: int
     new_client_epochs: int
 
@@ -64,8 +65,8 @@ _CIFAR = Recipe(architecture="cifar-cnn", epochs=2, rate_decay=0.985)
 _cifar10 = cache(read_cifar10)
 SETTINGS = {
     "permuted": Setting(cache(read_mnist), _permuted, _MNIST, (0.01, 0.03, 0.09), 30, 20),
-    "cifar-few": Setting(_cifar10, _few_classes, _CIFAR, (0.01, 0.03), 10, 6),
-    "cifar-iid": Setting(_cifar10, _iid, _CIFAR, (0.01, 0.03), 10, 6),
+    "cifar-few": Setting(_cifar10, _few_classes, _CIFAR, (0.02,), 10, 6),
+    "cifar-iid": Setting(_cifar10, _iid, _CIFAR, (0.02,), 10, 6),
 }
 
 

@@ -41,7 +41,7 @@ class Shelf:
                 path.unlink()
         for path in self._folder.glob("updates/*"):
             if not (run.open and path == self._updates(run)):
-                shutil.rmtree(path)
+                shutil.rmtree(path, ignore_errors=True)
 
     def files(self) -> list[Path]:
         """What a backup needs."""
@@ -67,7 +67,7 @@ class Shelf:
             with self.weights_file(sha256).open("rb") as file:
                 file.seek(offset)
                 return file.read(CHUNK_BYTES)
-        except FileNotFoundError:
+        except OSError:  # Every fetch looks here, and must not fail for a fault of the rounds.
             return None
 
     def update_file(self, run: Run, name: str, file: FileRef) -> Path:

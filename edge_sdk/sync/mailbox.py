@@ -60,7 +60,7 @@ class Mailbox:
         update = outcome.update and outcome.update.encode()
         body = encode(task_hash=outcome.task_hash, update=update, trouble=outcome.trouble)
         self._write("outcome", body)
-        self._keep_only("update", outcome.update and outcome.update.file)
+        self._keep_only("update", outcome.update.file if outcome.update else None)
 
     def offer(self) -> bytes | None:
         """None unless a participant is running."""

@@ -52,7 +52,7 @@ class Learner(nn.Module):
                 backbone.model = TwoStreams(
                     backbone.model, recipe.strategy, example=example, trained=trained
                 )
-        self.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last).eval()
 
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = self.classifier(self.pooled(images))

@@ -74,6 +74,7 @@ class Participant:
     ) -> Standing:
         """Work until stopped or, unless `follow`, until a run that was seen going has ended."""
         offer_at, last = -math.inf, Standing()
+        torch.optim.SGD([torch.zeros(1)])  # The first imports for seconds; not within a deadline.
         with self._mailbox.taking_part():
             while not stop.is_set():
                 if time.monotonic() >= offer_at:
