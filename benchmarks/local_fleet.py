@@ -74,7 +74,7 @@ class _Lent(Encoders):
         self._encoder = cast(Encoder, encoder)
         self.register(encoder.info, "lent")
 
-    def info(self, name: str) -> EncoderInfo:
+    def info_for(self, space: str | None) -> EncoderInfo:
         return self._encoder.info
 
     def load(self, name: str) -> Encoder:

@@ -23,10 +23,11 @@ from edge_sdk.prediction import Prediction
 from edge_sdk.progress import Progress, no_progress
 from edge_sdk.protocol.tls import TlsFiles
 from edge_sdk.protocol.url import FleetUrl
+from edge_sdk.reembedding import catch_up
 from edge_sdk.results import ClassInfo, Example, Learned, Settings, Status, Transfer
 from edge_sdk.settings import change_settings
 from edge_sdk.snapshots import Snapshot, Snapshots
-from edge_sdk.status import read_status
+from edge_sdk.status import left_behind, read_status
 from edge_sdk.store import Store
 from edge_sdk.sync import membership
 from edge_sdk.sync.syncer import Syncer
@@ -81,9 +82,7 @@ class Device:
             )
             device = cls(folder, store, reader, encoders)
             if encoder is not None:
-                switching.pick_encoder(
-                    store, encoders, Path(encoder), home=folder.path, joined=device._joined()
-                )
+                switching.pick_encoder(store, encoders, Path(encoder), home=folder.path)
             if provider != "auto":
                 device._snapshots.fresh()
             undo.pop_all()
@@ -121,8 +120,14 @@ class Device:
         before = self._snapshots.recent() or self._first_snapshot(progress)
         teaching = Teaching(self._ledger, before, self._snapshots.changing, label, look)
         learned = teaching.run(images, region, progress)
+        warnings = _case_warnings(label, before.labels) + learned.warnings
+        after = self._snapshots.recent() if self._space() != before.encoder.info.space else None
+        if after:  # A roll-out has changed the encoder in mid-lesson.
+            with self._snapshots.changing():
+                catch_up(self._ledger, after.encoder, progress)
+            warnings += tuple(filter(None, [left_behind(self._store)]))
         self._syncer.wake()
-        return replace(learned, warnings=_case_warnings(label, before.labels) + learned.warnings)
+        return replace(learned, warnings=warnings)
 
     def predict(
         self,
@@ -300,6 +305,10 @@ class Device:
             new = packs.unpack(self._ledger, content)
         self._syncer.wake()
         return new
+
+    def _space(self) -> str | None:
+        with self._store.reading():
+            return self._store.state.get().space
 
     def _joined(self) -> bool:
         return self._home.membership.exists()

@@ -10,7 +10,7 @@ from edge_sdk.encoder.metadata import EncoderInfo, read_info
 from edge_sdk.encoder.providers import choose
 from edge_sdk.encoder.runtime import Encoder, require_onnxruntime
 from edge_sdk.errors import EncoderError
-from edge_sdk.files import move_into_place, replacing, sha256_of
+from edge_sdk.files import move_into_place, replacing, sha256_of, sweep_scratch
 from edge_sdk.home import Home
 from edge_sdk.progress import Progress
 from edge_sdk.protocol.plan import Space
@@ -45,10 +45,16 @@ class Encoders:
         with self._store.reading():
             return self._store.spaces.encoders().get(space or "")
 
-    def info(self, name: str) -> EncoderInfo:
-        return read_info(self.path(name))
+    def info_for(self, space: str | None) -> EncoderInfo | None:
+        """None if the space has no encoder, or its file is missing or damaged."""
+        name = self.name_for(space)
+        try:
+            return read_info(self.path(name)) if name else None
+        except EncoderError:
+            return None
 
     def load(self, name: str) -> Encoder:
+        """The file's session, started if nobody holds one."""
         # Looks first without the lock, which is held for as long as another encoder takes to start.
         if encoder := self._sessions.get(name):
             return encoder
@@ -64,6 +70,7 @@ class Encoders:
         return encoder
 
     def use(self, name: str) -> Encoder:
+        """As `load`, for the encoder that predictions use: its session is kept."""
         self._in_use = self.load(name)
         return self._in_use
 
@@ -81,6 +88,7 @@ class Encoders:
     def install(self, source: Path) -> Encoder:
         """Copy a file into the home and accept it, or leave no trace."""
         name = sha256_of(source)
+        sweep_scratch(self._home.encoders)
         with replacing(self.path(name)) as scratch:
             shutil.copyfile(source, scratch)
         try:
@@ -97,6 +105,7 @@ class Encoders:
 
         fetched = self._home.encoders / "default.onnx"
         with FileLock(self._home.path / "encoders.lock"):
+            sweep_scratch(self._home.encoders)
             fetch_default(fetched, size=size, progress=progress)
             name = sha256_of(fetched)
             move_into_place(fetched, self.path(name))
@@ -110,7 +119,7 @@ class Encoders:
         return encoder
 
     def register(self, info: EncoderInfo, name: str) -> str | None:
-        """Gives the name of the file that this one replaces."""
+        """The bookkeeping of `accept`. Gives the name of the file that this one replaces."""
         with self._store.writing():
             replaced = self.name_for(info.space)
             self._store.spaces.add(Space(info.space, info.dimensions, info.normalised))

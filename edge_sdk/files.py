@@ -3,9 +3,12 @@
 import hashlib
 import os
 import secrets
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+_ABANDONED_S = 600
 
 
 @contextmanager
@@ -22,6 +25,14 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
         move_into_place(scratch, path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def sweep_scratch(folder: Path) -> None:
+    """Delete what `replacing` left when its process was killed. Live ones are written to often."""
+    for scratch in folder.glob(".*.part.*"):
+        with suppress(OSError):
+            if time.time() - scratch.stat().st_mtime > _ABANDONED_S:
+                scratch.unlink()
 
 
 def write_file(path: Path, content: bytes, *, private: bool = False) -> None:

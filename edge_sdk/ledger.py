@@ -55,6 +55,8 @@ class Ledger:
                 if lesson.picture:
                     examples.add_picture(id_, lesson.picture)
             self.add_vectors(space, vectors)
+            if space != self.store.state.get().space:  # A switch came between: wake the follower.
+                self.store.state.touch()
         return ids
 
     def add_vectors(self, space: str, vectors: Mapping[bytes, Floats]) -> None:
@@ -73,21 +75,25 @@ class Ledger:
     def forget(self, examples: Mapping[Batch, Sequence[bytes]]) -> None:
         """Withdraw examples, sent or not: a clone or a backup of this home may hold them too."""
         with self.store.writing():
-            self.add_edits(
-                Withdrawal(batch.id, batch.label, tuple(ids)).encode()
-                for batch, ids in examples.items()
-            )
+            for batch, ids in examples.items():
+                private = self.store.examples.size_if_unshared(batch.id) is not None
+                self.add_edits([Withdrawal(batch.id, batch.label, tuple(ids)).encode()], private)
 
-    def add_edits(self, bodies: Iterable[bytes]) -> int:
-        """Keep these edits and carry them out. Gives the number that were new."""
+    def add_edits(self, bodies: Iterable[bytes], private: bool = False) -> int:
+        """Keep these edits and carry them out. Gives the number that were new.
+
+        A private edit withdraws what has never left this device, so no spare can hold that.
+        """
         with self.store.writing():
             new = []
             for body in bodies:
                 edit = _read_edit(body)
-                if self.store.edits.add(body, edit) and edit:
+                if self.store.edits.add(body, edit, private=private) and edit:
                     new.append(edit)
             if new:
                 self._carry_out(new)
+            if new and not private:
+                self.store.prototypes.delete_spares(self.store.edits.renames().concerned_by(new))
         return len(new)
 
     def adopt(self, body: bytes) -> bool:
@@ -136,7 +142,6 @@ class Ledger:
                 if (new_label := renames.label_of(batch)) != label:
                     self.store.contributions.retract(batch.id)
                     examples.relabel(batch.id, new_label)
-        self.store.prototypes.delete_spares(renames.concerned_by(edits))
         self.store.state.touch()
 
     def _seal(self, batch: Batch) -> None:

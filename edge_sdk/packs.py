@@ -1,10 +1,11 @@
 """Packs: files that carry a device's knowledge where no broker reaches."""
 
 import hashlib
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from edge_sdk.errors import EncoderError, FormatError
+from edge_sdk.errors import EncoderError, FormatError, InputError, StorageError
 from edge_sdk.files import write_file
 from edge_sdk.knowledge import Knowledge
 from edge_sdk.ledger import Ledger
@@ -70,8 +71,13 @@ class Pack:
 
 
 def write_pack(store: Store, path: Path) -> Transfer:
+    if not path.parent.is_dir():  # Such as a memory stick that is not mounted.
+        raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
     pack = make_pack(store)
-    write_file(path, pack.encode())
+    try:
+        write_file(path, pack.encode())
+    except OSError as error:
+        raise StorageError(f"Cannot write {path}: {error.strerror}.") from error
     classes = len(Knowledge.read(store, pack.space.id).counts())
     return Transfer(classes, len(pack.contributions), len(pack.edits))
 
@@ -99,9 +105,9 @@ def read_pack(path: Path) -> Pack:
         with path.open("rb") as file:
             if file.read(len(MAGIC)) != MAGIC:
                 raise FormatError("It is not a pack; `edge-sdk pack` writes those.")
-        if path.stat().st_size > MAX_PACK_BYTES:
-            raise FormatError(f"It is over the limit of {MAX_PACK_BYTES:,} bytes.")
-        return Pack.decode(path.read_bytes())
+            if os.fstat(file.fileno()).st_size > MAX_PACK_BYTES:
+                raise FormatError(f"It is over the limit of {MAX_PACK_BYTES:,} bytes.")
+            return Pack.decode(MAGIC + file.read())
     except OSError as error:
         raise FormatError(f"Cannot read {path}: {error.strerror}.") from error
     except FormatError as error:
@@ -134,7 +140,11 @@ def unpack(ledger: Ledger, pack: Pack) -> Transfer:
 def _keep_as_spares(store: Store, pack: Pack) -> None:
     """Keep the packer's prototypes that hold more than ours, unless we know of later edits."""
     heard_by_packer = set(pack.edits)
-    later = [edit for body, edit in store.edits.readable().items() if body not in heard_by_packer]
+    later = [
+        edit
+        for body, edit in store.edits.readable(private=False).items()
+        if body not in heard_by_packer
+    ]
     outdated = store.edits.renames().concerned_by(later)
     knowledge = Knowledge.read(store, pack.space.id)
     best = {}

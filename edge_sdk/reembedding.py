@@ -6,6 +6,7 @@ from edge_sdk.arrays import Floats
 from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.errors import ImageError
 from edge_sdk.ledger import Ledger
+from edge_sdk.progress import Progress
 
 log = logging.getLogger(__name__)
 
@@ -47,3 +48,12 @@ class Reembedding:
         except ImageError as error:
             log.warning("Example %s cannot follow to the new encoder: %s", example.hex(), error)
             self.failed.add(example)
+
+
+def catch_up(ledger: Ledger, encoder: Encoder, progress: Progress) -> None:
+    """Give every example that has a picture its vector in the encoder's space."""
+    with ledger.store.reading():
+        work = Reembedding(ledger, encoder, ledger.store.examples.awaiting(encoder.info.space))
+    while not work.finished:
+        work.step()
+        progress("Re-embedding", work.done, work.total)

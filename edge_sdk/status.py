@@ -10,6 +10,8 @@ from edge_sdk.store import Store
 from edge_sdk.sync.membership import Membership
 from edge_sdk.sync.replica import open_verdicts
 
+_LABELS_SHOWN = 10
+
 
 def read_status(home: Home, store: Store, encoders: Encoders, *, fault: str | None) -> Status:
     """`fault` is a failure of this process's sync that the database may not hold."""
@@ -18,11 +20,16 @@ def read_status(home: Home, store: Store, encoders: Encoders, *, fault: str | No
         state, verdicts = store.state.get(), open_verdicts(store)
         knowledge = Knowledge.read(store, state.space)
         examples = sum(store.examples.counts().values())
-        encoder = encoders.name_for(state.space)
+        warnings = [state.warning, left_behind(store)]
+        encoder = encoders.info_for(state.space)
+        if encoder is None and encoders.name_for(state.space):
+            warnings.append(
+                "The encoder's file is missing or damaged. Give it again with --encoder."
+            )
     synced_at = datetime.fromtimestamp(state.last_sync, timezone.utc) if state.last_sync else None
     return Status(
         home=str(home.path),
-        encoder=encoders.info(encoder).name if encoder else None,
+        encoder=encoder.name if encoder else None,
         space=state.space,
         classes=len(knowledge.counts()),
         examples=examples,
@@ -34,8 +41,23 @@ def read_status(home: Home, store: Store, encoders: Encoders, *, fault: str | No
         refused=len(verdicts) - verdicts.count(None),
         last_sync=synced_at,
         last_error=fault or state.last_error,
-        warning=state.warning,
+        warning=" ".join(filter(None, warnings)) or None,
         activity=state.activity,
         bytes_sent=state.bytes_sent,
         bytes_received=state.bytes_received,
+    )
+
+
+def left_behind(store: Store) -> str | None:
+    """A warning about examples that could not follow to the present encoder."""
+    with store.reading():
+        counts = store.examples.counts_without(store.state.get().space or "")
+    if not counts:
+        return None
+    labels = ", ".join(list(counts)[:_LABELS_SHOWN]) + (
+        ", ..." if len(counts) > _LABELS_SHOWN else ""
+    )
+    return (
+        f"Examples without pictures could not follow to this encoder: {sum(counts.values()):,} of "
+        f"{labels}. Teach the same images again, and they count once more."
     )

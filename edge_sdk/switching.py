@@ -9,7 +9,7 @@ from edge_sdk.knowledge import Knowledge
 from edge_sdk.ledger import Ledger
 from edge_sdk.progress import Progress
 from edge_sdk.protocol.plan import Plan
-from edge_sdk.reembedding import Reembedding
+from edge_sdk.reembedding import catch_up
 from edge_sdk.store import Store
 
 
@@ -30,17 +30,17 @@ def install_default(store: Store, encoders: Encoders, progress: Progress) -> Non
     encoders.install_default(size, progress)
 
 
-def pick_encoder(store: Store, encoders: Encoders, file: Path, *, home: Path, joined: bool) -> None:
+def pick_encoder(store: Store, encoders: Encoders, file: Path, *, home: Path) -> None:
     """Honour `Device.open(encoder=file)`."""
     info = read_info(file)
     with store.reading():
-        space, met = store.state.get().space, store.spaces.encoders()
+        state, met = store.state.get(), store.spaces.encoders()
+        space = state.space
         blank = space != info.space and not Knowledge.read(store, space).counts()
     if space == info.space:
-        name = met[info.space]
-        if not (name and encoders.path(name).exists() and encoders.info(name) == info):
+        if encoders.info_for(space) != info:
             encoders.install(file)
-    elif joined and info.space in met:
+    elif state.receipt and info.space in met:
         pass  # An app names the encoder that it shipped with, and must start after a roll-out too.
     elif blank:
         encoders.install(file)
@@ -67,20 +67,18 @@ def switch_encoder(
             "Move the whole fleet with `broker-server rollout`, or `edge-sdk leave` it first."
         )
     encoder = encoders.install(file)
+    catch_up(ledger, encoder, progress)
     with store.reading():
-        work = Reembedding(ledger, encoder, store.examples.awaiting(space))
-    while not work.finished:
-        work.step()
-        progress("Re-embedding", work.done, work.total)
-    lost = (
-        Knowledge.read(store, state.space).counts().keys() - Knowledge.read(store, space).counts()
-    )
-    if lost and not (force or joined):
+        # A fleet brings the other devices' classes back by itself.
+        known = store.examples.counts() if joined else Knowledge.read(store, state.space).counts()
+        lost = known.keys() - Knowledge.read(store, space).counts()
+    if lost and not force:
         raise EncoderError(
             f"This device has no pictures of {', '.join(sorted(lost)[:20])}, so the new encoder "
             f"would lose {len(lost):,} of its classes. Add --force to switch all the same."
         )
     _take_up(store, encoders, space)
+    catch_up(ledger, encoder, progress)  # With whatever was taught meanwhile.
 
 
 def _take_up(store: Store, encoders: Encoders, space: str) -> None:

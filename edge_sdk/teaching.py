@@ -24,7 +24,7 @@ from edge_sdk.store.examples import Lesson
 GROUP = 256
 """Images stored in one transaction. This bounds the memory, and what a power cut undoes."""
 _REASONS_SHOWN = 10
-_DUPLICATE = "the class has this image already."
+_DUPLICATE = "the class has this image already. To move it to another variant, forget it first."
 
 
 class Teaching:

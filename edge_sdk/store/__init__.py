@@ -34,6 +34,9 @@ class Store:
     @classmethod
     def open(cls, path: Path) -> "Store":
         with _translating(str(path)):
+            if not path.exists():
+                with suppress(OSError):  # It holds pictures, and SQLite's side files copy its mode.
+                    path.touch(0o600, exist_ok=False)
             connection = connect(path.as_uri())
             try:
                 if _version(connection, path) == 0:

@@ -103,6 +103,16 @@ class Examples:
     def counts(self) -> dict[str, int]:
         return dict(self._db.execute(f"SELECT b.label, count(*) FROM {_EXAMPLES} GROUP BY 1"))
 
+    def counts_without(self, space: str) -> dict[str, int]:
+        """By label, the examples that have neither a vector in a space nor a picture to embed."""
+        rows = self._db.execute(
+            f"SELECT b.label, count(*) FROM {_EXAMPLES}"
+            " WHERE NOT EXISTS (SELECT 1 FROM vectors v WHERE v.example = e.id AND v.space = ?)"
+            " AND e.id NOT IN (SELECT example FROM pictures) GROUP BY 1 ORDER BY 1",
+            (space,),
+        )
+        return dict(rows)
+
     def listing(self, label: str | None) -> list[Example]:
         rows = self._db.execute(
             f"SELECT e.id, b.label, b.variant, e.source, e.taught_at FROM {_EXAMPLES}"

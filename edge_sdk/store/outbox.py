@@ -129,14 +129,16 @@ class Contributions(_Queue):
 class Edits(_Queue):
     _table = "edits"
 
-    def add(self, body: bytes, edit: Edit | None) -> bool:
+    def add(self, body: bytes, edit: Edit | None, *, private: bool) -> bool:
         """False if it is here already. `edit` is None for a kind that this release cannot read."""
         added = self._db.execute(
-            "INSERT OR IGNORE INTO edits (digest, kind, batch, body) VALUES (?, ?, ?, ?)",
+            "INSERT OR IGNORE INTO edits (digest, kind, batch, private, body)"
+            " VALUES (?, ?, ?, ?, ?)",
             (
                 digest(body),
                 edit and type(edit).__name__.lower(),
                 edit.batch if isinstance(edit, Withdrawal) else None,
+                private,
                 body,
             ),
         )
@@ -167,8 +169,12 @@ class Edits(_Queue):
         """The edits that a merged layer does not reflect, if it reflects those up to `settled`."""
         return self._where("(heard > ? OR heard IS NULL)", settled)
 
-    def readable(self) -> dict[bytes, Edit]:
-        rows = self._db.execute("SELECT body FROM edits WHERE kind IS NOT NULL")
+    def readable(self, *, private: bool = True) -> dict[bytes, Edit]:
+        """By their bodies. An edit stops being private when the fleet has it."""
+        rows = self._db.execute(
+            "SELECT body FROM edits WHERE kind IS NOT NULL AND (? OR NOT private OR heard)",
+            (private,),
+        )
         return {body: decode_edit(body) for (body,) in rows}
 
     def unsent(self, limit: int) -> list[tuple[bytes, bytes]]:

@@ -94,6 +94,7 @@ CREATE TABLE edits (
     kind TEXT,                                 -- NULL for a kind that this release cannot read
     batch BLOB,
     verdict TEXT,
+    private INTEGER NOT NULL,                  -- withdraws only what had never left the device
     given INTEGER NOT NULL DEFAULT 0,          -- came down since the last receipt was unknown
     heard INTEGER,                             -- the order in which edits first came down
     body BLOB NOT NULL

@@ -73,12 +73,10 @@ class Follower:
         copies = [copy.file.sha256.hex() for space in plan.spaces.values() for copy in space.copies]
         self._encoders.keep_only({*plan.spaces, in_use or ""}, copies)
         # A device that has never had an encoder can still hold the merged set.
-        encoderless = self._encoders.name_for(in_use) is None
-        if not (self._prepare(plan.active) or (encoderless and not plan.active.copies)):
+        needs_encoder = plan.active.copies or self._encoders.name_for(in_use)
+        if needs_encoder and not self._prepare(plan.active):
             self.stranded = self.trouble is not None
-            return
-        self.trouble = None
-        if in_use != plan.active.id:
+        elif in_use != plan.active.id:
             with self._store.writing():
                 self._store.state.set(next_space=plan.active.id)
         elif plan.staged is None or self._prepare(plan.staged):
@@ -86,8 +84,17 @@ class Follower:
             self._session = None
 
     def _prepare(self, space: Space) -> bool:
-        """True once the device has the space's encoder, and every picture's vector in it."""
-        name = self._encoders.name_for(space.id) or self._obtain(space)
+        """True once the device has the space's encoder, and every picture's vector in it.
+
+        Until then, this sets the next thing to do: a download or a re-embedding, or else `trouble`.
+        """
+        name = self._encoders.name_for(space.id)
+        if name and space.copies and self._encoders.info_for(space.id) is None:
+            self._encoders.path(name).unlink(
+                missing_ok=True
+            )  # Damaged, and the server has another.
+            name = None
+        name = name or self._obtain(space)
         if name is None:
             return False
         with self._store.reading():

@@ -119,7 +119,7 @@ class Replica:
                     self.take_plan(reply.plan)
                 return self._download(request.space, reply)
             except FormatError as error:
-                problem = error
+                problem = error  # Raised after the commit, so that the verdicts are kept.
         raise problem
 
     def take_plan(self, body: bytes) -> bool:
@@ -223,6 +223,7 @@ class Replica:
                 prototypes.put(space, "spare", old)
         prototypes.adopt_incoming(space)
         if news:
+            prototypes.delete_spares(explained)
             store.spaces.set(space, settled=store.edits.last_heard())
         switching = store.state.get().space != space
         if store.contributions.cover(space) or incoming or switching:

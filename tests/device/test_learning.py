@@ -253,3 +253,36 @@ def test_a_home_that_cannot_be_used_is_explained(device, tmp_path):
 def test_a_bad_threshold_is_refused(device, threshold):
     with pytest.raises(InputError, match="0 to 1"):
         device.predict(picture(0, 0), threshold=threshold)
+
+
+@pytest.mark.parametrize("keep_pictures", [True, False])
+def test_a_lesson_during_a_switch_follows_it_or_says_so(device, tmp_path, keep_pictures):
+    other = write_tiny_encoder(tmp_path / "other.onnx", seed=1)
+    device.configure(keep_pictures=keep_pictures)
+
+    def frames():
+        yield picture(0, 0)
+        device.switch_encoder(other)
+        yield picture(0, 1)
+
+    learned = device.learn("cat", frames())
+    if not keep_pictures:
+        assert "2 of cat" in learned.warnings[-1] == device.status().warning
+        teach(device, "cat", 0, range(2))
+    assert (counts(device), device.status().warning) == ({"cat": 2}, None)
+
+
+def test_a_damaged_encoder_is_reported_and_replaced(device, open_device, tmp_path):
+    teach(device, "cat", 0, range(3))
+    (file,) = (tmp_path / "home" / "encoders").iterdir()
+    file.write_bytes(file.read_bytes()[:1000])
+    assert "damaged" in open_device(encoder=None).status().warning
+    assert open_device().predict(picture(0, 9)).label == "cat"
+
+
+def test_a_closed_home_is_private_and_keeps_what_a_full_disk_could_not_make(tmp_path, tiny_encoder):
+    with Device.open(tmp_path, encoder=tiny_encoder) as device:
+        teach(device, "cat", 0, range(3))
+    modes = {file.name: file.stat().st_mode & 0o777 for file in tmp_path.glob("device.db*")}
+    assert modes == {"device.db": 0o600, "device.db-wal": 0o600, "device.db-shm": 0o600}
+    assert (tmp_path / "device.db-wal").stat().st_size == 0

@@ -107,3 +107,8 @@ def test_a_pack_carries_the_fleets_classes_to_a_site_without_a_broker(pair, open
     remote = open_device("remote")
     assert remote.unpack(tmp_path / "fleet.pack").classes == 3
     assert remote.predict(picture(2, 9)).label == "dog"
+    teach(remote, "dog", 5, [0])
+    remote.forget_class("dog")  # Its own mistake, which no spare can hold.
+    assert remote.predict(picture(2, 9)).label == "dog"
+    remote.unpack(tmp_path / "fleet.pack")
+    assert "dog" in remote.status().spares

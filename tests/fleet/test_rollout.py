@@ -80,6 +80,8 @@ def move_a_fleet(site, devices, folder, new_encoder, images):
     steady.learn(first, images[first][-1])
     expected[first] += 1
     site.run("rollout", "rollback")
+    site.run("rollout", "rollback", expect=1)
+    eventually(lambda: steady.status().space == old_space)
     for device in (steady, killed, away):
         device.sync()
         check(device, old_space)
@@ -131,6 +133,7 @@ def test_an_app_that_names_its_first_encoder_still_starts(site, member, open_dev
     device.sync()
     site.run("rollout", "activate")
     device.sync()
+    device.leave()
     restarted = open_device("till")
     assert (restarted.status().encoder, counts(restarted)) == ("tiny-1", {"cat": 2})
 
@@ -153,7 +156,7 @@ def test_a_copy_that_fails_its_probe_gives_way_to_the_next(site, member, tmp_pat
     for_cpu = relabelled(new_encoder, tmp_path / "cpu.onnx", precision="int8")
     site.run("rollout", "stage", for_npu, for_cpu)
     device.sync()
-    in_use = device._encoders.info(device._encoders.name_for(device.status().space))
+    in_use = device._encoders.info_for(device.status().space)
     assert (in_use.precision, site.counts()) == ("int8", {"cat": 3})
 
 
@@ -163,6 +166,9 @@ def test_a_damaged_download_starts_again(site, member, tmp_path, new_encoder):
     site.run("rollout", "stage", new_encoder)
     (staged,) = (site.home / "encoders").iterdir()
     (tmp_path / "till" / "encoders" / f"{staged.stem}.partial").write_bytes(b"left by a power cut")
+    device.sync()
+    assert (tmp_path / "till" / "encoders" / staged.name).read_bytes() == new_encoder.read_bytes()
+    (tmp_path / "till" / "encoders" / staged.name).write_bytes(b"worn out")
     device.sync()
     assert (tmp_path / "till" / "encoders" / staged.name).read_bytes() == new_encoder.read_bytes()
 
@@ -178,6 +184,7 @@ def test_examples_without_pictures_follow_once_taught_again(site, member, new_en
     site.run("rollout", "activate", "--force")
     device.sync()
     assert counts(device) == {}
+    assert "3 of cat" in device.status().warning
     assert teach(device, "cat", 0, range(3)).example_ids == ()
     device.sync()
     assert site.counts() == {"cat": 3}
