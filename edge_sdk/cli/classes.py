@@ -1,12 +1,12 @@
 """`edge-sdk classes`, `examples` and `forget`."""
 
-import sys
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import click
 
 from edge_sdk.cli.console import (
+    at_a_terminal,
     confirm,
     counted,
     json_option,
@@ -92,7 +92,7 @@ def forget(
         device.forget_example(example)
         count = 1
     elif label is not None and example is None:
-        if (held := len(device.examples(label))) and sys.stdin and sys.stdin.isatty():
+        if (held := len(device.examples(label))) and at_a_terminal():
             confirm(f"This withdraws {counted(held, 'example')} of {label} for good.", yes=yes)
         count = device.forget_class(label)
     else:

@@ -1,5 +1,6 @@
 """How every command of the project reports: results on stdout, all else on stderr."""
 
+import io
 import json
 import logging
 import signal
@@ -47,6 +48,8 @@ class Program(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # A label may not fit the console's code page.
+            sys.stdout.reconfigure(errors="backslashreplace")
         handler = logging.StreamHandler()
         handler.setFormatter(_PlainFormatter())
         logging.basicConfig(level=logging.WARNING, handlers=[handler])
@@ -134,6 +137,10 @@ def confirm(consequence: str, *, yes: bool) -> None:
         agreed = False
     if not agreed:
         raise click.ClickException("Nothing was changed. To go on without being asked, add --yes.")
+
+
+def at_a_terminal() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
 
 
 def stop_signal() -> threading.Event:

@@ -19,6 +19,7 @@ from edge_sdk.cli.console import (
 from edge_sdk.cli.options import FILE, pass_device, pass_running_device
 from edge_sdk.errors import SyncError
 from edge_sdk.protocol.url import MAX_URL_LENGTH
+from edge_sdk.results import Status
 
 if TYPE_CHECKING:
     from edge_sdk.device import Device
@@ -69,7 +70,9 @@ def join(
       edge-sdk join mqtt://127.0.0.1:1883
       edge-sdk join --ca-file ca.pem - < url.txt
     """
-    if url == "-":
+    if url == "-" and sys.stdin.isatty():
+        url = click.prompt("The fleet's URL", hide_input=True, err=True)
+    elif url == "-":
         url = sys.stdin.buffer.read(4 * MAX_URL_LENGTH).decode("utf-8-sig", errors="replace")
     device.join(url, name=name, ca_file=ca_file, cert_file=cert_file, key_file=key_file)
     try:
@@ -83,10 +86,16 @@ def join(
     except SyncError as error:
         note(f"Warning: the first sync did not finish. {error}")
     status = device.status()
+    _warn(status)
     if as_json:
         say_json({"fleet": status.fleet, "name": status.name, "classes": status.classes})
     else:
-        say(f"Joined {status.fleet} as {status.name}, knowing {counted(status.classes, 'class')}.")
+        known = (
+            "not yet in step"
+            if status.last_error
+            else f"knowing {counted(status.classes, 'class')}"
+        )
+        say(f"Joined {status.fleet} as {status.name}, {known}.")
 
 
 @click.command()
@@ -100,18 +109,17 @@ def leave(device: "Device") -> None:
     Example:
       edge-sdk leave
     """
-    status = device.status()
     device.leave()
-    say(f"Left {status.fleet}." if status.fleet else "This device had joined no fleet.")
-    if status.fleet and status.queued:
-        note(f"{counted(status.queued, 'change')} had not been sent; joining again sends them.")
+    say("This device now stands alone.")
+    if queued := device.status().queued:
+        note(f"Not sent: {counted(queued, 'change')}. Joining again sends them.")
 
 
 @click.command()
 @click.option("--follow", is_flag=True, help="Keep in step until stopped, through any outage.")
 @click.option(
     "--timeout",
-    type=click.FloatRange(min=0, min_open=True),
+    type=click.FloatRange(0, 1e9, min_open=True),
     metavar="S",
     help="Give up after this many seconds.  [default: after 20 without progress]",
 )
@@ -132,11 +140,13 @@ def sync(device: "Device", follow: bool, timeout: float | None, as_json: bool) -
         logging.getLogger("edge_sdk").setLevel(logging.INFO)
         stop = stop_signal()
         device.start_sync()
-        stop.wait(timeout)
-        return
+        if stop.wait(timeout):
+            return
+        timeout = _BRIEF_SYNC_S  # Its time is up, and the exit status must say how things stand.
     with progress_bars() as progress:
         device.sync(timeout_s=timeout, progress=progress)
     after = device.status()
+    _warn(after)
     sent, received = (
         after.bytes_sent - before.bytes_sent,
         after.bytes_received - before.bytes_received,
@@ -147,3 +157,8 @@ def sync(device: "Device", follow: bool, timeout: float | None, as_json: bool) -
         say(
             f"Synced {counted(after.classes, 'class')}: {sent:,} bytes sent, {received:,} received."
         )
+
+
+def _warn(status: Status) -> None:
+    if status.warning:
+        note(f"Warning: {status.warning}")

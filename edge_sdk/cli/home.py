@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Literal
 import click
 
 from edge_sdk.cli.console import (
+    at_a_terminal,
+    confirm,
     counted,
     json_option,
     progress_bars,
@@ -14,6 +16,7 @@ from edge_sdk.cli.console import (
     say_fields,
     say_json,
     show_time,
+    yes_option,
 )
 from edge_sdk.cli.options import FILE, pass_device, pass_running_device
 
@@ -76,6 +79,7 @@ def status(device: "Device", as_json: bool) -> None:
     type=click.Choice(["metric", "euclidean"]),
     help="The fleet's learned metric, or plain nearest mean.",
 )
+@yes_option
 @pass_device
 @json_option
 def configure(
@@ -84,6 +88,7 @@ def configure(
     keep_pictures: bool | None,
     picture_cap_mb: int | None,
     classifier: Literal["metric", "euclidean"] | None,
+    yes: bool,
     as_json: bool,
 ) -> None:
     """Show or change this device's settings.
@@ -92,6 +97,8 @@ def configure(
     Example:
       edge-sdk configure --no-share-spread
     """
+    if keep_pictures is False and at_a_terminal() and (kept := device.status().picture_bytes):
+        confirm(f"This deletes {kept / 1e6:,.1f} MB of pictures, for good.", yes=yes)
     settings = device.configure(
         share_spread=share_spread,
         keep_pictures=keep_pictures,

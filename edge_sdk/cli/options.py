@@ -14,9 +14,16 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 
+
+def home_path(text: str) -> Path:
+    if not text:  # As from an unset shell variable; Path("") would be the working folder.
+        raise click.BadParameter("it is empty.")
+    return Path(text)
+
+
 home_option = click.option(
     "--home",
-    type=click.Path(path_type=Path),
+    type=home_path,
     metavar="DIR",
     help="The device's folder.  [default: $EDGE_SDK_HOME, or the platform's data folder]",
 )

@@ -49,6 +49,7 @@ class Machine:
         self._outstanding: Request | None = None
         self._send_at = -math.inf
         self._ask_at = -math.inf
+        # No exchange is due before `_ask_at`, which is infinite while a sync request is out.
         self._current = False
         self._failures = 0
         self._mismatches = 0

@@ -4,7 +4,7 @@ import secrets
 import shutil
 from dataclasses import asdict, dataclass
 
-from edge_sdk.errors import InputError
+from edge_sdk.errors import EdgeError, InputError
 from edge_sdk.files import write_file
 from edge_sdk.home import Home
 from edge_sdk.protocol.tls import TlsFiles
@@ -34,7 +34,20 @@ class Membership:
 
 def join(home: Home, url: FleetUrl, name: str | None, tls: TlsFiles) -> None:
     """Copy all that a connection needs into the home. Bad arguments change nothing."""
-    name = check_name(name or url.username or _present_name(home, url), "device's name")
+    # Joining the same broker again keeps what is not given anew.
+    present = _present(home, url)
+    name = (
+        name
+        or url.username
+        or (
+            present.name
+            if present and not present.url.username
+            else f"device-{secrets.token_hex(4)}"
+        )
+    )
+    check_name(name, "device's name")
+    if present and url.uses_tls and not tls:
+        tls = present.tls
     if tls:
         if not url.uses_tls:
             raise InputError(f"Certificates need an mqtts:// or wss:// URL, not {url.scheme}://.")
@@ -50,7 +63,10 @@ def leave(home: Home) -> None:
     shutil.rmtree(home.certificates, ignore_errors=True)
 
 
-def _present_name(home: Home, url: FleetUrl) -> str:
-    """Joining the same broker again keeps the name, and with it the record of who taught what."""
-    present = Membership.load(home)
-    return present.name if present and present.url == url else f"device-{secrets.token_hex(4)}"
+def _present(home: Home, url: FleetUrl) -> Membership | None:
+    try:
+        present = Membership.load(home)
+    except EdgeError:  # Joining is how a damaged record is mended.
+        return None
+    same = present and (present.url.endpoint, present.url.topics) == (url.endpoint, url.topics)
+    return present if same else None

@@ -23,6 +23,7 @@ from edge_sdk.sync.replica import Replica
 _LOOK_EVERY_S = 0.25
 _INBOX_MESSAGES = 64
 _MOST_UNANSWERED = 3
+_SILENCE_S = 2.0
 _ACTIVITY_EVERY_S = 1.0
 _TWIN_WARNING_S = 600.0
 
@@ -55,7 +56,8 @@ class Runner:
         self._activity_at = -math.inf
         self._last_sent = b""
         self._bytes_sent = self._bytes_received = 0
-        self.progress_at = time.monotonic()
+        self._error_stands = True
+        self.progress_at = -math.inf
         """When the server last answered, or a picture was last re-embedded."""
 
     def wake(self) -> None:
@@ -73,7 +75,8 @@ class Runner:
 
     def explain_delay(self) -> None:
         """Somebody is giving up: if the server is silent, find out why and write that down."""
-        if self._connection.up and self._machine.unanswered and not self._follower.activity:
+        silent = time.monotonic() - self.progress_at > _SILENCE_S
+        if self._connection.up and self._machine.unanswered and silent:
             self._give_up()
 
     def close(self) -> None:
@@ -151,6 +154,9 @@ class Runner:
                     self._fail(f"The server asks to wait: {self._machine.postponed}", final=False)
                 elif awaited and not self._machine.unanswered:
                     self.progress_at = time.monotonic()
+                    if self._error_stands:
+                        self._error_stands = False
+                        self._write(last_error=None)
 
     def _report(self) -> bool:
         """Write down an exchange that has ended, well or badly. True if one just has."""
@@ -184,13 +190,12 @@ class Runner:
 
     def _fail(self, reason: str, *, final: bool) -> None:
         """A final failure ends the wait of everybody who has asked for a sync."""
+        self._error_stands = not final  # Until the server next answers.
         self._write(last_error=reason, **({"syncs_answered": self._serving} if final else {}))
 
     def _write(self, **columns: object) -> None:
         warning = self._warning()
         with self._store.writing():
-            if warning and warning != self._store.state.get().warning:
-                log.warning("%s", warning)
             self._store.state.set(**columns, warning=warning)
             if self._bytes_sent or self._bytes_received:
                 self._store.state.add(

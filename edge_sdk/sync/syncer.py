@@ -120,8 +120,12 @@ class Syncer:
         while not self._stopping.is_set():
             runner.step()
             state = self._state()
-            if state.last_error and state.last_error != before.last_error:
-                log.warning("%s", state.last_error)
+            for news in {state.last_error, state.warning} - {
+                before.last_error,
+                before.warning,
+                None,
+            }:
+                log.warning("%s", news)
             if state.last_sync != before.last_sync:
                 self.fault = None
             if state.joins != before.joins:
@@ -153,9 +157,8 @@ class Syncer:
         if runner:
             runner.explain_delay()
         state = self._state()
-        if state.activity and not state.last_error:
-            return f"The sync is not finished, and will go on from here. {state.activity}."
-        return self.fault or state.last_error or "The server did not answer in time."
+        unfinished = f"The sync has not finished, and will go on from here. {state.activity or ''}"
+        return self.fault or state.last_error or unfinished.strip()
 
     def _state(self) -> State:
         with self._store.reading():

@@ -66,6 +66,7 @@ def test_a_broken_image_is_reported_and_nothing_usable_is_exit_1(run, tmp_path):
     "words",
     [
         ["learn"],
+        ["status", "--home", ""],
         ["forget"],
         ["forget", "--class", "a", "--example", "b"],
         ["predict", "x", "--threshold", "2"],
@@ -138,3 +139,21 @@ def test_with_an_encoder_no_socket_opens_and_nothing_heavy_loads(run):
     environment = {k: v for k, v in os.environ.items() if k != "ORT_DISABLE_TELEMETRY"}
     result = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True)
     assert result.returncode == 0, result.stderr
+
+
+def test_a_console_that_lacks_a_labels_letters_gets_escapes(run):
+    command = [sys.executable, "-m", "edge_sdk", "classes"]
+    shown = subprocess.check_output(command, env={**os.environ, "PYTHONIOENCODING": "cp1252"})
+    assert rb"\u732b" in shown
+
+
+def test_a_pack_is_not_written_where_a_stick_should_be(run, tmp_path):
+    assert "no folder" in run("pack", "--output", "media/stick/a.pack", expect=1).stderr
+    assert not (tmp_path / "media").exists()
+
+
+def test_a_damaged_membership_can_be_left(run, tmp_path):
+    (tmp_path / "home" / "fleet.json").write_text("")
+    assert "fleet.json" in run("status", expect=1).stderr
+    run("leave")
+    run("status")
