@@ -7,7 +7,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from edge_sdk.home import make_home
-from edge_sdk.protocol.url import FleetUrl
+from edge_sdk.protocol.url import FleetUrl, is_loopback
 from edge_sdk.records import read_record, write_record
 
 DEFAULT_URL = "mqtt://127.0.0.1:1883"
@@ -25,6 +25,11 @@ class Settings:
     database: str = field(default="", repr=False)
     mosquitto_folder: str = ""
     mosquitto_password: str = field(default="", repr=False)
+
+    @property
+    def tunnelled(self) -> bool:
+        """A public address in front of a loopback one brings strangers in from loopback."""
+        return bool(self.public_url) and not is_loopback(self.device_url().host)
 
     def device_url(self) -> FleetUrl:
         url = FleetUrl.parse(self.url)

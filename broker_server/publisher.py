@@ -96,7 +96,8 @@ def _unannounced(transaction: Transaction, plan: bytes, everything: bool) -> lis
     """Bare heads, each with the revision that was last announced."""
     spaces, announced = transaction.spaces(), transaction.announcements()
     metrics, found = references(transaction.metrics()), []
-    for id_ in Plan.decode(plan).spaces:
+    # Devices in a space that the plan has dropped must hear of that too.
+    for id_ in {**Plan.decode(plan).spaces, **announced}:
         space = spaces.get(id_) or SpaceRow(id_)
         merged = combine_hashes([transaction.fleet.edits_hash, space.prototypes_hash])
         head = Head(id_, merged, space.revision, plan_hash(plan), metric=metrics.get(id_))

@@ -8,7 +8,7 @@ from pathlib import Path
 from broker_server.database import Database
 from broker_server.home import ServerHome
 from edge_sdk.errors import InputError
-from edge_sdk.files import replacing, sha256_of, write_file
+from edge_sdk.files import replacing, sha256_of, sweep_scratch, write_file
 from edge_sdk.protocol.chunks import CHUNK_BYTES, FileRef
 from edge_sdk.protocol.plan import MAX_COPIES, Copy, Plan, Space
 
@@ -88,7 +88,7 @@ class Plans:
             if plan and plan.staged:
                 return replace(plan, staged=None)
             if plan and plan.previous:
-                return Plan(plan.previous, None, plan.active)
+                return Plan(plan.previous)  # So that saying it twice cannot bring the bad one back.
             raise InputError("There is no roll-out to take back.")
 
         return self._change(undone)
@@ -106,6 +106,7 @@ class Plans:
 
     def _keep(self, file: Path) -> FileRef:
         sha256 = bytes.fromhex(sha256_of(file))
+        sweep_scratch(self._home.encoders)
         with replacing(self._file(sha256)) as scratch:
             shutil.copyfile(file, scratch)
         return FileRef(sha256, self._file(sha256).stat().st_size)

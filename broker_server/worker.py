@@ -24,11 +24,12 @@ from edge_sdk.protocol.messages import (
     Reply,
     Request,
     RoundRequest,
+    SyncReply,
     SyncRequest,
     decode_request,
     salvage_id,
 )
-from edge_sdk.protocol.plan import Plan, Space
+from edge_sdk.protocol.plan import Plan
 
 _RETRY_AFTER_FAULT_S = 3.0
 _REVOKED = "This device has been revoked."
@@ -142,18 +143,22 @@ class Worker:
             uploads = [upload for upload in uploads if upload.device not in revoked]
             exchange = Exchange(transaction, body, self._quota_bytes, self._chance)
             replies = exchange.serve(uploads, time.time())
-        finished: dict[int, Space] = {
-            index: plan.spaces[upload.request.space.id]
-            for index, (upload, reply) in enumerate(zip(uploads, replies, strict=True))
-            if plan and upload.request.space and reply.hash
-        }
-        metrics = self._metrics.current(set(finished.values())) if finished else {}
-        for index, (upload, reply) in enumerate(zip(uploads, replies, strict=True)):
+        return answers + self._complete(uploads, replies, plan)
+
+    def _complete(
+        self, uploads: Sequence[Upload], replies: Sequence[SyncReply], plan: Plan | None
+    ) -> Answers:
+        """After the commit: log what is amiss, and name the metric in each download's last page."""
+        answers: Answers = []
+        spaces = plan.spaces.values() if plan and any(reply.hash for reply in replies) else ()
+        metrics = self._metrics.current(spaces) if spaces else {}
+        for upload, reply in zip(uploads, replies, strict=True):
             if refusals := set(filter(None, upload.verdicts)):
                 log.warning("Refused items from %s. %s", upload.device, min(refusals))
             if reply.twin:
                 log.warning("Two devices use the name %s.", upload.device)
-            metric = metrics.get(finished[index].id) if index in finished else None
+            space = upload.request.space
+            metric = metrics.get(space.id) if space and reply.hash else None
             answers.append((upload.device, replace(reply, metric=metric)))
         return answers
 

@@ -19,9 +19,9 @@ from amqtt.adapters import ReaderAdapter, StreamWriterAdapter, WebSocketsWriter
 from websockets import ConnectionClosed, Subprotocol
 from websockets.asyncio.server import ServerConnection, serve
 
-from broker_server.access import Access
 from broker_server.broker.gate import Gate
 from broker_server.broker.guarded import GuardedBroker
+from broker_server.home import ServerHome
 from edge_sdk.protocol.tls import TlsFiles
 from edge_sdk.protocol.topics import Topics
 
@@ -96,9 +96,9 @@ async def _listen(
 
 
 async def _run(settings: dict[str, Any]) -> None:
-    access = Access(Path(settings["access"]))
+    home = ServerHome(Path(settings["home"]))
     topics = Topics(settings["fleet"], settings["prefix"])
-    broker = GuardedBroker(Gate(access, topics, settings["allow_anonymous"], settings["secret"]))
+    broker = GuardedBroker(Gate(home, topics, settings["allow_anonymous"], settings["secret"]))
     files = TlsFiles(None, settings["cert_file"], settings["key_file"])
     try:
         tls = files.server_context() if files else None
@@ -112,7 +112,9 @@ async def _run(settings: dict[str, Any]) -> None:
     checked, ticks = None, 0
     while True:
         await asyncio.sleep(_CHECK_ACCESS_EVERY_S)
-        changed = access.folder.stat().st_mtime_ns if access.folder.exists() else None
+        changed = [
+            path.stat().st_mtime_ns for path in (home.access, home.settings_file) if path.exists()
+        ]
         ticks += 1
         # Now and then regardless, for a file system whose times are coarse.
         if changed != checked or ticks % _RECHECK_TICKS == 0:

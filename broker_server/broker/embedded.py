@@ -96,7 +96,7 @@ class EmbeddedBroker:
         listeners = [*self.listeners, Listener("127.0.0.1", 0)]
         settings = {
             "listeners": [asdict(listener) for listener in listeners],
-            "access": str(self._home.access),
+            "home": self._home.path,
             **asdict(self._topics),
             "allow_anonymous": self.allows_anonymous,
             "secret": self._secret,

@@ -4,6 +4,7 @@ import hmac
 from dataclasses import dataclass, field
 
 from broker_server.access import SERVER_USER, Access, Enrolment
+from broker_server.home import ServerHome
 from edge_sdk.errors import EdgeError
 from edge_sdk.protocol.topics import Topics, is_name
 
@@ -16,7 +17,7 @@ class Pass:
 
 @dataclass(frozen=True)
 class Gate:
-    access: Access
+    home: ServerHome
     topics: Topics
     allow_anonymous: bool
     server_secret: str = field(repr=False)
@@ -32,21 +33,27 @@ class Gate:
             )
         name = username or client_id
         try:
-            enrolment = self.access.find(name)
+            enrolment = Access(self.home.access).find(name)
+            anonymous = not (username or enrolment) and self._takes_anonymous()
         except (EdgeError, OSError):
             return None
         if username:
             return (
                 Pass(name, enrolment) if enrolment and enrolment.accepts(password or "") else None
             )
-        return Pass(name) if self.allow_anonymous and is_name(name) and not enrolment else None
+        return Pass(name) if anonymous and is_name(name) else None
 
     def still_admits(self, held: Pass) -> bool:
-        """False once the device is revoked, or enrolled with another secret."""
+        """False once the device is revoked, has another secret, or needs one."""
         try:
-            return self.access.find(held.name) == held.enrolment
+            unchanged = Access(self.home.access).find(held.name) == held.enrolment
+            anonymous = held.enrolment is None and held.name != SERVER_USER
+            return unchanged and (not anonymous or self._takes_anonymous())
         except (EdgeError, OSError):
             return False
+
+    def _takes_anonymous(self) -> bool:
+        return self.allow_anonymous and not self.home.settings().tunnelled
 
     def may_write(self, name: str, topic: str) -> bool:
         return name == SERVER_USER or topic == self.topics.up(name)

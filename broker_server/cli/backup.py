@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import click
 
 from broker_server.cli.options import open_database, pass_home
-from edge_sdk.cli.console import say
+from edge_sdk.cli.console import counted, say
+from edge_sdk.errors import InputError
 
 if TYPE_CHECKING:
     from broker_server.home import ServerHome
@@ -33,6 +34,10 @@ def backup(home: "ServerHome", output: Path) -> None:
       broker-server backup --output backups/monday
     """
     from broker_server.backup import back_up
+    from broker_server.reports import list_classes
 
-    back_up(home, open_database(home), output)
-    say(f"Wrote {output}.")
+    if not (home.database.exists() or home.settings().database):
+        raise InputError(f"No server has run in {home.path}, so there is nothing to back up.")
+    database = open_database(home)
+    back_up(home, database, output)
+    say(f"Wrote {output}, with {counted(len(list_classes(home, database)), 'class')}.")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from edge_sdk.cli.options import home_path
 from edge_sdk.extras import require_extra
 from edge_sdk.protocol.url import FleetUrl
 
@@ -22,7 +23,7 @@ def pass_home(command: Callable[..., None]) -> Callable[..., None]:
 
     @click.option(
         "--home",
-        type=click.Path(path_type=Path),
+        type=home_path,
         metavar="DIR",
         help="The server's folder.  [default: $BROKER_SERVER_HOME, or the platform's data folder]",
     )

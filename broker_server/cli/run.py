@@ -21,7 +21,7 @@ from edge_sdk.cli.options import FILE
 from edge_sdk.errors import EdgeError
 from edge_sdk.protocol.tls import TlsFiles
 from edge_sdk.protocol.topics import Topics
-from edge_sdk.protocol.url import FleetUrl, is_loopback
+from edge_sdk.protocol.url import FleetUrl
 
 if TYPE_CHECKING:
     from broker_server.broker.embedded import EmbeddedBroker, Listener
@@ -108,27 +108,26 @@ def run(
         raise click.UsageError("--ca-file goes with --broker.")
     logging.getLogger("broker_server").setLevel(logging.INFO)
     stop, tls = stop_signal(), TlsFiles(ca_file, cert_file, key_file)
-    remember_public_url(home, public_url)
     merge_database = open_database(home, database)
-    if database:
-        home.remember(database=merge_database.url)
     source: EmbeddedBroker | ExternalBroker
     if broker:
         url = FleetUrl.parse(broker)
-        url = replace(url, topics=replace(url.topics, fleet=fleet or url.topics.fleet))
+        url = replace(url, topics=_topics(home, fleet, url.topics))
         source = ExternalBroker(home, url, tls, shared=merge_database.shared)
     else:
         listeners = _listeners(listen, listen_websockets, tls, allow_plaintext)
         topics = _topics(home, fleet)
         source = _embedded(home, listeners, topics, tls, require_credentials)
+    remember_public_url(home, public_url)
 
     def on_ready() -> None:
         if isinstance(source, ExternalBroker):
             urls, hint = [replace(url, username=None, password=None)], ""
         else:
             urls = [listener.url(topics) for listener in source.listeners]
-            hint = "" if source.allows_anonymous else "; devices need `broker-server enroll`"
-        home.remember(url=str(urls[0]))
+            is_open = source.allows_anonymous and not home.settings().tunnelled
+            hint = "" if is_open else "; devices need `broker-server enroll`"
+        home.remember(url=str(urls[0]), **({"database": merge_database.url} if database else {}))
         say(f"broker-server is ready on {' and '.join(map(str, urls))}{hint}")
 
     rounds = Coordinator.of(home)
@@ -182,8 +181,10 @@ def mosquitto(
     say(f"  broker-server run --broker {listeners[0].url(topics)}")
 
 
-def _topics(home: "ServerHome", fleet: str | None) -> Topics:
-    return Topics(fleet) if fleet else FleetUrl.parse(home.settings().url).topics
+def _topics(home: "ServerHome", fleet: str | None, in_url: Topics | None = None) -> Topics:
+    """Those of the URL if it names any, or else last time's."""
+    topics = in_url if in_url and in_url != Topics() else FleetUrl.parse(home.settings().url).topics
+    return replace(topics, fleet=fleet or topics.fleet)
 
 
 def _listeners(
@@ -214,8 +215,4 @@ def _embedded(
         click.get_current_context().with_resource(home.lock("embedded", timeout_s=0))
     except Timeout:
         raise EdgeError(f"A server is running in {home.path} already.") from None
-    # A public address in front of a loopback one means a tunnel, which brings strangers in.
-    tunnelled = bool(home.settings().public_url) and not is_loopback(
-        home.settings().device_url().host
-    )
-    return EmbeddedBroker(home, listeners, topics, tls, require_credentials=strict or tunnelled)
+    return EmbeddedBroker(home, listeners, topics, tls, require_credentials=strict)

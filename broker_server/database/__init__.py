@@ -1,5 +1,6 @@
 """The merge database. No other part of the server speaks SQL."""
 
+import logging
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -17,10 +18,14 @@ REVISION = "1"
 """The newest one in migrations/versions."""
 _BUSY_TIMEOUT_S = 30
 
+log = logging.getLogger(__name__)
+
 
 class Database:
-    def __init__(self, engine: sa.Engine) -> None:
+    def __init__(self, engine: sa.Engine, home: ServerHome | None = None) -> None:
         self.engine = engine
+        self._home = home
+        self._file_id: int | None = None
         self.name = engine.url.database or "the database"
         self.url = engine.url.render_as_string(hide_password=False)
         self.shared = engine.dialect.name != "sqlite"
@@ -29,11 +34,9 @@ class Database:
     @classmethod
     def open(cls, home: ServerHome, url: str | None = None) -> "Database":
         """Open the home's database, or the one at `url`; create or migrate it as needed."""
-        database = cls(_make_engine(url or home.settings().database, home.database))
+        database = cls(_make_engine(url or home.settings().database, home.database), home)
         try:
-            if database._revision() != REVISION:
-                with home.lock("migrate"):
-                    database._migrate()
+            database._prepare()
         except BaseException:
             database.close()
             raise
@@ -45,12 +48,14 @@ class Database:
     @contextmanager
     def reading(self) -> Iterator[Transaction]:
         """A consistent view, which holds up no writer."""
+        self._notice_replacement()
         with self._begin(write=False) as connection:
             yield Transaction(connection, lock=False)
 
     @contextmanager
     def writing(self) -> Iterator[Transaction]:
         """All or nothing, under the fleet's one lock, and on the disk when the block ends."""
+        self._notice_replacement()
         with self._begin(write=True) as connection:
             yield Transaction(connection, lock=True)
 
@@ -76,6 +81,26 @@ class Database:
         except (DBAPIError, sqlite3.Error) as error:
             cause = error.orig if isinstance(error, DBAPIError) else error
             raise StorageError(f"Cannot use {self.name}: {cause}.") from error
+
+    def _prepare(self) -> None:
+        if self._home and self._revision() != REVISION:
+            with self._home.lock("migrate"):
+                self._migrate()
+        self._file_id = self._present_file_id()
+
+    def _present_file_id(self) -> int | None:
+        try:
+            return Path(self.name).stat().st_ino
+        except FileNotFoundError:
+            return None
+
+    def _notice_replacement(self) -> None:
+        """SQLite would go on acknowledging into a deleted file that nobody else can see."""
+        if self._file_id is not None and self._present_file_id() != self._file_id:
+            log.warning("%s was deleted or replaced. Devices will send what it lacks.", self.name)
+            self._file_id = -1  # Until it is open again, as the new file may get the old one's id.
+            self.engine.dispose()
+            self._prepare()
 
     def _revision(self) -> str | None:
         with self._begin(write=False) as connection:

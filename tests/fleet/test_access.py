@@ -164,7 +164,8 @@ def test_tls_and_secure_websockets_with_a_private_ca(make_site, open_device, cer
 
     teacher.join(urls["teacher"], ca_file=ca_file)
     pupil.join(altered(urls["pupil"], scheme="wss", port=port), ca_file=ca_file)
-    ca_file.unlink()  # The home has its own copy.
+    ca_file.unlink()  # The home has its own copy, which outlasts a new secret.
+    teacher.join(urls["teacher"])
     teach(teacher, "cat", 0, range(3))
     teacher.sync()
     pupil.sync()
@@ -249,3 +250,18 @@ def test_a_fleet_in_another_space_is_named_and_nothing_is_lost(site, member, tmp
     other.switch_encoder(first._encoders.path(first._encoders.name_for(first.status().space)))
     other.sync()
     assert site.counts() == {"cat": 3}
+
+
+def test_a_public_url_shuts_the_anonymous_out_at_once(site):
+    with RawClient(site.server.url) as anonymous:
+        assert anonymous.connected
+        site.run("enroll", "till", "--public-url", "mqtts://fleet.example")
+        eventually(lambda: not anonymous.connected)
+    assert not RawClient.is_admitted(site.server.url)
+
+
+def test_the_server_joins_mosquitto_under_the_fleets_name(make_site, member):
+    site = make_site("mosquitto", listening=["--fleet", "shop"]).start()
+    device = member(site, "till")
+    device.sync()
+    assert device.status().fleet.endswith("/shop")

@@ -16,8 +16,7 @@ import pytest
 from edge_sdk import SyncError
 from edge_sdk.sync import connection, machine, replica
 from edge_sdk.sync.membership import Membership
-from edge_sdk.sync.runner import Runner
-from tests.commands import counts, eventually, free_port, save_pictures, spawn, teach
+from tests.commands import counts, eventually, free_port, operator, save_pictures, spawn, teach
 from tests.encoders import picture
 
 CLASSES = 12
@@ -242,8 +241,6 @@ def test_a_long_outage_leaves_memory_threads_and_descriptors_flat(open_device):
     device = open_device()
     device.join(f"mqtt://127.0.0.1:{free_port()}")
     teach(device, "cat", 0, range(3))
-    membership = Membership.load(device._home)
-    runner = Runner(membership, device._ledger, device._encoders, device._snapshots)
 
     def fail_to_connect(times):
         for _ in range(times):
@@ -254,11 +251,69 @@ def test_a_long_outage_leaves_memory_threads_and_descriptors_flat(open_device):
 
     tracemalloc.start()
     try:
-        (memory, descriptors), threads = fail_to_connect(30), threading.active_count()
-        later_memory, later_descriptors = fail_to_connect(300)
+        with device._syncer._holding(Membership.load(device._home)) as runner:
+            (memory, descriptors), threads = fail_to_connect(30), threading.active_count()
+            later_memory, later_descriptors = fail_to_connect(300)
     finally:
         tracemalloc.stop()
     assert later_memory - memory < 50_000
     assert later_descriptors <= descriptors
     eventually(lambda: threading.active_count() <= threads)
     assert "Cannot reach" in device.status().last_error
+
+
+def test_a_database_deleted_under_a_running_server_is_rebuilt(site, member):
+    device = member(site, "till")
+    teach_everything(device)
+    device.start_sync()
+    device.sync()
+    for file in site.home.glob("merge.db*"):
+        file.unlink()
+    eventually(lambda: "deleted" in site.server.log.read_text())
+    eventually(lambda: site.counts() == EXPECTED)
+
+
+def test_a_slow_transfer_is_not_blamed_on_the_server(site, member, monkeypatch):
+    device = member(site, "till")
+    teach_everything(device)
+    monkeypatch.setattr(replica, "MAX_ITEMS", 1)
+    monkeypatch.setattr("edge_sdk.sync.runner._SILENCE_S", 60)
+    device.sync()
+    teach(device, "later", 99, range(2))
+    teach(device, "last", 98, range(2))
+    real_send, sent = connection.Connection.send, []
+
+    def only_the_first_arrives(self, payload):
+        if not sent:
+            real_send(self, payload)
+        sent.append(payload)
+
+    monkeypatch.setattr(connection.Connection, "send", only_the_first_arrives)
+    monkeypatch.setattr(machine, "FIRST_RETRY_S", 60)
+    monkeypatch.setattr(machine, "LONGEST_RETRY_S", 60)
+    with pytest.raises(SyncError, match="will go on from here"):
+        device.sync(timeout_s=4)
+    assert (device.status().last_error, device.status().queued) == (None, 1)
+
+
+def test_mistaken_commands_cannot_make_an_empty_backup(site, member, tmp_path):
+    device = member(site, "till")
+    teach(device, "cat", 0, range(2))
+    device.sync()
+    output = ("--output", tmp_path / "backup")
+    assert (
+        "nothing to back up"
+        in operator("backup", *output, "--home", tmp_path / "typo", expect=1).stderr
+    )
+    second = spawn(
+        "broker_server",
+        "run",
+        "--home",
+        site.home,
+        "--listen",
+        "127.0.0.1:0",
+        "--database",
+        f"sqlite:///{tmp_path}/other.db",
+    )
+    assert second.wait() == 1
+    assert "1 class" in site.run("backup", *output).stdout
