@@ -117,6 +117,9 @@ class Replica:
             try:
                 if reply.plan:
                     self.take_plan(reply.plan)
+                if reply.resend and request.space and request.cursor:
+                    self._download_afresh(request.space.id)  # The cursor was another database's.
+                    return Outcome.GO_ON
                 return self._download(request.space, reply)
             except FormatError as error:
                 problem = error  # Raised after the commit, so that the verdicts are kept.
@@ -195,12 +198,15 @@ class Replica:
             digests = list(store.prototypes.digests(space.id).values())
         if self._hash(digests) != reply.hash:
             if space:
-                store.prototypes.expect_everything(space.id)
-                store.spaces.set(space.id, cursor=0)
+                self._download_afresh(space.id)
             return Outcome.MISMATCH
         if space:
             self._finish(space.id)
         return Outcome.FINISHED
+
+    def _download_afresh(self, space: str) -> None:
+        self.store.prototypes.expect_everything(space)
+        self.store.spaces.set(space, cursor=0)
 
     def _hash(self, prototypes: Sequence[bytes]) -> bytes:
         return combine_hashes([*prototypes, *self.store.edits.given_digests()])

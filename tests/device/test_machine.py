@@ -168,3 +168,11 @@ def test_an_announcement_from_before_a_restore_does_not_hide_what_was_sent_since
     script.announce(before, leading_to=[before])
     script.answer(after)
     assert counts(script.device) == {"cat": 3}
+
+
+def test_a_cursor_is_not_carried_into_another_database(script):
+    script.answer(prototype())
+    script.machine.ask()
+    assert script.answer(resend=True, hash=None).cursor == 1
+    assert script.answer(prototype("bird")).cursor == 0
+    assert script.machine.finished

@@ -1,4 +1,5 @@
 import argparse
+import gc
 import logging
 import sys
 import traceback
@@ -24,11 +25,12 @@ def main():
     parser.add_argument("--processes", type=int)
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
+    gc.freeze()
     seeds = range(arguments.first, arguments.first + arguments.seeds)
     failed = 0
     with Pool(arguments.processes) as pool:
         results = pool.imap_unordered(failure_of, seeds, chunksize=10)
-        for failure in filter(None, tqdm(results, total=len(seeds), disable=None)):
+        for failure in filter(None, tqdm(results, total=len(seeds), mininterval=1)):
             failed += 1
             print(failure, flush=True)
     print(f"{len(seeds) - failed} of {len(seeds)} seeds passed")

@@ -73,6 +73,8 @@ class SimulatedDevice:
     def __init__(self, name, chance, image=None):
         self.name = name
         self._chance = chance
+        self.last_read = None, None
+        self.model_when_asking = None
         self.flash(image)
 
     def image(self):

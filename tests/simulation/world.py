@@ -125,7 +125,7 @@ class World:
             if isinstance(reply, SyncReply) and not (request.more or reply.resend):
                 self.server.model.absorb(model)
             self.replies.append((name, reply.encode()))
-        if not self.loss or self.chance.random() < 0.5:
+        if arriving and self.chance.random() < 0.5:
             heads = self.chance.choice(self.server.workers).heads()
             self.replies += [(None, head.encode()) for head in heads if head.space == SPACE.id]
         for name, payload in self._deliver(self.replies):
@@ -183,7 +183,10 @@ class World:
             device.boot()
 
     def _knowledge(self, device):
-        return Knowledge.read(device.store, SPACE.id)
+        stamp = device.store, device.connection.total_changes
+        if device.last_read[0] != stamp:
+            device.last_read = stamp, Knowledge.read(device.store, SPACE.id)
+        return device.last_read[1]
 
     # What people do
 
