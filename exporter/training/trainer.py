@@ -43,6 +43,7 @@ class Trainer:
         self._split = split
         self._recipe = recipe
         self._unit_length = unit_length
+        self._fine_tuning = fine_tuning
         self._device = device
         self._loss = PrototypeLoss(recipe, unit_length=unit_length).to(device)
         with torch.no_grad():
@@ -135,7 +136,9 @@ class Trainer:
         torch.manual_seed(int(random.integers(2**63)))
         episode = self._sampler.draw(random)
         images = augment(episode.images.flatten(0, 1).to(self._device), recipe.augmentation)
-        self._network.train()
+        # In training mode, batch norm would trade the statistics that trained weights rely on
+        # for those of a few classes, faster than a gentle rate can make up for.
+        self._network.train(not self._fine_tuning)
         vectors = self._network(self._data.standardise(images))
         vectors = vectors.unflatten(0, episode.images.shape[:2])
         loss, accuracy = self._loss(vectors, episode.shots)

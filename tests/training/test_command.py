@@ -10,7 +10,10 @@ from PIL import Image
 from safetensors.torch import load_file
 
 from edge_sdk.device import Device
+from exporter.checkpoints import save_checkpoint
 from exporter.cli import main
+from exporter.loading import load_network
+from exporter.options import Options
 from tests.training.symbols import symbol, write_symbols
 
 TINY = ["--backbone", "tests.training.symbols:tiny_network", "--size", 8, "--grayscale"]
@@ -99,10 +102,6 @@ def test_a_killed_run_resumes_and_ends_as_if_nothing_had_happened(data, tmp_path
 
 @pytest.mark.slow
 def test_fine_tuning_is_gentle_and_validates_on_a_folder(tmp_path):
-    from exporter.checkpoints import save_checkpoint
-    from exporter.loading import load_network
-    from exporter.options import Options
-
     start = tmp_path / "start.safetensors"
     save_checkpoint(load_network(TINY[1], Options(size=8, grey=True, normalise=False)), start)
     (tmp_path / "tuned.resume").write_text("left by another run")
@@ -114,8 +113,9 @@ def test_fine_tuning_is_gentle_and_validates_on_a_folder(tmp_path):
     assert result.exit_code == 0, result.output
     assert "on 3 held-out classes" in result.stdout
     assert "not normalised" in result.stdout
-    moved = load_file(tmp_path / "tuned.safetensors")["0.weight"] - load_file(start)["0.weight"]
-    assert 0 < moved.abs().max() < 1e-3
+    before, after = load_file(start), load_file(tmp_path / "tuned.safetensors")
+    assert 0 < (after["0.weight"] - before["0.weight"]).abs().max() < 1e-3
+    assert after["1.running_mean"].equal(before["1.running_mean"])
 
 
 @pytest.mark.parametrize(
