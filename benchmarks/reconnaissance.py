@@ -123,7 +123,7 @@ def main() -> None:
 @with_bench
 @_count("--classes", 600, "How many to learn, at most.", least=2)
 @_count("--runs", 10, "Each draws other classes, in another order.")
-@_count("--baseline-runs", 2, "How many of the runs the baselines take part in.", least=0)
+@_count("--baseline-runs", 1, "How many of the runs the baselines take part in.", least=0)
 def single(
     bench: Bench, classes: int, runs: int, baseline_runs: int, plot: Path | None, as_json: bool
 ) -> None:

@@ -13,7 +13,7 @@ from benchmarks.incremental.scores import accuracy
 from benchmarks.vectors import CachedEncoder
 from edge_sdk import Device
 
-LIVE_TESTS = 6
+LIVE_TESTS = 4
 TASKS = 12
 
 Curve = dict[int, float]
