@@ -37,6 +37,7 @@ _folder = click.Path(file_okay=False, path_type=Path)
 )
 @click.option("--rounds", type=click.IntRange(min=1), help="[default: the experiment's own]")
 @click.option("--seeds", type=click.IntRange(min=1), default=3, show_default=True)
+@click.option("--rate", type=float, help="One learning rate for all strategies, and no tuning.")
 @click.option("--results", "kept", type=_folder, help="Keep finished runs here, and reuse them.")
 @click.option("--plots", "pictures", type=_folder, help="Draw the plots into this folder.")
 @click.option("--flower-python", default=sys.executable, help="A Python that has flwr.")
@@ -46,6 +47,7 @@ def main(
     experiments: Sequence[str],
     rounds: int | None,
     seeds: int,
+    rate: float | None,
     kept: Path | None,
     pictures: Path | None,
     flower_python: str,
@@ -70,7 +72,9 @@ def main(
                 plots.plot_confusions(splits, pictures / "federated-confusions.png")
         else:
             length = rounds or SETTINGS[name].rounds
-            rates, compared[name] = compare(results, data, name, rounds=length, seeds=seeds)
+            rates, compared[name] = compare(
+                results, data, name, rounds=length, seeds=seeds, rate=rate
+            )
             _report_strategies(name, summarise(rates, compared[name]), as_json=as_json)
     if pictures and compared:
         plots.plot_strategies(compared, pictures / "federated-strategies.png")

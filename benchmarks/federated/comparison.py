@@ -19,24 +19,25 @@ Runs = Mapping[str, Sequence[Mapping[str, Any]]]
 
 
 def compare(
-    results: Results, data: Path, name: str, *, rounds: int, seeds: int
+    results: Results, data: Path, name: str, *, rounds: int, seeds: int, rate: float | None = None
 ) -> tuple[dict[str, float], Runs]:
-    """Each strategy's best rate, and its runs at that rate."""
+    """Each strategy's best rate, unless `rate` sets one for all, and its runs at that rate."""
+    choices = (rate,) if rate else SETTINGS[name].rates
 
     def run(strategy: str, rate: float, seed: int | None) -> dict[str, Any]:
         return results.get(run_strategy, data, name, strategy, rate=rate, rounds=rounds, seed=seed)
 
     def best_rate(strategy: str) -> float:
-        if len(SETTINGS[name].rates) == 1:
-            return SETTINGS[name].rates[0]
-        trials = {rate: run(strategy, rate, None) for rate in SETTINGS[name].rates}
+        if len(choices) == 1:
+            return choices[0]
+        trials = {rate: run(strategy, rate, None) for rate in choices}
         return max(trials, key=lambda r: sum(trials[r]["personalised"] + trials[r]["global"]))
 
     rates: dict[str, float] = {strategy: best_rate(strategy) for strategy in STRATEGIES}
     runs: dict[str, list[dict[str, Any]]] = {strategy: [] for strategy in STRATEGIES}
     for seed in range(seeds):
-        for strategy, rate in rates.items():
-            runs[strategy].append(run(strategy, rate, seed))
+        for strategy, best in rates.items():
+            runs[strategy].append(run(strategy, best, seed))
     return rates, runs
 
 

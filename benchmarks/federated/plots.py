@@ -21,7 +21,9 @@ def plot_owners(splits: Mapping[str, Mapping[str, Any]], path: Path) -> None:
             line.set(color="grey", linewidth=0.8)
         lines[0].set_label("each owner alone")
         together = result["global"]
-        axes.plot(range(1, len(together) + 1), together, linewidth=2, label="the global model")
+        axes.plot(
+            range(1, len(together) + 1), together, "C0", linewidth=2, label="the global model"
+        )
         axes.set(title=f"{split}: {together[-1]:.2f}%", xlabel="round")
         _finish(axes)
     panels[0].set(ylabel="accuracy, %")

@@ -65,7 +65,7 @@ _CIFAR = Recipe(architecture="cifar-cnn", epochs=2, rate_decay=0.985)
 _cifar10 = cache(read_cifar10)
 SETTINGS = {
     "permuted": Setting(cache(read_mnist), _permuted, _MNIST, (0.01, 0.03, 0.09), 30, 20),
-    "cifar-few": Setting(_cifar10, _few_classes, _CIFAR, (0.02,), 10, 6),
+    "cifar-few": Setting(_cifar10, _few_classes, _CIFAR, (0.005, 0.02), 10, 6),
     "cifar-iid": Setting(_cifar10, _iid, _CIFAR, (0.02,), 10, 6),
 }
 
