@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean, stdev
-from typing import Any
+from typing import Any, cast
 
 import click
 import torch
@@ -111,7 +111,7 @@ def with_bench(command: Callable[..., None]) -> Callable[..., None]:
             cached.vectors(paths, progress)
             command(Bench(images, cached, embed_s, start, exemplars, steps), **others)
 
-    return preparing
+    return cast("Callable[..., None]", preparing)
 
 
 @click.group(cls=Program, help=__doc__)

@@ -106,7 +106,7 @@ def train(
             "has those. Try another --learning-rate, or more episodes or classes."
         )
     network.module.load_state_dict(trainer.best_weights)
-    network.module.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    network.module.to(memory_format=torch.contiguous_format)
     save_checkpoint(network, best_path)
     draw_curve(trainer.history, curve_path)
     export = export_network(network, output)

@@ -44,11 +44,12 @@ def validate(
         vectors = nn.functional.normalize(vectors, dim=1)
     counts = torch.tensor([len(members) for members in classes])
     owners = torch.repeat_interleave(counts)
-    prototypes = torch.stack([part.mean(dim=0) for part in vectors.split(counts.tolist())])
+    prototypes = torch.stack([part.mean(dim=0) for part in torch.split(vectors, counts.tolist())])
     distances = leave_out(squared_distances(vectors, prototypes), owners, counts[owners])
     hits = torch.bincount(owners[distances.argmin(dim=1) == owners], minlength=len(classes))
     return float((hits.double() / counts).mean())
 
 
 def _thin(rows: Rows, most: int) -> Rows:
-    return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).round().astype(int)]
+    places = np.linspace(0, len(rows) - 1, min(most, len(rows))).round().astype(int)
+    return np.asarray(rows[places])
