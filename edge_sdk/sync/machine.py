@@ -192,7 +192,8 @@ class Machine:
 
     def _on_head(self, head: Head, now: float) -> None:
         if not self._current:
-            self._head_heard = head
+            if self._head_heard is None or head.cursor >= self._head_heard.cursor:
+                self._head_heard = head
         elif not self._replica.take_head(head):
             self._ask_at = min(self._ask_at, now + self._chance.uniform(0, head.jitter_s))
         elif head.space == self._replica.space():

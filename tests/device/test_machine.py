@@ -48,10 +48,12 @@ class Script:
         self.say(replace(reply, **changes))
         return request
 
-    def announce(self, *prototypes, leading_to, metric=None):
+    def announce(self, *prototypes, leading_to, metric=None, cursor=2):
         merged = combine_hashes(map(digest, leading_to))
         self.say(
-            Head(self.device.status().space, merged, 2, plan_hash(self.plan), prototypes, metric)
+            Head(
+                self.device.status().space, merged, cursor, plan_hash(self.plan), prototypes, metric
+            )
         )
 
 
@@ -176,3 +178,13 @@ def test_a_cursor_is_not_carried_into_another_database(script):
     assert script.answer(resend=True, hash=None).cursor == 1
     assert script.answer(prototype("bird")).cursor == 0
     assert script.machine.finished
+
+
+def test_a_late_announcement_does_not_hide_a_newer_one(script):
+    dog, bird = prototype(), prototype("bird")
+    script.answer(dog)
+    script.machine.ask()
+    script.announce(bird, leading_to=[dog, bird], cursor=2)
+    script.announce(dog, leading_to=[dog], cursor=1)
+    script.answer(dog)
+    assert script.machine.poll(script.now)
