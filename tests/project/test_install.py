@@ -30,7 +30,7 @@ def requirement(source, folder):
     if source == "git":
         if not (ROOT / ".git").exists():
             pytest.skip("this is not a git checkout")
-        return f"git+{ROOT.as_uri()}"
+        return f"git+{ROOT.as_uri().replace('//', '//localhost', 1)}"  # pip 23 wants a host.
     call(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, ROOT)
     return next(folder.glob("*.whl")).as_uri()
 
