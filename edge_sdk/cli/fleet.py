@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from edge_sdk.cli.console import (
+    at_a_terminal,
     counted,
     json_option,
     note,
@@ -70,7 +71,7 @@ def join(
       edge-sdk join mqtt://127.0.0.1:1883
       edge-sdk join --ca-file ca.pem - < url.txt
     """
-    if url == "-" and sys.stdin.isatty():
+    if url == "-" and at_a_terminal():
         url = click.prompt("The fleet's URL", hide_input=True, err=True)
     elif url == "-":
         url = sys.stdin.buffer.read(4 * MAX_URL_LENGTH).decode("utf-8-sig", errors="replace")
