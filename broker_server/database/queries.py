@@ -88,11 +88,11 @@ class Transaction:
     """`Database.reading` and `Database.writing` make these."""
 
     def __init__(self, connection: Connection, *, lock: bool) -> None:
-        self._connection = connection
+        self.connection = connection
         self.fleet = FleetRow(*connection.execute(_LOCK_FLEET if lock else _FLEET).one())
 
     def save_fleet(self) -> None:
-        self._connection.execute(_SET_FLEET, vars(self.fleet))
+        self.connection.execute(_SET_FLEET, vars(self.fleet))
 
     def spaces(self) -> dict[str, SpaceRow]:
         return {row.id: SpaceRow(*row) for row in self._all(_SPACES)}
@@ -107,7 +107,7 @@ class Transaction:
         return {row.name: DeviceRow(*row) for row in rows}
 
     def device_count(self) -> int:
-        return self._connection.execute(_DEVICE_COUNT).scalar_one()
+        return self.connection.execute(_DEVICE_COUNT).scalar_one()
 
     def save_devices(self, rows: Iterable[DeviceRow]) -> None:
         self._save(t.devices, map(vars, rows))
@@ -140,7 +140,7 @@ class Transaction:
     def recount(self, rows: Iterable[ContributionRow]) -> None:
         changes = [{"key": row.digest, "label": row.label, "counted": row.counted} for row in rows]
         if changes:
-            self._connection.execute(_RECOUNT, changes)
+            self.connection.execute(_RECOUNT, changes)
 
     # Edits
 
@@ -184,7 +184,7 @@ class Transaction:
         return {space: MetricRow(*rest) for space, *rest in self._all(_METRICS)}
 
     def metric(self, sha256: bytes) -> bytes | None:
-        return self._connection.execute(_METRIC, {"sha256": sha256}).scalar()
+        return self.connection.execute(_METRIC, {"sha256": sha256}).scalar()
 
     def save_metric(self, space: str, revision: int, edits: int, content: bytes) -> None:
         row = {"space": space, "revision": revision, "edits": edits, "content": content}
@@ -197,7 +197,7 @@ class Transaction:
         self._save(t.announcements, [{"space": space, "revision": revision, "digest": item}])
 
     def _all(self, statement: Executable, **values: object) -> Sequence[Any]:
-        return self._connection.execute(statement, values).all()
+        return self.connection.execute(statement, values).all()
 
     def _among(
         self, statement: Executable, keys: Collection[object], **values: object
@@ -208,4 +208,4 @@ class Transaction:
 
     def _save(self, table: Table, rows: Iterable[Mapping[str, object]]) -> None:
         if listed := list(rows):
-            self._connection.execute(_upsert(self._connection.dialect.name, table), listed)
+            self.connection.execute(_upsert(self.connection.dialect.name, table), listed)
