@@ -19,6 +19,10 @@ _UNREAD_SUFFIXES = frozenset(
     {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".raw", ".rw2"}
     | {".dcm", ".exr", ".jp2", ".jxl", ".psd", ".svg", ".tga"}
 )
+VIDEO_SUFFIXES = frozenset(
+    {".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts"}
+    | {".h264", ".h265", ".hevc", ".mjpeg", ".mjpg", ".ogv", ".ts", ".webm", ".wmv", ".y4m"}
+)
 
 
 def find_images(folder: Path) -> list[Path]:
@@ -43,6 +47,10 @@ def find_images(folder: Path) -> list[Path]:
             waiting += more_folders
     if unread := [file for file in files if file.suffix.lower() in _UNREAD_SUFFIXES]:
         logger.warning("Passed over %s: only %s is read.", _some(unread), FORMAT_NAMES)
+    if videos := [file for file in files if file.suffix.lower() in VIDEO_SUFFIXES]:
+        logger.warning(
+            "Passed over %s: `learn` and `watch` take a video by its own name.", _some(videos)
+        )
     return sorted(filter(_is_image, files))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
@@ -11,17 +11,39 @@ from edge_sdk.cli.console import counted, json_option, note, progress_bars, say,
 from edge_sdk.cli.fleet import share_briefly
 from edge_sdk.cli.options import pass_running_device, region_option
 from edge_sdk.errors import ImageError, InputError
+from edge_sdk.labels import clean_label
 from edge_sdk.results import Learned
 
 if TYPE_CHECKING:
     from edge_sdk.device import Device
-    from edge_sdk.images import Region
+    from edge_sdk.images import ImageInput, Region
+
+
+class _Lesson(NamedTuple):
+    label: str
+    images: Sequence["ImageInput"]
+    region: "Region | None"
+    noun: str = "image"
 
 
 @click.command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @click.option("--class", "label", metavar="LABEL", help="The class that all the images show.")
 @click.option("--variant", metavar="NAME", help='One look of the class, such as "bagged".')
+@click.option(
+    "--frames",
+    type=click.IntRange(1, 100),
+    default=10,
+    show_default=True,
+    metavar="N",
+    help="The most frames to pick from each camera or video.",
+)
+@click.option(
+    "--duration",
+    type=click.FloatRange(0, 1e9, min_open=True),
+    metavar="S",
+    help="Pick them from this many seconds.  [default: all of a file, 5 of a live source]",
+)
 @region_option
 @pass_running_device
 @json_option
@@ -30,21 +52,40 @@ def learn(
     paths: tuple[str, ...],
     label: str | None,
     variant: str | None,
+    frames: int,
+    duration: float | None,
     region: "Region | None",
     as_json: bool,
 ) -> None:
-    """Teach a class from images, or folders of them.
+    """Teach a class from images, folders of them, a video or a camera.
 
+    From a camera's index, a video file or an RTSP address, sharp and varied frames are picked.
     Without --class, each subfolder of PATH is a class. A joined device then tries to sync for a
     few seconds; if it cannot, the class works here and stays queued for the fleet.
 
     \b
     Examples:
       edge-sdk learn --class cat images/
+      edge-sdk learn --class cat clip.mp4
       edge-sdk learn products/
     """
-    classes = _by_subfolder(paths) if label is None else {label: paths}
-    total, before, taught = sum(map(len, classes.values())), 0, 0
+    from edge_sdk.camera.sources import is_source
+
+    sources = [path for path in paths if is_source(path)]
+    lessons: list[_Lesson] = []
+    if label is None:
+        if sources:
+            raise InputError("A camera or a video shows one class. Name it with --class LABEL.")
+        lessons += [_Lesson(name, images, region) for name, images in _by_subfolder(paths).items()]
+    else:
+        label = clean_label(label)  # Now, not after somebody has posed for the camera.
+        if files := [path for path in paths if not is_source(path)]:
+            lessons.append(_Lesson(label, files, region))
+        if sources:
+            picked = [one for source in sources for one in _pick(source, frames, duration, region)]
+            lessons.append(_Lesson(label, picked, None, "frame"))
+
+    total, before, taught = sum(len(lesson.images) for lesson in lessons), 0, 0
     with progress_bars() as bars:
 
         def progress(task: str, done: int, of: int) -> None:
@@ -52,22 +93,36 @@ def learn(
                 done, of = before + done, total
             bars(task, done, of)
 
-        for name, images in classes.items():
+        for name, images, cut, noun in lessons:
             try:
-                learned = device.learn(
-                    name, images, variant=variant, region=region, progress=progress
-                )
+                learned = device.learn(name, images, variant=variant, region=cut, progress=progress)
             except ImageError as error:
-                if len(classes) == 1:
+                if len(lessons) == 1:
                     raise
                 note(str(error))
             else:
-                _report(learned, as_json)
+                _report(learned, noun, as_json)
                 taught += 1
             before += len(images)
     if not taught:
         raise ImageError("No class had a usable image.")
     share_briefly(device, as_json)
+
+
+def _pick(
+    text: str, count: int, duration_s: float | None, region: "Region | None"
+) -> Sequence["ImageInput"]:
+    from edge_sdk.camera import Camera
+    from edge_sdk.camera.sources import Source
+
+    source = Source.parse(text)
+    with Camera.open(text, region=region) as camera, progress_bars() as progress:
+        if source.kind != "file":
+            note(f"Looking through {source.name}. Turn the object slowly.")
+        picked = camera.pick(count, duration_s=duration_s, progress=progress)
+    if len(picked) == 1 < count:
+        note(f"Warning: {source.name} showed only one sharp view. Several make a better class.")
+    return picked
 
 
 def _by_subfolder(paths: Sequence[str]) -> Mapping[str, Sequence[str | Path]]:
@@ -85,7 +140,7 @@ def _by_subfolder(paths: Sequence[str]) -> Mapping[str, Sequence[str | Path]]:
     return classes
 
 
-def _report(learned: Learned, as_json: bool) -> None:
+def _report(learned: Learned, noun: str, as_json: bool) -> None:
     duplicates = sum(skipped.duplicate for skipped in learned.skipped)
     for skipped in learned.skipped:
         if not skipped.duplicate:
@@ -96,4 +151,4 @@ def _report(learned: Learned, as_json: bool) -> None:
         say_json(asdict(learned))
     else:
         known = f" ({duplicates:,} taught before)" if duplicates else ""
-        say(f"Learned {learned.label} from {counted(len(learned.example_ids), 'image')}{known}.")
+        say(f"Learned {learned.label} from {counted(len(learned.example_ids), noun)}{known}.")

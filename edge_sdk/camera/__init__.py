@@ -1,0 +1,7 @@
+"""Watch a camera, a video file or a stream, and learn from it. Needs the extra `camera`."""
+
+from edge_sdk.camera.camera import Camera
+from edge_sdk.camera.sources import CameraError
+from edge_sdk.camera.watching import Change
+
+__all__ = ["Camera", "CameraError", "Change"]

@@ -1,0 +1,110 @@
+"""The front door for moving pictures."""
+
+import math
+from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING
+
+from edge_sdk.arrays import Pixels
+from edge_sdk.camera import picking
+from edge_sdk.camera.feeds import FileFeed, LiveFeed, open_feed
+from edge_sdk.camera.sources import CameraError, Source, SourceInput
+from edge_sdk.camera.watching import Change, Watcher, loss
+from edge_sdk.errors import InputError
+from edge_sdk.images import Region, from_bgr
+from edge_sdk.progress import Progress, no_progress
+
+if TYPE_CHECKING:
+    from edge_sdk.device import Device
+
+FRAMES_A_SECOND = 10
+MOST_PICKED = 100
+LIVE_PICKING_S = 5.0
+
+
+class Camera:
+    """A camera, a video file or a stream.
+
+    Thread-safe: one thread may `pick` while another watches, and `close` ends both.
+    """
+
+    def __init__(self, feed: FileFeed | LiveFeed, region: Region | None) -> None:
+        """Use `Camera.open`."""
+        self._feed = feed
+        self._region = region
+
+    @classmethod
+    def open(cls, source: SourceInput, *, region: Region | None = None) -> "Camera":
+        """Open a camera's index or device file, a video file, or an RTSP or HTTP address.
+
+        Raises `CameraError` if it gives no frame. A live source that is lost later is reconnected.
+        """
+        return cls(open_feed(Source.parse(source)), region)
+
+    def close(self) -> None:
+        self._feed.close()
+
+    def __enter__(self) -> "Camera":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def watch(
+        self,
+        device: "Device",
+        *,
+        labels: Collection[str] | None = None,
+        threshold: float | None = None,
+    ) -> Iterator[Change]:
+        """Yield the first steady answer and each change of it, until the file ends or `close`.
+
+        The keywords are those of `Device.predict`.
+        """
+        device.warm_up()
+        watcher, position_s = Watcher(device, labels, threshold), 0.0
+        for frame in self._feed.frames(FRAMES_A_SECOND):
+            if frame is None:
+                watcher = Watcher(device, labels, threshold)
+                yield loss(position_s)
+                continue
+            position_s = frame.position_s
+            if change := watcher.see(from_bgr(frame.bgr, region=self._region), position_s):
+                yield change
+        if change := watcher.finish():
+            yield change
+
+    def pick(
+        self,
+        count: int = 10,
+        *,
+        duration_s: float | None = None,
+        progress: Progress = no_progress,
+    ) -> list[Pixels]:
+        """Up to `count` sharp, varied frames, as RGB arrays for `Device.learn`.
+
+        They come from the whole of a file, or the next five seconds of a live source, unless
+        `duration_s` says otherwise.
+        """
+        if not (isinstance(count, int) and 1 <= count <= MOST_PICKED):
+            raise InputError(f"Pick from 1 to {MOST_PICKED} frames, not {count!r}.")
+        if duration_s is None:
+            duration_s = LIVE_PICKING_S if isinstance(self._feed, LiveFeed) else math.inf
+        elif not 0 < duration_s < math.inf:
+            raise InputError(f"The duration must be above 0 seconds, not {duration_s}.")
+        if picked := picking.pick(self._frames_of(duration_s, progress), count):
+            return picked
+        raise CameraError(f"No frame came from {self._feed.source.name}: it is lost or closed.")
+
+    def _frames_of(self, duration_s: float, progress: Progress) -> Iterator[Pixels]:
+        expected_s = min(duration_s, self._feed.length_s or math.inf)
+        total = math.ceil(expected_s) if expected_s < math.inf else 0
+        start_s = None
+        for frame in self._feed.frames(FRAMES_A_SECOND):
+            if frame is None:
+                break
+            start_s = frame.position_s if start_s is None else start_s
+            if (done_s := frame.position_s - start_s) >= duration_s:
+                break
+            progress("Picking frames", int(done_s), max(total, int(done_s) + 1))
+            yield from_bgr(frame.bgr, region=self._region)
+        progress("Picking frames", total, total)

@@ -1,0 +1,59 @@
+"""Decoding video. The only module that imports OpenCV."""
+
+import os
+from typing import cast
+
+import cv2
+
+from edge_sdk.arrays import Pixels
+from edge_sdk.camera.sources import Source
+
+TIMEOUT_S = 10
+"""How long a stream may take to open, or to send its next frame."""
+_USUAL_FRAMES_A_SECOND = 25.0
+# OpenCV answers a damaged frame as it does the end of the file, so only trying on tells them apart.
+_MOST_DAMAGED_FRAMES = 250
+
+
+class Capture:
+    """One connection to a source, or one pass through a file. For one thread at a time."""
+
+    def __init__(self, source: Source) -> None:
+        """A source that will not open is one that never advances."""
+        _silence()
+        if source.kind == "camera":
+            self._video = cv2.VideoCapture(source.target)
+        else:
+            timeouts = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, TIMEOUT_S * 1000]
+            timeouts += [cv2.CAP_PROP_READ_TIMEOUT_MSEC, TIMEOUT_S * 1000]
+            self._video = cv2.VideoCapture(source.target, cv2.CAP_FFMPEG, timeouts)
+            self._video.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # A phone's video lies on its side.
+        self._tries = _MOST_DAMAGED_FRAMES if source.kind == "file" else 1
+        rate = self._video.get(cv2.CAP_PROP_FPS)
+        self._frame_s = 1 / (rate if 0 < rate <= 1000 else _USUAL_FRAMES_A_SECOND)
+        self.length_s = max(self._video.get(cv2.CAP_PROP_FRAME_COUNT), 0) * self._frame_s
+        """What a file's header promises; 0 if it does not say."""
+        self.position_s = -self._frame_s
+        """Of the present frame in a file. It always grows, whatever the time stamps do."""
+
+    def advance(self) -> bool:
+        """Move to the next frame, without the cost of converting its colours."""
+        if not any(self._video.grab() for _ in range(self._tries)):
+            return False
+        stamp_s = self._video.get(cv2.CAP_PROP_POS_MSEC) / 1000
+        self.position_s = stamp_s if stamp_s > self.position_s else self.position_s + self._frame_s
+        return True
+
+    def frame_bgr(self) -> Pixels | None:
+        decoded, pixels = self._video.retrieve()
+        return cast(Pixels, pixels) if decoded else None
+
+    def close(self) -> None:
+        self._video.release()
+
+
+def _silence() -> None:
+    """OpenCV and FFmpeg write straight to stderr, and can quote an address with its password."""
+    os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"
+    # Version 4 has this function at the top.
+    getattr(cv2.utils, "logging", cv2).setLogLevel(0)

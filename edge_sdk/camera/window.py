@@ -1,0 +1,131 @@
+"""The window of `watch --show`. It is Tk's, so the headless OpenCV wheel is enough."""
+
+import tkinter as tk
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from PIL import Image, ImageDraw, ImageOps, ImageTk
+
+from edge_sdk.arrays import Pixels
+from edge_sdk.camera.feeds import FileFeed, LiveFeed
+from edge_sdk.camera.watching import Change
+from edge_sdk.errors import EdgeError
+from edge_sdk.images import Region, from_bgr
+from edge_sdk.labels import printable
+
+_SIZE = (800, 600)
+_FRAMES_A_SECOND = 25
+_GREEN, _GREY, _RED = "#1a7f37", "#57606a", "#b42318"
+_HINT = "Type a class and press Enter to teach what is in view. Esc quits."
+
+
+class Window:
+    """Make it and run it on the main thread. The work that it shows happens on others."""
+
+    def __init__(self, title: str, region: Region | None) -> None:
+        try:
+            self._root = root = tk.Tk()
+        except tk.TclError as error:
+            raise EdgeError(f"--show cannot open a window: {error}.") from error
+        self._region = region
+        self._picture: Image.Image | None = None
+        self._photo: ImageTk.PhotoImage | None = None
+        self._change: Change | None = None
+        self._asked: str | None = None
+        self._open = True
+
+        self._answer = tk.Label(root, font=("TkDefaultFont", 22), fg="white", width=1, pady=6)
+        self._view = tk.Label(root, bg="black", borderwidth=0)
+        self._entry = tk.Entry(root, font=("TkDefaultFont", 14))
+        self._status = tk.Label(root, text=_HINT, anchor="w", justify="left", wraplength=600)
+        for part, margin in (
+            (self._answer, 0),
+            (self._view, 0),
+            (self._entry, 6),
+            (self._status, 6),
+        ):
+            part.pack(fill="x", padx=margin, pady=(margin, margin // 2))
+        self._entry.focus_set()
+        root.title(printable(title))
+        root.resizable(width=False, height=False)
+        root.protocol("WM_DELETE_WINDOW", self._quit)
+        root.bind("<Escape>", self._quit)
+        root.bind("<Return>", self._ask)
+        root.bind("<KP_Enter>", self._ask)
+
+    def show(self, change: Change) -> None:
+        """From any thread."""
+        self._change = change
+
+    def run(
+        self, feed: FileFeed | LiveFeed, watch: Callable[[], None], teach: Callable[[str], str]
+    ) -> None:
+        """Until the user quits or `watch` returns. `teach` takes a label, and says how it went."""
+        with ThreadPoolExecutor(3, "edge-sdk window") as workers:
+            try:
+                jobs = [workers.submit(watch), workers.submit(self._follow, feed)]
+                lesson: Future[str] | None = None
+                while self._open and not any(job.done() for job in jobs):
+                    if self._asked is not None and lesson is None:
+                        lesson = workers.submit(teach, self._asked)
+                        self._status["text"] = "Teaching. Turn it slowly."
+                    if lesson and lesson.done():
+                        self._status["text"] = _outcome(lesson)
+                        lesson = self._asked = None
+                    self._draw()
+            finally:
+                feed.close()  # Which ends every job.
+        for job in jobs:
+            job.result()
+
+    def close(self) -> None:
+        self._photo = None
+        self._root.destroy()
+
+    def _follow(self, feed: FileFeed | LiveFeed) -> None:
+        for frame in feed.frames(_FRAMES_A_SECOND):
+            if frame is not None:
+                self._picture = _framed(frame.bgr, self._region)
+
+    def _draw(self) -> None:
+        picture, self._picture = self._picture, None
+        if picture is not None:
+            photo = ImageTk.PhotoImage(picture, master=self._root)
+            self._view["image"] = self._photo = photo
+        text, colour = _headline(self._change)
+        if (self._answer["text"], self._answer["bg"]) != (text, colour):
+            self._answer.configure(text=text, bg=colour)
+        # Not `mainloop`, which would swallow an error or a Ctrl-C that came during a callback.
+        self._root.update()
+        self._root.after(500 // _FRAMES_A_SECOND)
+
+    def _ask(self, _event: object) -> None:
+        self._asked = self._entry.get()
+        self._entry.selection_range(0, tk.END)  # Enter teaches it again; typing replaces it.
+
+    def _quit(self, _event: object = None) -> None:
+        self._open = False
+
+
+def _framed(frame_bgr: Pixels, region: Region | None) -> Image.Image:
+    whole = Image.fromarray(from_bgr(frame_bgr))
+    picture = ImageOps.contain(whole, _SIZE, Image.Resampling.BILINEAR)
+    if region:
+        x, y, width, height = (number * picture.width / whole.width for number in region)
+        ImageDraw.Draw(picture).rectangle((x, y, x + width, y + height), outline="yellow", width=2)
+    return picture
+
+
+def _headline(change: Change | None) -> tuple[str, str]:
+    if change is None:
+        return "looking", _GREY
+    if not change.connected:
+        return "reconnecting", _RED
+    return ("unknown", _GREY) if change.label is None else (printable(change.label), _GREEN)
+
+
+def _outcome(lesson: Future[str]) -> str:
+    try:
+        return printable(lesson.result())
+    except EdgeError as error:
+        return printable(str(error))

@@ -1,0 +1,170 @@
+"""`edge-sdk watch`."""
+
+import logging
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from edge_sdk.cli.console import counted, note, progress_bars, say_json
+from edge_sdk.cli.options import FILE, pass_running_device, region_option, threshold_option
+from edge_sdk.errors import EdgeError, InputError, SyncError
+from edge_sdk.protocol.tls import TlsFiles
+from edge_sdk.protocol.url import FleetUrl
+
+if TYPE_CHECKING:
+    from edge_sdk.camera import Camera, Change
+    from edge_sdk.camera.window import Window
+    from edge_sdk.device import Device
+    from edge_sdk.images import Region
+
+_TAUGHT_FRAMES, _TEACHING_S = 5, 2.0
+_FLUSH_S, _LAST_FLUSH_S = 10.0, 1.0
+
+
+@click.command()
+@click.argument("source", envvar="EDGE_SDK_SOURCE")
+@threshold_option
+@click.option(
+    "--class",
+    "labels",
+    multiple=True,
+    metavar="LABEL",
+    help="Choose only among these classes; repeatable.",
+)
+@region_option
+@click.option("--show", is_flag=True, help="Show the answer in a window, where you can teach.")
+@click.option(
+    "--publish",
+    metavar="URL",
+    envvar="EDGE_SDK_PUBLISH",
+    help="Also send each change to mqtt://user:password@host/some/topic.",
+)
+@click.option("--ca-file", type=FILE, help="For --publish: a private CA's certificate to trust.")
+@click.option("--cert-file", type=FILE, help="For --publish: a client certificate.")
+@click.option("--key-file", type=FILE, help="That certificate's key.")
+@pass_running_device
+@click.option("--json", is_flag=True, expose_value=False, help="The output is JSON in any case.")
+def watch(
+    device: "Device",
+    source: str,
+    threshold: float | None,
+    labels: tuple[str, ...],
+    region: "Region | None",
+    show: bool,
+    publish: str | None,
+    ca_file: Path | None,
+    cert_file: Path | None,
+    key_file: Path | None,
+) -> None:
+    """Say what a camera sees, in a line of JSON whenever that changes.
+
+    SOURCE is a camera's index, a video file or an RTSP address. A file is read to its end; a live
+    source is watched until stopped, through any outage. A joined device syncs meanwhile.
+
+    $EDGE_SDK_SOURCE and $EDGE_SDK_PUBLISH keep passwords out of the list of processes.
+
+    \b
+    Examples:
+      edge-sdk watch 0 --show
+      edge-sdk watch clip.mp4 --region 100,50,640,480
+      edge-sdk watch rtsp://camera.local/live --publish mqtt://hub.local/line-3/seen
+    """
+    from edge_sdk.camera import Camera
+    from edge_sdk.camera.feeds import open_feed
+    from edge_sdk.camera.sources import Source
+
+    tls = TlsFiles(ca_file, cert_file, key_file)
+    if tls and publish is None:
+        raise click.UsageError("Certificates are for --publish, which is not given.")
+    logging.getLogger("edge_sdk").setLevel(logging.INFO)
+    with _until_stopped(), ExitStack() as stack:
+        chosen, status = Source.parse(source), device.status()
+        listeners: list[Callable[[Change], None]] = [lambda change: say_json(asdict(change))]
+        if publish is not None:
+            listeners.append(stack.enter_context(_publishing(publish, tls, status.fleet)))
+        window = stack.enter_context(closing(_window(chosen.name, region))) if show else None
+        with progress_bars() as progress:
+            device.warm_up(progress=progress)
+        if status.fleet:
+            device.start_sync()
+        elif not status.classes and not show:
+            note("No class has been taught yet, so all is unknown. `edge-sdk learn` teaches one.")
+        feed = open_feed(chosen, play=show)
+        camera = stack.enter_context(Camera(feed, region))
+
+        def report() -> None:
+            for change in camera.watch(device, labels=labels or None, threshold=threshold):
+                for listener in listeners:
+                    listener(change)
+
+        if window:
+            listeners.append(window.show)
+            window.run(feed, report, lambda label: _teach(device, camera, label))
+        else:
+            report()
+
+
+@contextmanager
+def _until_stopped() -> Iterator[None]:
+    """Ctrl-C and SIGTERM interrupt whatever the block waits for, and are no failure."""
+    with suppress(KeyboardInterrupt), ExitStack() as undo:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            undo.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
+        yield
+
+
+@contextmanager
+def _publishing(url: str, tls: TlsFiles, fleet: str | None) -> Iterator[Callable[["Change"], None]]:
+    from edge_sdk.camera.publishing import Destination, Publisher
+
+    destination = Destination.parse(url)
+    endpoint = destination.broker.endpoint
+    if fleet and (joined := FleetUrl.parse(fleet)).endpoint == endpoint:
+        if joined.username and joined.username == destination.broker.username:
+            raise InputError(
+                f"The credentials of {joined.username} are for syncing, and the fleet's broker "
+                "discards whatever else they send. Publish to another broker, or as another user."
+            )
+        note(
+            f"Warning: {endpoint} is the fleet's broker. Unless you have added an access rule for "
+            f"{destination.topic}, it discards the changes without a word."
+        )
+    publisher = Publisher(destination, tls)
+    publisher.start()
+    with closing(publisher):
+        try:
+            yield publisher.send
+        except KeyboardInterrupt:
+            if unsent := publisher.flush(_LAST_FLUSH_S):
+                note(f"Warning: {counted(unsent, 'change')} did not reach {endpoint}.")
+            raise
+        if unsent := publisher.flush(_FLUSH_S):
+            raise SyncError(f"{counted(unsent, 'change')} did not reach {endpoint}.")
+
+
+def _window(title: str, region: "Region | None") -> "Window":
+    try:
+        import tkinter  # noqa: F401
+    except ImportError as error:
+        raise EdgeError(
+            f"--show needs Python's Tk, which does not load: {error}. "
+            "On Debian or Ubuntu, run: apt install python3-tk"
+        ) from error
+    from edge_sdk.camera.window import Window
+
+    return Window(title, region)
+
+
+def _teach(device: "Device", camera: "Camera", text: str) -> str:
+    from edge_sdk.labels import clean_label
+
+    learned = device.learn(clean_label(text), camera.pick(_TAUGHT_FRAMES, duration_s=_TEACHING_S))
+    outcome = f"Learned {learned.label} from {counted(len(learned.example_ids), 'frame')}."
+    said = " ".join([outcome, *learned.warnings])
+    note(said)
+    return said
