@@ -3,11 +3,11 @@
 Tokens have no batch axis, so each linear layer traces to one `Gemm` that adds its own bias.
 """
 
+import math
 from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from edge_sdk.arrays import Floats
 from edge_sdk.encoder.dinov2 import HEAD_WIDTH, PATCH_SIDE, fold_weights
@@ -63,8 +63,13 @@ class _Block(nn.Module):
         values = self._by_head(self.value(seen)).permute(1, 0, 2)
         attended = ((queries @ keys).softmax(-1) @ values).permute(1, 0, 2).flatten(1)
         tokens = tokens + self.mix(attended)
-        result: Tensor = tokens + self.narrow(functional.gelu(self.widen(self.norm2(tokens))))
+        result: Tensor = tokens + self.narrow(_gelu(self.widen(self.norm2(tokens))))
         return result
 
     def _by_head(self, tokens: Tensor) -> Tensor:
         return tokens.reshape(-1, self.heads, HEAD_WIDTH)
+
+
+def _gelu(x: Tensor) -> Tensor:
+    """Spelt in an order that onnxruntime fuses into one kernel, which torch's own is not."""
+    return (x * 0.5) * (torch.erf(x / math.sqrt(2)) + 1)
