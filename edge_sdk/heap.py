@@ -2,20 +2,33 @@
 
 import ctypes
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-_M_MMAP_THRESHOLD = -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_SMALL_BLOCK, _LARGE_BLOCK = 256 << 10, 32 << 20
+
+_in_charge = False
 
 
-def return_freed_memory() -> None:
-    _call("malloc_trim", 0)
+def take_charge() -> None:
+    """Allow settings that hold for the whole process: for our commands, not somebody's app."""
+    global _in_charge
+    _in_charge = True
 
 
-def map_large_blocks() -> None:
-    """Have large blocks go back to the system as they are freed, which lowers the peak as well.
-
-    This holds for the whole process, so it is for our commands, not for somebody's application.
-    """
-    _call("mallopt", _M_MMAP_THRESHOLD, 256 * 1024)
+@contextmanager
+def loading_weights() -> Iterator[None]:
+    """Give back what the block frees: at its end or, if in charge, at once, for a lower peak."""
+    if _in_charge:
+        _call("mallopt", _M_MMAP_THRESHOLD, _SMALL_BLOCK)
+    try:
+        yield
+    finally:
+        _call("malloc_trim", 0)
+        if _in_charge:  # Frames should reuse their blocks. Fresh pages cost more than copying does.
+            _call("mallopt", _M_MMAP_THRESHOLD, _LARGE_BLOCK)
+            _call("mallopt", _M_TRIM_THRESHOLD, 2 * _LARGE_BLOCK)
 
 
 def _call(name: str, *arguments: int) -> None:

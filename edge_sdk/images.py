@@ -46,11 +46,10 @@ def load_image(
     long as the result's shorter side keeps that many pixels. A region that overhangs the picture
     is clipped. The input is never changed. Raises `ImageError`, which names the file.
     """
+    if isinstance(image, np.ndarray):
+        return picture_of(view_pixels(image, region))
     region = None if region is None else _whole_region(region)
     with blaming(image):
-        if isinstance(image, np.ndarray):
-            pixels = _cut_array(image, region, channels=(1, 3), order="RGB")
-            return to_rgb(Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels))
         if isinstance(image, Image.Image):
             with _decoding():
                 _check_size(image.size)
@@ -67,7 +66,7 @@ def load_image(
 def from_bgr(frame: Pixels, *, region: Region | None = None) -> Pixels:
     """Copy an OpenCV frame (BGR, BGRA or grey), or a region of it, into an RGB array.
 
-    A fourth channel is dropped, since cameras use it as padding.
+    A fourth channel is dropped, since cameras use it as padding. The result need not be contiguous.
     """
     region = None if region is None else _whole_region(region)
     with blaming(frame):
@@ -75,9 +74,27 @@ def from_bgr(frame: Pixels, *, region: Region | None = None) -> Pixels:
             hint = " OpenCV gives None when a read fails." if frame is None else ""
             raise ImageError(f"a frame is a uint8 array, not {type(frame).__name__}.{hint}")
         pixels = _cut_array(frame, region, channels=(1, 3, 4), order="BGR")
-    # Several times faster than copying `pixels[..., ::-1]`.
+    if pixels.shape[2] == 3:
+        return pixels.copy()[..., ::-1]  # `picture_of` swaps the bytes at no cost.
     planes = (0, 0, 0) if pixels.shape[2] == 1 else (2, 1, 0)
     return np.stack([pixels[..., plane] for plane in planes], axis=-1)
+
+
+def view_pixels(array: Pixels, region: Region | None) -> Pixels:
+    """Check an RGB or grey array, and view `region` of it as (height, width, channels)."""
+    region = None if region is None else _whole_region(region)
+    with blaming(array):
+        return _cut_array(array, region, channels=(1, 3), order="RGB")
+
+
+def picture_of(pixels: Pixels) -> Image.Image:
+    """Copy what `view_pixels` gave, or a part of that, into an RGB picture."""
+    height, width, channels = pixels.shape
+    if channels == 1:
+        return Image.fromarray(pixels[..., 0]).convert("RGB")
+    # numpy copies a view such as `frame[..., ::-1]` byte by byte, ten times slower.
+    order, stored = ("BGR", pixels[..., ::-1]) if pixels.strides[2] < 0 else ("RGB", pixels)
+    return Image.frombytes("RGB", (width, height), np.ascontiguousarray(stored).data, "raw", order)
 
 
 @contextmanager

@@ -85,9 +85,9 @@ _RUNTIME_OPTIONS = (
 def open_device(home: Path | None, **runtime: Any) -> "Device":
     """Open the device for the rest of the command."""
     from edge_sdk.device import Device
-    from edge_sdk.heap import map_large_blocks
+    from edge_sdk.heap import take_charge
 
-    map_large_blocks()
+    take_charge()
     return click.get_current_context().with_resource(Device.open(home, **runtime))
 
 

@@ -7,8 +7,9 @@ from typing import Literal, get_args
 import numpy as np
 from PIL import Image
 
-from edge_sdk.arrays import Floats
+from edge_sdk.arrays import Floats, Pixels
 from edge_sdk.errors import InputError
+from edge_sdk.images import picture_of
 
 Interpolation = Literal["nearest", "box", "bilinear", "hamming", "bicubic", "lanczos"]
 Centring = Literal["round", "floor"]
@@ -18,6 +19,12 @@ MAX_SIZE = 4096
 # A large picture may be shrunk by cheap means to this many times the size that is wanted.
 # Any closer, and the shortcut shows in the vector.
 OVERSAMPLING = 2
+
+# How far each smooth filter reaches, in pixels of its result. The others jump with the rounding.
+_SUPPORT = {"bilinear": 1, "hamming": 1, "bicubic": 2, "lanczos": 3}
+_STRIP_PIXELS = 60_000
+
+_Box = tuple[float, float, float, float]  # Left, top, right, bottom.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,22 +82,60 @@ class Preprocessing:
 
 def prepare(picture: Image.Image, preprocessing: Preprocessing) -> Floats:
     """Turn an upright RGB picture into the network's input, of shape (1, channels, size, size)."""
-    size, resize = preprocessing.size, preprocessing.resize
-    shorter = min(picture.size)
+    box = _crop_box(picture.size, preprocessing)
+    return _tensor(_in_mode(picture, preprocessing), box, preprocessing, OVERSAMPLING)
+
+
+def prepare_pixels(pixels: Pixels, preprocessing: Preprocessing) -> Floats:
+    """As `prepare`, for an array (height, width, channels), in a fraction of the time.
+
+    It takes the steps of Pillow's `reducing_gap` itself, on the part that survives the crop and a
+    strip at a time. Converting a whole frame would cost more in page faults than all the rest.
+    """
+    height, width, _ = pixels.shape
+    if width * height <= _STRIP_PIXELS or preprocessing.interpolation not in _SUPPORT:
+        return prepare(picture_of(pixels), preprocessing)
+    left, top, right, bottom = _crop_box((width, height), preprocessing)
+    scales = [(right - left) / preprocessing.size, (bottom - top) / preprocessing.size]
+    across, down = (int(scale / OVERSAMPLING) or 1 for scale in scales)
+    reach = _SUPPORT[preprocessing.interpolation]
+    margin_x, margin_y = (
+        scale * (reach - 0.5) if across * down > 1 else max(scale, 1) * reach + 1
+        for scale in scales
+    )
+    x, y = max(0, int(left - margin_x)), max(0, int(top - margin_y))
+    window = pixels[y : math.ceil(bottom + margin_y), x : math.ceil(right + margin_x)]
+
+    height, width, _ = window.shape
+    mode = "L" if preprocessing.grey else "RGB"
+    reduced = Image.new(mode, (math.ceil(width / across), math.ceil(height / down)))
+    rows = down * max(1, _STRIP_PIXELS // (width * down))
+    for row in range(0, height, rows):
+        strip = _in_mode(picture_of(window[row : row + rows]), preprocessing)
+        reduced.paste(strip.reduce((across, down)), (0, row // down))
+    box = (left - x) / across, (top - y) / down, (right - x) / across, (bottom - y) / down
+    return _tensor(reduced, box, preprocessing, None)
+
+
+def _in_mode(picture: Image.Image, preprocessing: Preprocessing) -> Image.Image:
+    return picture.convert("L") if preprocessing.grey else picture
+
+
+def _crop_box(size: tuple[int, int], preprocessing: Preprocessing) -> _Box:
+    """Resizing only this part gives the same pixels, and never blows up a long thin picture."""
+    resize = preprocessing.resize
     (left, right), (top, bottom) = (
-        _centre(side, resize if preprocessing.squash else resize * side // shorter, preprocessing)
-        for side in picture.size
+        _centre(side, resize if preprocessing.squash else resize * side // min(size), preprocessing)
+        for side in size
     )
-    if preprocessing.grey:
-        picture = picture.convert("L")
-    # Resizing only the part that survives the crop gives the same pixels, and a long thin
-    # picture is never blown up whole.
-    square = picture.resize(
-        (size, size),
-        Image.Resampling[preprocessing.interpolation.upper()],
-        box=(left, top, right, bottom),
-        reducing_gap=OVERSAMPLING,
-    )
+    return left, top, right, bottom
+
+
+def _tensor(
+    picture: Image.Image, box: _Box, preprocessing: Preprocessing, reducing_gap: int | None
+) -> Floats:
+    size, method = preprocessing.size, Image.Resampling[preprocessing.interpolation.upper()]
+    square = picture.resize((size, size), method, box, reducing_gap)
     planes = np.asarray(square).reshape(size, size, -1).transpose(2, 0, 1)
     tensor = planes.astype(np.float32, order="C")[np.newaxis]
     tensor /= 255

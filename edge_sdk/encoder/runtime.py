@@ -12,7 +12,7 @@ from PIL import Image
 from edge_sdk.arrays import Floats
 from edge_sdk.encoder.engines import discard_engine, engine_folder
 from edge_sdk.encoder.metadata import MAX_MAGNITUDE, EncoderInfo, read_info
-from edge_sdk.encoder.preprocess import prepare
+from edge_sdk.encoder.preprocess import prepare, prepare_pixels
 from edge_sdk.encoder.providers import (
     PREFERENCE,
     Provider,
@@ -22,7 +22,7 @@ from edge_sdk.encoder.providers import (
     short_name,
 )
 from edge_sdk.errors import EncoderError, ImageError, InputError
-from edge_sdk.images import ImageInput, Region, blaming, load_image
+from edge_sdk.images import ImageInput, Region, blaming, load_image, view_pixels
 from edge_sdk.pictures import KEPT_SIDE
 
 if TYPE_CHECKING:
@@ -89,14 +89,20 @@ class Encoder:
 
     def embed(self, image: ImageInput, *, region: Region | None = None) -> Floats:
         """The vector, of shape (dimensions,), finite and in float16's range, or `ImageError`."""
-        picture = self.load(image, region=region)
+        if isinstance(image, np.ndarray):
+            tensor = prepare_pixels(view_pixels(image, region), self.info.preprocessing)
+        else:
+            tensor = prepare(self.load(image, region=region), self.info.preprocessing)
         with blaming(image):
-            return self.embed_picture(picture)
+            return self._embed_tensor(tensor)
 
     def embed_picture(self, picture: Image.Image) -> Floats:
         """As `embed`, for a picture that `load` gave."""
+        return self._embed_tensor(prepare(picture, self.info.preprocessing))
+
+    def _embed_tensor(self, tensor: Floats) -> Floats:
         try:
-            vector = self._session.run(prepare(picture, self.info.preprocessing))
+            vector = self._session.run(tensor)
         except EncoderError as error:
             raise EncoderError(f"The encoder failed on {self.provider}: {error}.") from error
         if not np.isfinite(vector).all():

@@ -17,7 +17,7 @@ from edge_sdk.encoder.onnxruntime_api import ort
 from edge_sdk.encoder.preprocess import prepare, probe_picture
 from edge_sdk.encoder.providers import Provider, options_for
 from edge_sdk.errors import EncoderError
-from edge_sdk.heap import return_freed_memory
+from edge_sdk.heap import loading_weights
 
 _FATAL_ONLY = 4  # Errors reach us as exceptions, and would also be printed.
 _REPORTS_ASSIGNMENT = hasattr(ort.InferenceSession, "get_provider_graph_assignment_info")
@@ -60,9 +60,8 @@ class Session:
         )
         profiled = provider.name != "cpu" and not _REPORTS_ASSIGNMENT
         with tempfile.TemporaryDirectory() if profiled else nullcontext() as profile_dir:
-            with _explained():
+            with loading_weights(), _explained():
                 self._session = _start(path, provider, threads, cache, profile_dir)
-            return_freed_memory()
             self._input = _input_name(self._session)
             answer = self.run(prepare(probe_picture(), info.preprocessing))
             with _explained():

@@ -1,5 +1,6 @@
 import hashlib
 from dataclasses import replace
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -7,7 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from edge_sdk.encoder.preprocess import Preprocessing, prepare, probe_picture
+from edge_sdk.encoder.preprocess import (
+    Interpolation,
+    Preprocessing,
+    prepare,
+    prepare_pixels,
+    probe_picture,
+)
 from edge_sdk.errors import InputError
 from tests.images.samples import difference, scene
 
@@ -35,6 +42,33 @@ def test_one_resize_equals_resizing_and_then_cropping(width, height, squash, met
     preprocessing = replace(PLAIN, squash=squash, interpolation=method, centring=centring)
     cropped = expected.crop((left, top, left + 28, top + 28))
     assert difference(levels(picture, preprocessing), cropped) < 0.5
+
+
+@given(
+    st.tuples(st.integers(130, 700), st.integers(250, 700), st.sampled_from([1, 3])),
+    st.sampled_from(get_args(Interpolation)),
+    st.booleans(),
+    st.booleans(),
+    st.sampled_from([np.s_[...], np.s_[..., ::-1], np.s_[::-1, ::2]]),
+)
+def test_an_array_gives_the_same_tensor_as_its_picture(shape, method, squash, grey, view):
+    pixels = np.random.default_rng(0).integers(0, 256, shape, dtype=np.uint8)[view]
+    preprocessing = replace(PLAIN, interpolation=method, squash=squash)
+    if grey:
+        preprocessing = replace(preprocessing, grey=True, mean=(0,), std=(1,))
+    picture = Image.fromarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3)).copy())
+    gap = prepare_pixels(pixels, preprocessing) - prepare(picture, preprocessing)
+    assert np.abs(gap).max() * 255 < 1.01
+
+
+@pytest.mark.parametrize("shape", [(1, 70_000, 3), (70_000, 1, 3), (20, 4000, 3), (4000, 40, 3)])
+def test_a_thin_array_gives_the_same_tensor_as_its_picture(shape):
+    pixels = np.random.default_rng(0).integers(64, 192, shape, dtype=np.uint8)
+    for preprocessing in (PLAIN, replace(PLAIN, squash=True)):
+        gap = prepare_pixels(pixels, preprocessing) - prepare(
+            Image.fromarray(pixels), preprocessing
+        )
+        assert np.abs(gap).max() * 255 < 2.01
 
 
 def test_shortcut_for_a_large_picture_hardly_shows():
