@@ -1,0 +1,77 @@
+"""A read-only page that shows the fleet, with a health check and Prometheus metrics."""
+
+import logging
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from waitress import create_server, wasyncore
+
+from broker_server.dashboard.app import make_app
+from broker_server.dashboard.guard import find_token
+from broker_server.database import Database
+from broker_server.home import ServerHome
+from broker_server.vitals import Vitals
+from edge_sdk.errors import EdgeError
+from edge_sdk.protocol.url import is_loopback
+
+_THREADS = 8
+_MAX_REQUEST_BYTES = 64 * 1024
+_IDLE_S = 30
+_STOP_TIMEOUT_S = 2
+
+
+@contextmanager
+def serve_dashboard(
+    home: ServerHome, database: Database, vitals: Vitals, *, host: str, port: int
+) -> Iterator[str]:
+    """Serve from background threads until the block ends. Yields the page's URL."""
+    with _listen(host, port) as listener:
+        address, port = listener.getsockname()[:2]
+        token = find_token(home, needed=not is_loopback(address))
+        channels: dict[int, Any] = {}
+        server: Any = create_server(
+            make_app(home, database, vitals, host=host, token=token),
+            map=channels,
+            sockets=[listener],
+            threads=_THREADS,
+            ident="broker-server",
+            max_request_header_size=_MAX_REQUEST_BYTES,
+            max_request_body_size=_MAX_REQUEST_BYTES,
+            channel_timeout=_IDLE_S,
+            asyncore_use_poll=True,
+        )
+        # It would warn of every request that has to wait for a thread.
+        logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+        loop = threading.Thread(target=server.run, name="dashboard", daemon=True)
+        loop.start()
+        try:
+            yield _url(host, port)
+        finally:
+            server.task_dispatcher.shutdown(timeout=_STOP_TIMEOUT_S)
+            # Run by the loop's own thread, which ends once it has no socket left.
+            server.trigger.pull_trigger(lambda: wasyncore.close_all(channels))
+            loop.join(_STOP_TIMEOUT_S)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise EdgeError(
+            f"Cannot serve the dashboard on {_authority(host, port)}: "
+            f"{error.strerror.partition(' (')[0] if error.strerror else error}. "
+            "Give --http another address."
+        ) from error
+
+
+def _url(host: str, port: int) -> str:
+    name = socket.gethostname() if host in ("0.0.0.0", "::") else host
+    return f"http://{_authority(name, port)}/"
+
+
+def _authority(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -1,0 +1,168 @@
+"""The routes. Only `/`, `/healthz` and `/metrics` are stable."""
+
+import json
+import mimetypes
+from functools import lru_cache
+
+from flask import Blueprint, Flask, redirect, render_template, request
+from flask.typing import ResponseReturnValue
+from prometheus_client import CollectorRegistry, make_wsgi_app
+from werkzeug import Response
+
+from broker_server.dashboard import views
+from broker_server.dashboard.atlas import Atlas
+from broker_server.dashboard.fleet import Fleet
+from broker_server.dashboard.gauges import FleetGauges
+from broker_server.dashboard.guard import Lock, names_this_machine
+from broker_server.dashboard.listing import Query
+from broker_server.database import Database
+from broker_server.home import ServerHome
+from broker_server.vitals import Vitals
+from edge_sdk.errors import EdgeError
+from edge_sdk.protocol.url import FleetUrl
+from edge_sdk.protocol.wire import digest
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
+_CHALLENGE = {"WWW-Authenticate": "Bearer"}
+_LONGEST_SEARCH = 200
+_FOREIGN_HOST = (
+    "Without a token, the dashboard answers only at a loopback address such as localhost. "
+    "To reach it under another name, set $BROKER_SERVER_HTTP_TOKEN."
+)
+
+
+def make_app(
+    home: ServerHome, database: Database, vitals: Vitals, *, host: str, token: str | None
+) -> Flask:
+    # Browsers run a module only with this type, and Windows' registry may name another.
+    mimetypes.add_type("text/javascript", ".js")
+    app, fleet = Flask(__name__), Fleet(home, database)
+    lock = Lock(token) if token else None
+    registry = CollectorRegistry()
+    registry.register(vitals.registry)
+    registry.register(FleetGauges(fleet))
+    app.register_blueprint(_api(home, fleet, vitals), url_prefix="/api")
+
+    @app.before_request
+    def guard() -> ResponseReturnValue | None:
+        if request.endpoint in ("healthz", "static"):
+            return None
+        if lock is None:
+            return None if names_this_machine(request, host) else _text(_FOREIGN_HOST, 403)
+        if request.endpoint == "sign_in" or lock.admits(request):
+            return None
+        if request.endpoint == "page":
+            return render_template("sign-in.html"), 401, _CHALLENGE
+        return _text("Send the dashboard's token as `Authorization: Bearer`.", 401), _CHALLENGE
+
+    @app.after_request
+    def harden(response: Response) -> Response:
+        response.headers.update(_HEADERS)
+        response.headers.setdefault("Cache-Control", "no-store")
+        return response
+
+    @app.errorhandler(EdgeError)
+    @app.errorhandler(OSError)
+    def explain(error: Exception) -> Response:
+        return _text(str(error), 503)
+
+    @app.get("/")
+    def page() -> str:
+        return render_template("index.html")
+
+    @app.post("/")
+    def sign_in() -> ResponseReturnValue:
+        response = redirect("./", 303)
+        if lock:
+            if not lock.fits(request.form.get("token", "")):
+                return render_template("sign-in.html", refused=True), 401, _CHALLENGE
+            lock.sign_in(request, response)
+        return response
+
+    @app.get("/healthz")
+    def healthz() -> Response:
+        if vitals.trouble():
+            return _text("not serving", 503)
+        try:
+            fleet.moment()
+        except (EdgeError, OSError):
+            return _text("no database", 503)
+        return _text("ok", 200)
+
+    @app.get("/metrics")
+    def metrics() -> Response:
+        return Response.from_app(make_wsgi_app(registry), request.environ)
+
+    return app
+
+
+def _api(home: ServerHome, fleet: Fleet, vitals: Vitals) -> Blueprint:
+    api = Blueprint("api", __name__)
+
+    @api.get("/summary")
+    def summary() -> views.Json:
+        name = FleetUrl.parse(home.settings().url).topics.fleet
+        return {**views.summary(fleet, fleet.moment()), "fleet": name, "trouble": vitals.trouble()}
+
+    @api.get("/classes")
+    def classes() -> views.Json:
+        return views.classes(fleet, fleet.moment(), _query())
+
+    @api.get("/class")
+    def one_class() -> views.Json:
+        return views.one_class(fleet, fleet.moment(), request.args["name"], _query())
+
+    @api.get("/devices")
+    def devices() -> views.Json:
+        return views.devices(fleet, fleet.moment(), _query(), request.args.get("only", ""))
+
+    @api.get("/device")
+    def one_device() -> views.Json:
+        return views.one_device(fleet, fleet.moment(), request.args["name"], _query())
+
+    @api.get("/rollout")
+    def rollout() -> views.Json:
+        return views.rollout(fleet, fleet.moment())
+
+    @api.get("/coverage")
+    def coverage() -> views.Json:
+        return views.coverage(fleet, fleet.moment(), _query())
+
+    @api.get("/training")
+    def training() -> views.Json:
+        return views.training(fleet)
+
+    @lru_cache(1)
+    def encoded(atlas: Atlas) -> tuple[bytes, str]:
+        body = json.dumps(views.chart(atlas), separators=(",", ":")).encode()
+        return body, digest(body).hex()
+
+    @api.get("/map")
+    def chart() -> Response:
+        """The only large answer, so it is encoded once and sent only when it has changed."""
+        body, tag = encoded(fleet.atlas(fleet.moment()))
+        response = Response(body, mimetype="application/json")
+        response.set_etag(tag)
+        return response.make_conditional(request)
+
+    return api
+
+
+def _query() -> Query:
+    given = request.args
+    return Query(
+        given.get("search", "")[:_LONGEST_SEARCH], given.get("sort", ""), given.get("page", 1, int)
+    )
+
+
+def _text(line: str, status: int) -> Response:
+    return Response(f"{line}\n", status, mimetype="text/plain")

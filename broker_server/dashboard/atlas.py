@@ -1,0 +1,96 @@
+"""Where the prototypes lie: each one's nearest neighbours, and a place on a map."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from broker_server.dashboard.layout import lay_out
+from edge_sdk.arrays import Floats
+from edge_sdk.metric import Metric
+from edge_sdk.protocol.merge import Key, Prototype
+
+NEIGHBOURS = 6
+PAIRS = 50
+_BLOCK_DISTANCES = 2**20
+
+
+class Pair(NamedTuple):
+    """Two rows of an atlas, of different classes."""
+
+    first: int
+    second: int
+    distance: float
+
+
+class Atlas:
+    def __init__(
+        self, prototypes: Sequence[Prototype], metric: Metric | None, before: Mapping[Key, complex]
+    ) -> None:
+        """Prototypes that had a place `before` stay close to it."""
+        self.keys = [one.key for one in prototypes]
+        self.counts = [one.count for one in prototypes]
+        self.learned = bool(metric and metric.factor)
+        """Whether distances are in the fleet's metric, rather than Euclidean."""
+        points = _damped(prototypes, metric)
+        self._owners: dict[str, int] = {}
+        owners = np.array([self._owners.setdefault(k[0], len(self._owners)) for k in self.keys])
+        self._neighbours, self._distances = nearest_strangers(points, owners)
+        self.pairs = self._closest(np.arange(len(self.keys)), PAIRS)
+        self.usual_distance = float(np.median(self._distances[:, 0])) if self.pairs else None
+        """From a prototype to the nearest other class."""
+        start = np.array([before.get(key, np.nan) for key in self.keys], np.complex64)
+        self.places = lay_out(points, self._neighbours, self._distances, start)
+
+    def near(self, label: str) -> list[Pair]:
+        rows = [row for row, key in enumerate(self.keys) if key[0] == label]
+        return self._closest(np.array(rows, np.intp), NEIGHBOURS)
+
+    def _closest(self, rows: NDArray[np.intp], most: int) -> list[Pair]:
+        """Among the neighbours of these rows, each pair of classes once."""
+        distances, pairs = self._distances[rows], dict[frozenset[str], Pair]()
+        for at in np.argsort(distances, axis=None, kind="stable"):
+            if len(pairs) == most or np.isinf(distance := distances.flat[at]):
+                break
+            first = int(rows[at // NEIGHBOURS])
+            second = int(self._neighbours[first, at % NEIGHBOURS])
+            classes = frozenset((self.keys[first][0], self.keys[second][0]))
+            pairs.setdefault(classes, Pair(first, second, float(distance)))
+        return list(pairs.values())
+
+
+def nearest_strangers(points: Floats, owners: NDArray[np.intp]) -> tuple[NDArray[np.intp], Floats]:
+    """For each point (n, d), the rows of the nearest with another owner, and their distances.
+
+    Both are (n, NEIGHBOURS), nearest first. Where there are too few, distances are infinite.
+    """
+    count = len(points)
+    neighbours = np.empty((count, NEIGHBOURS), np.intp)
+    distances = np.empty((count, NEIGHBOURS), np.float32)
+    halves = np.einsum("nd,nd->n", points, points) / 2
+    step = max(1, _BLOCK_DISTANCES // max(count, 1))
+    for start in range(0, count, step):
+        block = slice(start, start + step)
+        closeness = points[block] @ points.T
+        closeness -= halves
+        closeness[owners[block, None] == owners] = -np.inf
+        rows = np.arange(len(closeness))
+        for rank in range(NEIGHBOURS):  # For so few, this is quicker than argpartition.
+            best = neighbours[block, rank] = closeness.argmax(axis=1)
+            exact = np.linalg.norm(points[block] - points[best], axis=1)
+            distances[block, rank] = np.where(np.isinf(closeness[rows, best]), np.inf, exact)
+            closeness[rows, best] = -np.inf
+    return neighbours, distances
+
+
+def _damped(prototypes: Sequence[Prototype], metric: Metric | None) -> Floats:
+    """Centred points (n, d) whose Euclidean distances are the metric's."""
+    if not prototypes:
+        return np.zeros((0, 1), np.float32)
+    points = np.array([one.mean for one in prototypes], np.float32)
+    points -= points.mean(axis=0)
+    if metric:
+        axes, scales = (part.astype(np.float32) for part in metric.damping())
+        points -= points @ axes.T @ (axes * (1 - scales)[:, None])
+    return points

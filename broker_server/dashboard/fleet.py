@@ -1,0 +1,146 @@
+"""What the dashboard knows of the fleet: pictures of it, retaken when asked for and out of date."""
+
+import time
+from dataclasses import dataclass
+
+from broker_server.access import Access
+from broker_server.dashboard.atlas import Atlas
+from broker_server.dashboard.catalogue import Carryover, Catalogue
+from broker_server.dashboard.memo import Memo
+from broker_server.dashboard.roster import Admissions, Roster
+from broker_server.database import Database
+from broker_server.database.rows import SpaceRow
+from broker_server.database.survey import Survey
+from broker_server.home import ServerHome
+from broker_server.reports import Admission
+from broker_server.rollout import Plans
+from broker_server.rounds.run import Record, Run
+from broker_server.rounds.shelf import Shelf
+from edge_sdk.metric import Metric
+from edge_sdk.protocol.merge import Key, Prototype
+from edge_sdk.protocol.plan import Plan, Space
+
+MOST_MAPPED = 20_000
+"""The neighbours of n prototypes take n squared distances."""
+# Of the time, for each kind of work, however many pages are open.
+_SHARE = 0.01
+_PAGES_KEPT = 32
+# A few changes raise no revision, such as a second sender of one contribution.
+_RECHECK_S = 60
+
+Teachings = dict[str, dict[str, int]]
+
+
+@dataclass(frozen=True)
+class Moment:
+    """The little that is read for every request, and that tells whether the rest has changed."""
+
+    plan: Plan | None
+    spaces: dict[str, SpaceRow]
+    now: float
+
+    @property
+    def active(self) -> str:
+        return self.plan.active.id if self.plan else ""
+
+    @property
+    def move(self) -> tuple[Space, Space] | None:
+        """From the active space to the staged one or, if there is none, the last roll-out."""
+        if self.plan and self.plan.staged:
+            return self.plan.active, self.plan.staged
+        return (self.plan.previous, self.plan.active) if self.plan and self.plan.previous else None
+
+
+class Fleet:
+    """Thread-safe. It writes nothing, and takes none of the server's locks."""
+
+    def __init__(self, home: ServerHome, database: Database, *, share: float = _SHARE) -> None:
+        self._database = database
+        self._plans = Plans(home)
+        self._shelf = Shelf(home)
+        self._enrolments = Admissions(Access(home.access))
+        self._places: dict[str, dict[Key, complex]] = {}
+        self._admissions = Memo[dict[str, Admission]](share / 2)
+        self._rosters = Memo[Roster](share)
+        self._catalogues = Memo[Catalogue](share)
+        self._carryovers = Memo[Carryover](share)
+        self._teachings = Memo[Teachings](share, keep=_PAGES_KEPT)
+        self._atlases = Memo[Atlas](2 * share)
+        self._histories = Memo[list[Record]](share / 2)
+
+    def moment(self) -> Moment:
+        """Raises `StorageError` while the database is away."""
+        with self._database.reading() as transaction:
+            return Moment(self._plans.current(), transaction.spaces(), time.time())
+
+    def roster(self, at: Moment) -> Roster:
+        version = self._enrolments.version(), at.now // _RECHECK_S
+        admissions = self._admissions.get(None, version, self._enrolments.read)
+
+        def take() -> Roster:
+            with self._database.reading() as transaction:
+                contacts = Survey(transaction).contacts()
+            return Roster(contacts, admissions, at.now)
+
+        return self._rosters.get(None, at.now, take)  # No revision counts the contacts.
+
+    def catalogue(self, at: Moment) -> Catalogue:
+        version = at.spaces.get(at.active)
+        return self._catalogues.get(at.active, version, lambda: self._catalogue(at.active))
+
+    def carryover(self, at: Moment) -> Carryover | None:
+        if at.move is None:
+            return None
+        ids = tuple(space.id for space in at.move)
+        version = [at.spaces.get(id_) for id_ in ids]
+        return self._carryovers.get(ids, version, lambda: Carryover(*map(self._catalogue, ids)))
+
+    def teachers(self, at: Moment, labels: list[str]) -> Teachings:
+        """The examples by label and device, for a page of classes."""
+
+        def ask() -> Teachings:
+            with self._database.reading() as transaction:
+                return Survey(transaction).teachers(at.active, labels)
+
+        version = at.spaces.get(at.active), at.now // _RECHECK_S
+        return self._teachings.get(("classes", at.active, frozenset(labels)), version, ask)
+
+    def taught(self, at: Moment, names: list[str]) -> Teachings:
+        """The examples by device and label, for a page of devices."""
+
+        def ask() -> Teachings:
+            with self._database.reading() as transaction:
+                return Survey(transaction).taught(at.active, names)
+
+        version = at.spaces.get(at.active), at.now // _RECHECK_S
+        return self._teachings.get(("devices", at.active, frozenset(names)), version, ask)
+
+    def atlas(self, at: Moment) -> Atlas:
+        with self._database.reading() as transaction:
+            fitted = transaction.metrics().get(at.active)
+        version = at.spaces.get(at.active), fitted and fitted.sha256
+        return self._atlases.get(at.active, version, lambda: self._atlas(at))
+
+    def run(self) -> Run | None:
+        return self._shelf.run()
+
+    def history(self, run: Run) -> list[Record]:
+        return self._histories.get(run.id, run.rounds_done, lambda: self._shelf.history(run))
+
+    def _catalogue(self, space: str) -> Catalogue:
+        with self._database.reading() as transaction:
+            tallies = Survey(transaction).tallies(space)
+        return Catalogue(tallies)
+
+    def _atlas(self, at: Moment) -> Atlas:
+        with self._database.reading() as transaction:
+            bodies = Survey(transaction).largest_prototypes(at.active, MOST_MAPPED)
+            fitted = transaction.metrics().get(at.active)
+            content = transaction.metric(fitted.sha256) if fitted else None
+        metric = None
+        if content and at.plan:
+            metric = Metric.decode(content, dimensions=at.plan.active.dimensions)
+        prototypes = sorted(map(Prototype.decode, bodies), key=lambda one: one.key)
+        atlas = Atlas(prototypes, metric, self._places.get(at.active, {}))
+        self._places = {at.active: dict(zip(atlas.keys, atlas.places.tolist(), strict=True))}
+        return atlas

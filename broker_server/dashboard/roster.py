@@ -1,0 +1,106 @@
+"""The fleet's devices at one moment."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Literal, NamedTuple, get_args
+
+from broker_server.access import Access
+from broker_server.dashboard.listing import Listing
+from broker_server.database.survey import Contact
+from broker_server.reports import Admission, admission_of, warning_of
+
+RECENT_S = 600
+"""A connected device speaks at least every five minutes."""
+
+State = Literal["active", "silent", "unseen", "revoked"]
+STATES: tuple[State, ...] = get_args(State)
+
+
+class Member(NamedTuple):
+    contact: Contact
+    access: Admission
+    state: State
+    warning: str | None
+
+    @classmethod
+    def of(cls, contact: Contact, access: Admission, now: float) -> "Member":
+        if access == "revoked":
+            return cls(contact, access, "revoked", None)
+        if not contact.last_seen:
+            return cls(contact, access, "unseen", None)
+        recent = now - contact.last_seen < RECENT_S
+        return cls(contact, access, "active" if recent else "silent", warning_of(contact))
+
+    @property
+    def takes_part(self) -> bool:
+        return self.state in ("active", "silent")
+
+    def has(self, space: str) -> bool:
+        return space in (self.contact.space, self.contact.ready)
+
+
+class Roster:
+    def __init__(
+        self, contacts: Iterable[Contact], admissions: Mapping[str, Admission], now: float
+    ) -> None:
+        heard = {one.name: one for one in contacts}
+        unheard = map(Contact, admissions.keys() - heard.keys())
+        self.members = {
+            one.name: Member.of(one, admissions.get(one.name, "anonymous"), now)
+            for one in (*heard.values(), *unheard)
+        }
+        self.listing = Listing(
+            self.members.values(),
+            name=lambda one: one.contact.name,
+            text=lambda one: f"{one.contact.name} {one.contact.space or ''} {one.warning or ''}",
+            orders={
+                "seen": lambda one: one.contact.last_seen,
+                "space": lambda one: one.contact.space or "",
+            },
+        )
+        self.states = Counter(one.state for one in self.members.values())
+        self.warnings = sum(1 for one in self.members.values() if one.warning)
+        self._spaces = Counter(
+            (one.contact.space, one.contact.ready)
+            for one in self.members.values()
+            if one.takes_part
+        )
+
+    def taking_part(self) -> int:
+        return self._spaces.total()
+
+    def having(self, space: str) -> int:
+        """How many of those taking part work in a space, or have prepared for it."""
+        return sum(count for spaces, count in self._spaces.items() if space in spaces)
+
+
+class Admissions:
+    """Follows the enrolments, reading only the files that have changed. For one thread."""
+
+    def __init__(self, access: Access) -> None:
+        self._access = access
+        self._stamps: dict[str, tuple[int, int]] = {}
+        self._known: dict[str, Admission] = {}
+
+    def version(self) -> int:
+        """Enrolling and revoking rename a file into the folder, which marks the folder."""
+        folder = self._access.folder
+        return folder.stat().st_mtime_ns if folder.exists() else 0
+
+    def read(self) -> dict[str, Admission]:
+        stamps = {}
+        with suppress(FileNotFoundError), os.scandir(self._access.folder) as files:
+            for file in files:
+                if file.name.endswith(".json") and not file.name.startswith("."):
+                    with suppress(FileNotFoundError):
+                        stamps[file.name[:-5]] = file.inode(), file.stat().st_mtime_ns
+        self._known = {
+            name: self._known[name]
+            if self._stamps.get(name) == stamp
+            else admission_of(self._access.find(name))
+            for name, stamp in stamps.items()
+        }
+        self._stamps = stamps
+        return {name: access for name, access in self._known.items() if access != "anonymous"}

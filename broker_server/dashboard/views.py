@@ -1,0 +1,203 @@
+"""The JSON behind each part of the page. It is internal, and changes with the page."""
+
+import heapq
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from broker_server.dashboard.atlas import Atlas, Pair
+from broker_server.dashboard.fleet import Fleet, Moment
+from broker_server.dashboard.listing import Listing, Query
+from broker_server.dashboard.roster import STATES, Member
+from broker_server.rounds.run import Record, Run
+from edge_sdk.protocol.plan import Space
+
+Json = dict[str, Any]
+
+_NAMES_SHOWN = 3
+_MOST_VARIANTS = 100
+_MOST_POINTS = 500
+_LAST_ROUNDS = 10
+
+
+def summary(fleet: Fleet, at: Moment) -> Json:
+    catalogue, roster, run = fleet.catalogue(at), fleet.roster(at), fleet.run()
+    staged = at.plan.staged if at.plan else None
+    return {
+        "classes": len(catalogue.classes),
+        "prototypes": catalogue.prototypes,
+        "examples": catalogue.examples,
+        "devices": {state: roster.states[state] for state in STATES},
+        "warnings": roster.warnings,
+        "active": at.plan and _space(at.plan.active),
+        "staged": staged and {"id": staged.id, "ready": roster.having(staged.id)},
+        "run": run and {"state": run.state, "done": run.rounds_done, "rounds": run.rules.rounds},
+    }
+
+
+def classes(fleet: Fleet, at: Moment, query: Query) -> Json:
+    page = fleet.catalogue(at).listing.page(query)
+    teachers = fleet.teachers(at, [one.label for one in page.rows])
+    return page.fields(
+        {
+            "label": one.label,
+            "examples": one.examples,
+            "variants": _foremost(one.variants, _NAMES_SHOWN),
+            "teachers": _foremost(teachers[one.label], _NAMES_SHOWN),
+        }
+        for one in page.rows
+    )
+
+
+def one_class(fleet: Fleet, at: Moment, label: str, query: Query) -> Json:
+    found = fleet.catalogue(at).classes.get(label)
+    if found is None:
+        return {"gone": True}
+    atlas = fleet.atlas(at)
+    return {
+        "examples": found.examples,
+        "variants": _foremost(found.variants, _MOST_VARIANTS),
+        "near": [_pair(atlas, pair) for pair in atlas.near(label)],
+        "usual": atlas.usual_distance,
+        **_counts_page(fleet.teachers(at, [label])[label], query),
+    }
+
+
+def chart(atlas: Atlas) -> Json:
+    """The map, as columns, and the closest pairs."""
+    return {
+        "labels": [label for label, _ in atlas.keys],
+        "variants": [variant for _, variant in atlas.keys],
+        "counts": atlas.counts,
+        "x": (atlas.places.real * 1000).astype(int).tolist(),
+        "y": (atlas.places.imag * 1000).astype(int).tolist(),
+        "pairs": [_pair(atlas, pair) for pair in atlas.pairs],
+        "usual": atlas.usual_distance,
+        "learned": atlas.learned,
+    }
+
+
+def devices(fleet: Fleet, at: Moment, query: Query, only: str) -> Json:
+    target = at.move[1].id if at.move else at.active
+    filters: dict[str, Callable[[Member], bool]] = {
+        **dict.fromkeys(STATES, lambda one: one.state == only),
+        "warning": lambda one: bool(one.warning),
+        "behind": lambda one: one.takes_part and not one.has(target),
+    }
+    page = fleet.roster(at).listing.page(query, filters.get(only))
+    taught = fleet.taught(at, [one.contact.name for one in page.rows])
+    return page.fields(_device(at, one, taught[one.contact.name]) for one in page.rows)
+
+
+def one_device(fleet: Fleet, at: Moment, name: str, query: Query) -> Json:
+    found = fleet.roster(at).members.get(name)
+    if found is None:
+        return {"gone": True}
+    taught = fleet.taught(at, [name])[name]
+    return {**_device(at, found, taught), **_counts_page(taught, query)}
+
+
+def rollout(fleet: Fleet, at: Moment) -> Json:
+    carryover, roster = fleet.carryover(at), fleet.roster(at)
+    if not (at.move and carryover):
+        return {"active": at.plan and _space(at.plan.active)}
+    source, target = at.move
+    return {
+        "source": _space(source),
+        "target": _space(target),
+        "staged": target.id != at.active,
+        "devices": roster.taking_part(),
+        "ready": roster.having(target.id),
+        **carryover.totals,
+    }
+
+
+def coverage(fleet: Fleet, at: Moment, query: Query) -> Json:
+    carryover = fleet.carryover(at)
+    if carryover is None:
+        return _counts_page({}, query)
+    page = carryover.listing.page(query)
+    return page.fields(map(asdict, page.rows))
+
+
+def training(fleet: Fleet) -> Json:
+    run = fleet.run()
+    if run is None:
+        return {"state": "none"}
+    history = fleet.history(run)
+    stride = math.ceil(len(history) / _MOST_POINTS) or 1
+    return {
+        "state": run.state,
+        "strategy": run.recipe.strategy,
+        "architecture": run.recipe.architecture,
+        "done": run.rounds_done,
+        "rounds": run.rules.rounds,
+        "quorum": run.rules.quorum,
+        "labels": len(run.labels),
+        "bytes": sum(one.bytes_down + one.bytes_up for one in history),
+        "open": _open_round(run),
+        "curve": [[one.round, one.loss, one.accuracy] for one in history[::-stride][::-1]],
+        "last": [_round(one) for one in history[::-1][:_LAST_ROUNDS]],
+    }
+
+
+def _foremost(counts: Mapping[str, int], most: int) -> Json:
+    first = heapq.nsmallest(most, counts.items(), key=lambda item: (-item[1], item[0]))
+    return {"first": first, "total": len(counts)}
+
+
+def _counts_page(counts: Mapping[str, int], query: Query) -> Json:
+    orders = {"examples": lambda item: item[1]}
+    page = Listing(counts.items(), name=lambda item: item[0], orders=orders).page(query)
+    return page.fields(page.rows)
+
+
+def _pair(atlas: Atlas, pair: Pair) -> Json:
+    return {
+        "rows": [pair.first, pair.second],
+        "keys": [atlas.keys[pair.first], atlas.keys[pair.second]],
+        "distance": pair.distance,
+    }
+
+
+def _space(space: Space) -> Json:
+    copies = [[copy.target or copy.precision, copy.file.size] for copy in space.copies]
+    return {"id": space.id, "dimensions": space.dimensions, "copies": copies}
+
+
+def _device(at: Moment, member: Member, taught: Mapping[str, int]) -> Json:
+    contact, staged = member.contact, at.plan.staged if at.plan else None
+    return {
+        "name": contact.name,
+        "access": member.access,
+        "state": member.state,
+        "silence_s": max(0, round(at.now - contact.last_seen)) if contact.last_seen else None,
+        "last_seen": contact.last_seen,
+        "space": contact.space,
+        "current": contact.space == at.active,
+        "prepared": staged is not None and member.has(staged.id),
+        "warning": member.warning,
+        "stored_bytes": contact.stored_bytes,
+        "classes": len(taught),
+        "examples": sum(taught.values()),
+    }
+
+
+def _open_round(run: Run) -> Json | None:
+    if run.open is None:
+        return None
+    return {
+        "invited": len(run.open.invited),
+        "received": len(run.open.received),
+        "awaited": run.open.awaited,
+        "refused": list(run.open.refused.items()),
+    }
+
+
+def _round(record: Record) -> Json:
+    return {
+        **asdict(record),
+        "participants": len(record.participants),
+        "refused": list(record.refused.items()),
+    }
