@@ -6,13 +6,16 @@ from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from typing import Literal
 
-from broker_server.access import Access
+from broker_server.access import Access, Enrolment
 from broker_server.database import Database
-from broker_server.database.rows import DeviceRow
+from broker_server.database.survey import Contact, Survey
 from broker_server.home import ServerHome
 from broker_server.rollout import Coverage, Plans, coverage
+from edge_sdk.protocol.topics import is_name
 
 _TWIN_WARNING_S = 3600
+
+Admission = Literal["enrolled", "revoked", "anonymous"]
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class ClassReport:
 @dataclass(frozen=True)
 class DeviceReport:
     name: str
-    access: Literal["enrolled", "revoked", "anonymous"]
+    access: Admission
     last_seen: datetime | None
     space: str | None
     ready: str | None
@@ -57,45 +60,42 @@ def list_classes(home: ServerHome, database: Database) -> list[ClassReport]:
         classes = transaction.classes(space)
         for teaching in transaction.teachings(space):
             teachers[teaching.label][teaching.device] = teaching.examples
-    return [
-        ClassReport(
-            label,
-            sum(variants.values()),
-            {variant: count for variant, count in variants.items() if variant},
-            teachers[label],
-        )
-        for label, variants in classes.items()
-    ]
+    return [_class_report(label, variants, teachers[label]) for label, variants in classes.items()]
+
+
+def describe_class(home: ServerHome, database: Database, label: str) -> ClassReport | None:
+    space = _active_space(home)
+    with database.reading() as transaction:
+        survey = Survey(transaction)
+        variants = {one.variant: one.examples for one in sorted(survey.tallies(space, label))}
+        teachers = survey.teachers(space, [label])[label]
+    return _class_report(label, variants, teachers) if variants else None
 
 
 def list_devices(home: ServerHome, database: Database) -> list[DeviceReport]:
     enrolments = {one.name: one for one in Access(home.access).all()}
     taught = defaultdict[str, dict[str, int]](dict)
     with database.reading() as transaction:
-        rows = {name: DeviceRow(name) for name in enrolments} | transaction.devices()
+        contacts = {one.name: one for one in Survey(transaction).contacts()}
         for teaching in transaction.teachings(_active_space(home)):
             taught[teaching.device][teaching.label] = teaching.examples
-    reports = []
-    for name, row in sorted(rows.items()):
-        enrolment = enrolments.get(name)
-        twin = row.twin_at is not None and time.time() - row.twin_at < _TWIN_WARNING_S
-        reports.append(
-            DeviceReport(
-                name,
-                "anonymous"
-                if enrolment is None
-                else "revoked"
-                if enrolment.revoked
-                else "enrolled",
-                datetime.fromtimestamp(row.last_seen, timezone.utc) if row.last_seen else None,
-                row.space,
-                row.ready,
-                taught[name],
-                row.stored_bytes,
-                "Two devices use this name." if twin else row.trouble,
-            )
-        )
-    return reports
+    return [
+        _device_report(contacts.get(name) or Contact(name), enrolments.get(name), taught[name])
+        for name in sorted(contacts.keys() | enrolments.keys())
+    ]
+
+
+def describe_device(home: ServerHome, database: Database, name: str) -> DeviceReport | None:
+    if not is_name(name):
+        return None
+    enrolment = Access(home.access).find(name)
+    with database.reading() as transaction:
+        survey = Survey(transaction)
+        contacts = survey.contacts(name)
+        taught = survey.taught(_active_space(home), [name])[name]
+    if not (contacts or enrolment):
+        return None
+    return _device_report(contacts[0] if contacts else Contact(name), enrolment, taught)
 
 
 def describe_rollout(home: ServerHome, database: Database) -> RolloutReport:
@@ -104,7 +104,7 @@ def describe_rollout(home: ServerHome, database: Database) -> RolloutReport:
         return RolloutReport()
     revoked = {one.name for one in Access(home.access).all() if one.revoked}
     with database.reading() as transaction:
-        devices = [row for row in transaction.devices().values() if row.name not in revoked]
+        devices = sorted(one for one in Survey(transaction).contacts() if one.name not in revoked)
     source, target = (plan.active, plan.staged) if plan.staged else (plan.previous, plan.active)
     return RolloutReport(
         plan.active.id,
@@ -114,6 +114,37 @@ def describe_rollout(home: ServerHome, database: Database) -> RolloutReport:
         sum(target.id in (row.ready, row.space) for row in devices),
         {row.name: row.trouble for row in devices if row.trouble},
         coverage(database, source, target) if source else [],
+    )
+
+
+def admission_of(enrolment: Enrolment | None) -> Admission:
+    if enrolment is None:
+        return "anonymous"
+    return "revoked" if enrolment.revoked else "enrolled"
+
+
+def warning_of(contact: Contact) -> str | None:
+    twin = contact.twin_at is not None and time.time() - contact.twin_at < _TWIN_WARNING_S
+    return "Two devices use this name." if twin else contact.trouble
+
+
+def _class_report(label: str, variants: dict[str, int], teachers: dict[str, int]) -> ClassReport:
+    named = {variant: count for variant, count in variants.items() if variant}
+    return ClassReport(label, sum(variants.values()), named, teachers)
+
+
+def _device_report(
+    contact: Contact, enrolment: Enrolment | None, taught: dict[str, int]
+) -> DeviceReport:
+    return DeviceReport(
+        contact.name,
+        admission_of(enrolment),
+        datetime.fromtimestamp(contact.last_seen, timezone.utc) if contact.last_seen else None,
+        contact.space,
+        contact.ready,
+        taught,
+        contact.stored_bytes,
+        warning_of(contact),
     )
 
 

@@ -59,21 +59,18 @@ def rename_class(home: "ServerHome", old: str, new: str, force: bool, yes: bool)
       broker-server rename-class kitten cat
     """
     from broker_server import edits
-    from broker_server.reports import list_classes
+    from broker_server.reports import describe_class
 
     old, new, database = clean_label(old), clean_label(new), open_database(home)
     if old == new:
         raise InputError(f"The class is called '{new}' already.")
-    known = {one.label: one for one in list_classes(home, database)}
-    moved = _describe(old, known.get(old), force)
-    if new in known:
-        confirm(f"This merges {moved} into {_describe(new, known[new], force)}, for good.", yes=yes)
+    moved = _describe(old, describe_class(home, database, old), force)
+    if target := describe_class(home, database, new):
+        confirm(f"This merges {moved} into {_describe(new, target, force)}, for good.", yes=yes)
     else:
         confirm(f"This renames {moved} to '{new}' on every device.", yes=yes)
     edits.rename_class(database, old, new)
-    say(
-        f"{'Merged' if new in known else 'Renamed'} {old} {'into' if new in known else 'to'} {new}."
-    )
+    say(f"Merged {old} into {new}." if target else f"Renamed {old} to {new}.")
 
 
 @click.command("remove-class")
@@ -91,11 +88,10 @@ def remove_class(home: "ServerHome", label: str, force: bool, yes: bool) -> None
       broker-server remove-class test --yes
     """
     from broker_server import edits
-    from broker_server.reports import list_classes
+    from broker_server.reports import describe_class
 
     label, database = clean_label(label), open_database(home)
-    known = {one.label: one for one in list_classes(home, database)}
-    removed = _describe(label, known.get(label), force)
+    removed = _describe(label, describe_class(home, database, label), force)
     confirm(f"This removes {removed} from every device, for good.", yes=yes)
     say(f"Removed {label}: {counted(edits.remove_class(database, label), 'example')} withdrawn.")
 
