@@ -1,9 +1,11 @@
 """A backup is a home: `broker-server run --home BACKUP` serves it as it is."""
 
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 from broker_server.database import Database
+from broker_server.database.copying import copy_database
 from broker_server.home import ServerHome
 from broker_server.rounds.shelf import Shelf
 from edge_sdk.errors import InputError
@@ -19,7 +21,8 @@ def back_up(home: ServerHome, database: Database, output: Path) -> None:
     shutil.rmtree(partial, ignore_errors=True)
     copy = ServerHome.create(partial)
     try:
-        database.copy_to(copy.database)
+        with closing(Database.open(copy)) as copied:
+            copy_database(database, copied)
         rounds = Shelf(home)
         with home.lock("plan"), rounds.lock():  # So that each matches the files that it names.
             files = [home.settings_file, home.plan, *home.encoders.glob("[!.]*"), *rounds.files()]

@@ -1,7 +1,7 @@
 """Serves sync requests inside one transaction: takes the uploads, then pages the downloads."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
@@ -60,13 +60,21 @@ class Upload:
 
 class Exchange:
     def __init__(
-        self, transaction: Transaction, plan: bytes | None, quota_bytes: int, chance: random.Random
+        self,
+        transaction: Transaction,
+        plan: bytes | None,
+        quota_bytes: int,
+        chance: random.Random,
+        postpone: Callable[[], float],
     ) -> None:
+        """`postpone` gives the seconds after which a device should come back for its download."""
+        self._postpone = postpone
         self._transaction = transaction
         self._plan = plan
         self._quota_bytes = quota_bytes
         self._chance = chance
         self._merge = Merge(transaction)
+        self._changed: dict[str, int] = {}
         # Devices that were in step ask for the same pages.
         self._edits_after = cache(transaction.edits_after)
         self._prototypes_after = cache(transaction.prototypes_after)
@@ -80,7 +88,7 @@ class Exchange:
             [digest(body) for upload in uploads for body in upload.request.edits],
         )
         sent = {(u.device, item) for u in uploads for item in self._take(u, devices[u.device])}
-        self._merge.apply()
+        self._changed = self._merge.apply()
         self._transaction.add_senders(sorted(sent))
         spaces = self._transaction.spaces()
         replies = [self._reply(upload, devices[upload.device], spaces, now) for upload in uploads]
@@ -160,6 +168,9 @@ class Exchange:
         prototypes = {}
         if cursor < space.revision:
             most = min(PAGE_ITEMS, MAX_MESSAGE_BYTES // (2 * request.space.dimensions) + 1)
+            # While each commit changes more than a page, a download would never catch up.
+            if self._changed.get(space.id, 0) > most:
+                return replace(reply, retry_after_s=self._postpone())
             prototypes = page.take(self._prototypes_after(space.id, cursor, most))
             cursor = max(prototypes, default=cursor)
         complete = cursor == space.revision

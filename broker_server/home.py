@@ -1,11 +1,15 @@
 """The folder that holds a server's whole state."""
 
 import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field, fields, replace
+from itertools import count
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
+from edge_sdk.errors import InputError
 from edge_sdk.home import make_home
 from edge_sdk.protocol.url import FleetUrl, is_loopback
 from edge_sdk.records import read_record, write_record
@@ -25,6 +29,8 @@ class Settings:
     database: str = field(default="", repr=False)
     mosquitto_folder: str = ""
     mosquitto_password: str = field(default="", repr=False)
+    id: str = ""
+    """Random, and the same in a backup. The database keeps it too."""
 
     @property
     def tunnelled(self) -> bool:
@@ -69,6 +75,33 @@ class ServerHome:
     def lock(self, name: str, *, timeout_s: float = _LOCK_TIMEOUT_S) -> FileLock:
         (self.path / "locks").mkdir(exist_ok=True)
         return FileLock(self.path / "locks" / f"{name}.lock", timeout=timeout_s)
+
+    @contextmanager
+    def worker_slot(self) -> Iterator[int]:
+        """Count as a running server, under the lowest number that no other one has."""
+        for number in count():
+            slot = self.lock(f"worker-{number}", timeout_s=0)
+            with suppress(Timeout):
+                slot.acquire()
+                break
+        try:
+            yield number
+        finally:
+            slot.release()
+
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        """Raise if a server runs in this home."""
+        with ExitStack() as slots:
+            for file in (self.path / "locks").glob("worker-*.lock"):
+                try:
+                    slots.enter_context(self.lock(file.stem, timeout_s=0))
+                except Timeout:
+                    raise InputError(
+                        f"A server is running in {self.path}. Stop it first; "
+                        "devices queue what they learn meanwhile."
+                    ) from None
+            yield
 
     def settings(self) -> Settings:
         record = read_record(self.settings_file)

@@ -48,9 +48,10 @@ class Merge:
     def add_edit(self, body: bytes, edit: Edit) -> None:
         self._new_edits[digest(body)] = body, edit
 
-    def apply(self) -> None:
+    def apply(self) -> dict[str, int]:
+        """Write it all. Returns how many prototypes changed in each space."""
         if not (self._new or self._new_edits):
-            return
+            return {}
         edits = [edit for _, edit in self._new_edits.values()]
         self._append_edits()
         renames = Renames(map(decode_edit, self._transaction.renames()))
@@ -70,7 +71,7 @@ class Merge:
         self._transaction.add_contributions(
             self._rows[contribution.batch.id][item] for item, contribution in self._new.items()
         )
-        sums.save()
+        return sums.save()
 
     def _append_edits(self) -> None:
         fleet, rows = self._transaction.fleet, []
@@ -137,7 +138,7 @@ class _Sums:
         terms = self._terms.setdefault(part.space, {})
         terms.setdefault((label, part.batch.variant), []).append((sign, part))
 
-    def save(self) -> None:
+    def save(self) -> dict[str, int]:
         spaces = self._transaction.spaces() if self._terms else {}
         for id_, terms in self._terms.items():
             space = spaces.get(id_) or SpaceRow(id_)
@@ -147,6 +148,7 @@ class _Sums:
                 _updated(space, key, rows.get(key), terms[key]) for key in terms
             )
             self._transaction.save_spaces([space])
+        return {id_: len(terms) for id_, terms in self._terms.items()}
 
 
 def _updated(

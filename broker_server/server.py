@@ -11,18 +11,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+from broker_server.vitals import Vitals
 from broker_server.worker import Worker
 from edge_sdk.errors import EdgeError
-from edge_sdk.protocol.messages import Refusal, salvage_id
-from edge_sdk.protocol.mqtt import Inbox, Link, LinkError
+from edge_sdk.protocol.mqtt import Delivery, Inbox, Link, LinkError
+from edge_sdk.protocol.topics import Topics
 from edge_sdk.protocol.url import FleetUrl
 
 HEAD_EVERY_S = 0.2
-_GROUP = 256
 _INBOX_MESSAGES = 8192
-# With more waiting than this, requests are told to come back later, before their senders retry.
-_BACKLOG = 2048
-_SERVED_PER_S = 300
+# Requests are gathered until none has come for the first of these, or the second has passed.
+_LULL_S, _GATHER_S = 0.002, 0.25
 _CONNECT_TIMEOUT_S = 10.0
 _RECONNECT_S = 1.0
 
@@ -44,7 +43,8 @@ class Broker(Protocol):
 
 
 class Server:
-    def __init__(self, worker: Worker, broker: Broker) -> None:
+    def __init__(self, worker: Worker, broker: Broker, vitals: Vitals) -> None:
+        self._vitals = vitals
         self._worker = worker
         self._broker = broker
         self._inbox: Inbox = queue.Queue(_INBOX_MESSAGES)
@@ -63,14 +63,16 @@ class Server:
                 self._complain(f"{error} Trying again.")
                 stop.wait(_RECONNECT_S * random.uniform(0.5, 1))
                 continue
+            self._vitals.turn()
             if started:
                 log.info("Connected to the broker again.")
             else:
                 on_ready()
             started, self._complaint = True, None
             try:
-                self._serve(link, login.url, stop)
+                self._serve(link, login.url.topics, stop)
             finally:
+                self._vitals.connected = False
                 link.close()
             if not stop.is_set():
                 log.warning("The connection to the broker was lost.")
@@ -89,41 +91,52 @@ class Server:
             timeout_s=_CONNECT_TIMEOUT_S,
         )
 
-    def _serve(self, link: Link, url: FleetUrl, stop: threading.Event) -> None:
-        topics = url.topics
+    def _serve(self, link: Link, topics: Topics, stop: threading.Event) -> None:
         announce_at, everything = -math.inf, True
         while link.alive and not stop.is_set():
+            self._vitals.turn()
             if time.monotonic() >= announce_at:
-                try:
-                    for head in self._worker.heads(everything=everything):
-                        link.publish(topics.head(head.space), head.encode())
+                if self._announce(link, topics, everything=everything):
                     everything = False
-                except Exception as error:  # Devices also ask, so requests must still be served.
-                    self._complain(f"Cannot announce changes: {error}")
                 announce_at = time.monotonic() + HEAD_EVERY_S
             requests = [
                 (device, payload)
-                for topic, payload in self._take(announce_at - time.monotonic())
+                for topic, payload in self._gather(announce_at - time.monotonic())
                 if (device := topics.sender(topic))
             ]
-            if (backlog := self._inbox.qsize()) > _BACKLOG:
-                for device, payload in requests:
-                    wait_s = random.uniform(0.2, 1) * backlog / _SERVED_PER_S
-                    refusal = Refusal(salvage_id(payload), "It is busy.", wait_s)
-                    link.publish(topics.down(device), refusal.encode())
-            elif requests:
-                for device, reply in self._worker.answer(requests, time.monotonic()):
+            self._vitals.waiting.set(len(requests))
+            if requests:
+                with self._vitals.group_seconds.time():
+                    answers = self._worker.answer(requests, time.monotonic())
+                for device, reply in answers:
                     link.publish(topics.down(device), reply.encode())
+                self._vitals.count(reply for _, reply in answers)
 
-    def _take(self, wait_s: float) -> list[tuple[str, bytes]]:
-        """Wait for a message, and take along whatever else has arrived, to share one commit."""
+    def _announce(self, link: Link, topics: Topics, *, everything: bool) -> bool:
         try:
-            deliveries = [self._inbox.get(timeout=max(0, wait_s))]
+            heads = self._worker.heads(time.time(), everything=everything)
+        except Exception as error:  # Devices also ask, so requests must still be served.
+            self._complain(f"Cannot announce changes. {error}")
+            return False
+        self._complaint = None
+        for head in heads:
+            link.publish(topics.head(head.space), head.encode())
+            self._vitals.announcements.inc()
+        return True
+
+    def _gather(self, wait_s: float) -> list[Delivery]:
+        """Wait for a message, and take all that the broker has for us. A repeat counts once."""
+        try:
+            first = self._inbox.get(timeout=max(0, wait_s))
         except queue.Empty:
             return []
-        while len(deliveries) < _GROUP and not self._inbox.empty():
-            deliveries.append(self._inbox.get())
-        return list(filter(None, deliveries))
+        # The link's thread hardly reads while this one computes. Without a pause, a backlog
+        # would stay at the broker, where it cannot be seen, sorted or told to come back.
+        until, waiting = time.monotonic() + _GATHER_S, -1
+        while waiting < (waiting := self._inbox.qsize()) and time.monotonic() < until:
+            time.sleep(_LULL_S)
+        deliveries = [first, *(self._inbox.get() for _ in range(waiting))]
+        return list(dict.fromkeys(filter(None, deliveries)))
 
     def _complain(self, problem: str) -> None:
         if problem != self._complaint:

@@ -5,12 +5,20 @@ import random
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from broker_server.access import Access
 from broker_server.database import Database
 from broker_server.exchange import Exchange, Upload
-from broker_server.limits import CHUNK_COST, DEFAULT_QUOTA_MB, RateLimit
-from broker_server.publisher import Metrics, announce
+from broker_server.fitting import Metrics
+from broker_server.limits import (
+    BROADCAST_RATE,
+    CHUNK_COST,
+    DEFAULT_QUOTA_MB,
+    Appointments,
+    RateLimit,
+)
+from broker_server.publisher import announce
 from broker_server.rollout import Plans
 from broker_server.rounds.coordinator import Coordinator
 from edge_sdk.errors import EdgeError, FormatError
@@ -31,6 +39,10 @@ from edge_sdk.protocol.messages import (
 )
 from edge_sdk.protocol.plan import Plan
 
+GROUP = 512
+"""The most requests that share a commit. More would wait until their senders retry."""
+# The rates at which a crowd is told to return. A download takes several requests.
+_UPLOADS_PER_S, _DOWNLOADS_PER_S = 500, 250
 _RETRY_AFTER_FAULT_S = 3.0
 _REVOKED = "This device has been revoked."
 
@@ -48,6 +60,7 @@ class Worker:
         *,
         rounds: Coordinator | None = None,
         quota_mb: float = DEFAULT_QUOTA_MB,
+        broadcast_rate: float = BROADCAST_RATE,
         chance: random.Random | None = None,
     ) -> None:
         self._database = database
@@ -57,10 +70,17 @@ class Worker:
         self._quota_bytes = round(quota_mb * 1e6)
         self._chance = chance or random.SystemRandom()
         self._rate_limit = RateLimit()
-        self._metrics = Metrics(database)
+        self._broadcast_rate = broadcast_rate
+        self._metrics = Metrics(database, broadcast_rate)
+        self._uploads = Appointments(_UPLOADS_PER_S)
+        self._downloads = Appointments(_DOWNLOADS_PER_S)
+        self._fault: str | None = None
 
     def answer(self, requests: Sequence[tuple[str, bytes]], now: float) -> Answers:
-        """Serve (device, payload) pairs in one commit; `now` is monotonic. This never raises."""
+        """Serve (device, payload) pairs in one commit; `now` is monotonic. This never raises.
+
+        Of more than `GROUP`, those that teach go first, and the rest are told when to come back.
+        """
         admitted, answers = [], list[tuple[str, Reply]]()
         for device, payload in requests:
             verdict = self._admit(device, payload, now)
@@ -68,15 +88,20 @@ class Worker:
                 answers.append((device, verdict))
             else:
                 admitted.append((device, verdict))
-        return answers + self._serve_safely(admitted)
+        if len(admitted) > GROUP:
+            admitted.sort(key=lambda one: not _teaches(one[1]))
+        for device, request in admitted[GROUP:]:
+            line = self._uploads if _teaches(request) else self._downloads
+            answers.append((device, Refusal(request.id, "It is busy.", line.next_in_s(now))))
+        return answers + self._serve_safely(admitted[:GROUP], now)
 
-    def heads(self, *, everything: bool = False) -> list[Head]:
-        """What there is to announce. How often this is called decides how much is coalesced."""
+    def heads(self, now: float, *, everything: bool = False) -> list[Head]:
+        """What is due to be announced; `now` is the wall clock's time, which workers share."""
         plan = self._plans.read()
         if plan is None:
             return []
         self._metrics.current(Plan.decode(plan).spaces.values())
-        return announce(self._database, plan, everything=everything)
+        return announce(self._database, plan, now, self._broadcast_rate, everything=everything)
 
     def _admit(self, device: str, payload: bytes, now: float) -> Request | Refusal:
         try:
@@ -90,20 +115,26 @@ class Worker:
             return Refusal(request.id, "This device is over its rate of requests.", wait_s + 0.1)
         return request
 
-    def _serve_safely(self, requests: Sequence[tuple[str, Request]]) -> Answers:
+    def _serve_safely(self, requests: Sequence[tuple[str, Request]], now: float) -> Answers:
         try:
-            return self._serve(requests)
+            return self._serve(requests, now)
         except (EdgeError, OSError) as error:
-            log.error("%s", error)
-            reason, retry_after_s = f"Its storage fails. {error}", _RETRY_AFTER_FAULT_S
+            if str(error) != self._fault:
+                log.error("%s Devices keep what they have not had acknowledged.", error)
+            self._fault = str(error)
+            waits_s = (_RETRY_AFTER_FAULT_S + self._uploads.next_in_s(now) for _ in requests)
+            return [
+                (device, Refusal(one.id, "Its storage fails; see its log.", wait_s))
+                for (device, one), wait_s in zip(requests, waits_s, strict=True)
+            ]
         except Exception:
             if len(requests) > 1:  # Keep whichever is to blame from failing the others.
-                return [answer for one in requests for answer in self._serve_safely([one])]
-            log.exception("A request from %s could not be served.", requests[0][0])
-            reason, retry_after_s = "The request made the server fail; see its log.", 0.0
-        return [(device, Refusal(one.id, reason, retry_after_s)) for device, one in requests]
+                return [answer for one in requests for answer in self._serve_safely([one], now)]
+            ((device, one),) = requests
+            log.exception("A request from %s could not be served.", device)
+            return [(device, Refusal(one.id, "The request made the server fail; see its log."))]
 
-    def _serve(self, requests: Sequence[tuple[str, Request]]) -> Answers:
+    def _serve(self, requests: Sequence[tuple[str, Request]], now: float) -> Answers:
         syncs = [(device, one) for device, one in requests if isinstance(one, SyncRequest)]
         fetches = [(device, one) for device, one in requests if isinstance(one, FetchRequest)]
         chunks = [(device, self._fetch(device, one)) for device, one in fetches]
@@ -112,7 +143,7 @@ class Worker:
             for device, one in requests
             if isinstance(one, RoundRequest | PutRequest)
         ]
-        return chunks + rounds + (self._sync(syncs) if syncs else [])
+        return chunks + rounds + (self._sync(syncs, now) if syncs else [])
 
     def _train(self, device: str, request: RoundRequest | PutRequest) -> Reply:
         if self._access.is_revoked(device):
@@ -121,7 +152,7 @@ class Worker:
             return Refusal(request.id, "It holds no training rounds.")
         return self._rounds.serve(device, request, quota_bytes=self._quota_bytes, now=time.time())
 
-    def _sync(self, requests: Sequence[tuple[str, SyncRequest]]) -> Answers:
+    def _sync(self, requests: Sequence[tuple[str, SyncRequest]], now: float) -> Answers:
         body = self._plans.read()
         for device, request in requests:
             if body is None and request.space and not self._access.is_revoked(device):
@@ -141,8 +172,12 @@ class Worker:
             answers = [answer for answer in answers if answer[0] not in revoked]
             answers += [(d, Refusal(one.id, _REVOKED)) for d, one in requests if d in revoked]
             uploads = [upload for upload in uploads if upload.device not in revoked]
-            exchange = Exchange(transaction, body, self._quota_bytes, self._chance)
+            postpone = partial(self._downloads.next_in_s, now)
+            exchange = Exchange(transaction, body, self._quota_bytes, self._chance, postpone)
             replies = exchange.serve(uploads, time.time())
+        if self._fault:
+            self._fault = None
+            log.info("The storage works again.")
         return answers + self._complete(uploads, replies, plan)
 
     def _complete(
@@ -169,9 +204,12 @@ class Worker:
         if data is None and self._rounds:
             data = self._rounds.shelf.read_chunk(request.sha256, request.offset)
         if data is None:
-            with self._database.reading() as transaction:
-                metric = transaction.metric(request.sha256) or b""
+            metric = self._metrics.content(request.sha256) or b""
             data = metric[request.offset : request.offset + CHUNK_BYTES]
         if not data:
             return Refusal(request.id, f"It has no such part of a file {request.sha256.hex()}.")
         return Chunk(request.id, data)
+
+
+def _teaches(request: Request) -> bool:
+    return isinstance(request, SyncRequest) and bool(request.contributions or request.edits)

@@ -1,7 +1,6 @@
 """Calling the product's commands: inside the test's process for speed, or as real processes."""
 
 import json
-import socket
 import subprocess
 import sys
 import time
@@ -58,13 +57,3 @@ def eventually(condition, timeout_s=60):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)
     return result
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0

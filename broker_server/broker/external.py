@@ -3,8 +3,6 @@
 import secrets
 from dataclasses import replace
 
-from filelock import FileLock, Timeout
-
 from broker_server.access import SERVER_USER
 from broker_server.broker.mosquitto import WORKER_USERS
 from broker_server.home import ServerHome
@@ -17,11 +15,18 @@ from edge_sdk.protocol.url import FleetUrl
 class ExternalBroker:
     """Uses the URL's credentials or, lacking any, those of `broker-server mosquitto`."""
 
-    def __init__(self, home: ServerHome, url: FleetUrl, tls: TlsFiles, *, shared: bool) -> None:
-        self._slot: FileLock | None = None
+    def __init__(
+        self, home: ServerHome, url: FleetUrl, tls: TlsFiles, *, slot: int, shared: bool
+    ) -> None:
         password = home.settings().mosquitto_password
         if password and not url.username:
-            url = replace(url, username=self._take_a_user(home), password=password)
+            # That Mosquitto allows one connection a user, so each worker needs its own.
+            if slot >= len(WORKER_USERS):
+                raise InputError(
+                    f"{len(WORKER_USERS)} workers use this home's Mosquitto accounts already. "
+                    "Give further ones credentials of their own in --broker."
+                )
+            url = replace(url, username=WORKER_USERS[slot], password=password)
         if tls and not url.uses_tls:
             raise InputError(f"Certificates need an mqtts:// or wss:// URL, not {url.scheme}://.")
         context = tls.client_context() if url.uses_tls else None
@@ -29,22 +34,3 @@ class ExternalBroker:
 
     def login(self) -> Login:
         return self._login
-
-    def close(self) -> None:
-        if self._slot:
-            self._slot.release()
-
-    def _take_a_user(self, home: ServerHome) -> str:
-        """That Mosquitto allows one connection a user, so each worker needs its own."""
-        for user in WORKER_USERS:
-            slot = home.lock(user, timeout_s=0)
-            try:
-                slot.acquire()
-            except Timeout:
-                continue
-            self._slot = slot
-            return user
-        raise InputError(
-            f"{len(WORKER_USERS)} workers use this home's Mosquitto accounts already. "
-            "Give further ones credentials of their own in --broker."
-        )

@@ -15,6 +15,7 @@ _COMMANDS = {
     "rollout": "rollout",
     "rounds": "rounds",
     "backup": "backup",
+    "move-database": "backup",
     "mosquitto": "run",
 }
 
@@ -24,7 +25,7 @@ _COMMANDS = {
 def main() -> None:
     """Merge what devices learn, and publish it to the fleet.
 
-    Every command but `run` works while the server runs.
+    Every command but `move-database` works while the server runs.
 
     \b
     Example:

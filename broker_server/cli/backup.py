@@ -1,15 +1,17 @@
-"""`broker-server backup`."""
+"""`broker-server backup` and `move-database`."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from broker_server.cli.options import open_database, pass_home
-from edge_sdk.cli.console import counted, say
+from edge_sdk.cli.console import counted, progress_bars, say
 from edge_sdk.errors import InputError
 
 if TYPE_CHECKING:
+    from broker_server.database import Database
     from broker_server.home import ServerHome
 
 
@@ -36,8 +38,36 @@ def backup(home: "ServerHome", output: Path) -> None:
     from broker_server.backup import back_up
     from broker_server.reports import list_classes
 
-    if not (home.database.exists() or home.settings().database):
-        raise InputError(f"No server has run in {home.path}, so there is nothing to back up.")
-    database = open_database(home)
+    database = _existing_database(home)
     back_up(home, database, output)
     say(f"Wrote {output}, with {counted(len(list_classes(home, database)), 'class')}.")
+
+
+@click.command()
+@click.argument("url")
+@pass_home
+def move_database(home: "ServerHome", url: str) -> None:
+    """Copy a stopped server's database into an empty one, and use that from now on.
+
+    Devices notice nothing. The old database stays as it is. With - for URL, it is read from
+    stdin, which keeps a password out of the list of processes.
+
+    \b
+    Example:
+      broker-server move-database postgresql://fleet@db.example/fleet
+    """
+    from broker_server import moving
+    from broker_server.reports import list_classes
+
+    source = _existing_database(home)
+    target = open_database(home, (sys.stdin.readline() or url) if url == "-" else url)
+    with progress_bars() as progress:
+        moving.move_database(home, source, target, progress)
+    say(f"Moved {counted(len(list_classes(home, target)), 'class')} to {target.name}.")
+    say(f"`broker-server run` now uses it. {source.name} is no longer needed.")
+
+
+def _existing_database(home: "ServerHome") -> "Database":
+    if not (home.database.exists() or home.settings().database):
+        raise InputError(f"No server has run in {home.path}, so it has no database.")
+    return open_database(home)

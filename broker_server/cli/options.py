@@ -17,6 +17,17 @@ if TYPE_CHECKING:
     from broker_server.database import Database
     from broker_server.home import ServerHome
 
+_SERVER_MODULES = [
+    "alembic",
+    "amqtt",
+    "flask",
+    "prometheus_client",
+    "psutil",
+    "safetensors",
+    "sqlalchemy",
+    "waitress",
+]
+
 
 def pass_home(command: Callable[..., None]) -> Callable[..., None]:
     """Add --home, and pass the `home`."""
@@ -29,7 +40,7 @@ def pass_home(command: Callable[..., None]) -> Callable[..., None]:
     )
     @wraps(command)
     def run(home: Path | None, **rest: Any) -> None:
-        require_extra("server", "amqtt", "sqlalchemy", "alembic", "psutil", "safetensors")
+        require_extra("server", *_SERVER_MODULES)
         from broker_server.home import ServerHome
 
         command(home=ServerHome.create(home), **rest)

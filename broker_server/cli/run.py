@@ -15,7 +15,7 @@ from broker_server.cli.options import (
     public_url_option,
     remember_public_url,
 )
-from broker_server.limits import DEFAULT_QUOTA_MB
+from broker_server.limits import BROADCAST_RATE, DEFAULT_QUOTA_MB, EMBEDDED_BROADCAST_RATE
 from edge_sdk.cli.console import say, stop_signal
 from edge_sdk.cli.options import FILE
 from edge_sdk.errors import EdgeError
@@ -68,6 +68,13 @@ def _listening_options(command: Callable[..., None]) -> Callable[..., None]:
     metavar="MB",
     help=f"What one device may store here.  [default: {DEFAULT_QUOTA_MB:g}]",
 )
+@click.option(
+    "--broadcast-rate",
+    type=click.FloatRange(1, 1e9),
+    metavar="N",
+    help="Deliveries a second, of 5 KB each, that announcements may cost the broker.  "
+    f"[default: {EMBEDDED_BROADCAST_RATE:g}, or {BROADCAST_RATE:g} with --broker]",
+)
 @pass_home
 def run(
     home: "ServerHome",
@@ -83,6 +90,7 @@ def run(
     ca_file: Path | None,
     database: str | None,
     quota_mb: float,
+    broadcast_rate: float | None,
 ) -> None:
     """Serve the fleet until stopped.
 
@@ -97,9 +105,11 @@ def run(
     """
     from broker_server.access import Access
     from broker_server.broker.external import ExternalBroker
+    from broker_server.moving import claim
     from broker_server.rollout import Plans
     from broker_server.rounds.coordinator import Coordinator
     from broker_server.server import Server
+    from broker_server.vitals import Vitals
     from broker_server.worker import Worker
 
     if broker and (listen or listen_websockets or allow_plaintext or require_credentials):
@@ -108,16 +118,19 @@ def run(
         raise click.UsageError("--ca-file goes with --broker.")
     logging.getLogger("broker_server").setLevel(logging.INFO)
     stop, tls = stop_signal(), TlsFiles(ca_file, cert_file, key_file)
+    keep = click.get_current_context().with_resource
+    slot = keep(home.worker_slot())
     merge_database = open_database(home, database)
+    claim(home, merge_database)
     source: EmbeddedBroker | ExternalBroker
     if broker:
         url = FleetUrl.parse(broker)
         url = replace(url, topics=_topics(home, fleet, url.topics))
-        source = ExternalBroker(home, url, tls, shared=merge_database.shared)
+        source = ExternalBroker(home, url, tls, slot=slot, shared=merge_database.shared)
     else:
         listeners = _listeners(listen, listen_websockets, tls, allow_plaintext)
         topics = _topics(home, fleet)
-        source = _embedded(home, listeners, topics, tls, require_credentials)
+        source = keep(closing(_embedded(home, listeners, topics, tls, require_credentials)))
     remember_public_url(home, public_url)
 
     def on_ready() -> None:
@@ -130,12 +143,15 @@ def run(
         home.remember(url=str(urls[0]), **({"database": merge_database.url} if database else {}))
         say(f"broker-server is ready on {' and '.join(map(str, urls))}{hint}")
 
-    rounds = Coordinator.of(home)
     worker = Worker(
-        merge_database, Plans(home), Access(home.access), rounds=rounds, quota_mb=quota_mb
+        merge_database,
+        Plans(home),
+        Access(home.access),
+        rounds=Coordinator.of(home),
+        quota_mb=quota_mb,
+        broadcast_rate=broadcast_rate or (BROADCAST_RATE if broker else EMBEDDED_BROADCAST_RATE),
     )
-    with closing(source):
-        Server(worker, source).run(stop, on_ready)
+    Server(worker, source, Vitals()).run(stop, on_ready)
 
 
 @click.command()

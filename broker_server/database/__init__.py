@@ -1,40 +1,59 @@
-"""The merge database. No other part of the server speaks SQL."""
+"""The merge database, on SQLite or PostgreSQL. No other part of the server speaks SQL."""
 
 import logging
-import sqlite3
+import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from pathlib import Path
-from typing import Any
+from contextlib import contextmanager, nullcontext
+from typing import Protocol
 
 import sqlalchemy as sa
-from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
+from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, IntegrityError
 
+from broker_server.database.postgres import Postgres
 from broker_server.database.queries import Transaction
+from broker_server.database.sqlite import Sqlite
 from broker_server.home import ServerHome
 from edge_sdk.errors import InputError, StorageError
 
-REVISION = "1"
+REVISION = "2"
 """The newest one in migrations/versions."""
-_BUSY_TIMEOUT_S = 30
 
 log = logging.getLogger(__name__)
 
 
+class Backend(Protocol):
+    """All that differs between the two databases."""
+
+    name: str
+    """For messages, so without a password."""
+    url: str
+    shared: bool
+    """Whether it is made for several workers."""
+    reader: sa.Engine
+    writer: sa.Engine
+
+    def before_migrating(self, connection: sa.Connection) -> None:
+        """Check that the database will do, and keep other migrations out."""
+
+    def was_replaced(self) -> bool:
+        """Whether the open connections lead to a database that is gone. It says so once."""
+
+
 class Database:
-    def __init__(self, engine: sa.Engine, home: ServerHome | None = None) -> None:
-        self.engine = engine
+    """Thread-safe."""
+
+    def __init__(self, backend: Backend, home: ServerHome | None = None) -> None:
+        self._backend = backend
         self._home = home
-        self._file_id: int | None = None
-        self.name = engine.url.database or "the database"
-        self.url = engine.url.render_as_string(hide_password=False)
-        self.shared = engine.dialect.name != "sqlite"
-        """Whether it is made for several workers."""
+        self._prepared = False
+        self._preparing = threading.Lock()
+        self.name, self.url, self.shared = backend.name, backend.url, backend.shared
 
     @classmethod
     def open(cls, home: ServerHome, url: str | None = None) -> "Database":
         """Open the home's database, or the one at `url`; create or migrate it as needed."""
-        database = cls(_make_engine(url or home.settings().database, home.database), home)
+        url = url or home.settings().database
+        database = cls(_backend_at(url) if url else Sqlite.at(home.database), home)
         try:
             database._prepare()
         except BaseException:
@@ -43,108 +62,84 @@ class Database:
         return database
 
     def close(self) -> None:
-        self.engine.dispose()
+        self._backend.writer.dispose()
 
     @contextmanager
     def reading(self) -> Iterator[Transaction]:
         """A consistent view, which holds up no writer."""
-        self._notice_replacement()
-        with self._begin(write=False) as connection:
+        self._prepare()
+        with self._begin(self._backend.reader) as connection:
             yield Transaction(connection, lock=False)
 
     @contextmanager
     def writing(self) -> Iterator[Transaction]:
         """All or nothing, under the fleet's one lock, and on the disk when the block ends."""
-        self._notice_replacement()
-        with self._begin(write=True) as connection:
+        self._prepare()
+        with self._begin(self._backend.writer) as connection:
             yield Transaction(connection, lock=True)
 
-    def copy_to(self, path: Path) -> None:
-        """Write a consistent copy as one SQLite file, while the server goes on."""
-        with self._translating(), self.engine.connect() as connection:
-            source: Any = connection.connection.driver_connection
-            with closing(sqlite3.connect(path)) as target:
-                source.backup(target)
-
     @contextmanager
-    def _begin(self, *, write: bool) -> Iterator[sa.Connection]:
-        with self._translating(), self.engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
-            yield connection
-
-    @contextmanager
-    def _translating(self) -> Iterator[None]:
+    def _begin(self, engine: sa.Engine) -> Iterator[sa.Connection]:
         try:
-            yield
-        except IntegrityError:
+            with engine.begin() as connection:
+                yield connection
+        except (IntegrityError, DataError):  # These are about one request, not the storage.
             raise
-        except (DBAPIError, sqlite3.Error) as error:
-            cause = error.orig if isinstance(error, DBAPIError) else error
+        except DBAPIError as error:
+            self._prepared = False  # What comes back may be an empty database, or an old one.
+            cause = str(error.orig).strip().partition("\n")[0].rstrip(".")
             raise StorageError(f"Cannot use {self.name}: {cause}.") from error
 
     def _prepare(self) -> None:
-        if self._home and self._revision() != REVISION:
-            with self._home.lock("migrate"):
-                self._migrate()
-        self._file_id = self._present_file_id()
-
-    def _present_file_id(self) -> int | None:
-        try:
-            return Path(self.name).stat().st_ino
-        except FileNotFoundError:
-            return None
-
-    def _notice_replacement(self) -> None:
-        """SQLite would go on acknowledging into a deleted file that nobody else can see."""
-        if self._file_id is not None and self._present_file_id() != self._file_id:
-            log.warning("%s was deleted or replaced. Devices will send what it lacks.", self.name)
-            self._file_id = -1  # Until it is open again, as the new file may get the old one's id.
-            self.engine.dispose()
-            self._prepare()
+        with self._preparing:
+            if self._backend.was_replaced():
+                log.warning(
+                    "%s was deleted or replaced. Devices will send what it lacks.", self.name
+                )
+                self._prepared = False
+                self.close()
+            if not self._prepared and self._revision() != REVISION:
+                with self._home.lock("migrate") if self._home else nullcontext():
+                    self._migrate()
+            self._prepared = True
 
     def _revision(self) -> str | None:
-        with self._begin(write=False) as connection:
+        with self._begin(self._backend.reader) as connection:
             if not sa.inspect(connection).has_table("alembic_version"):
                 return None
             return connection.execute(sa.text("SELECT version_num FROM alembic_version")).scalar()
 
-    def _migrate(self) -> None:
+    def _migrate(self, revision: str = REVISION) -> None:
         from alembic import command
         from alembic.config import Config
         from alembic.util import CommandError
 
         config = Config()
         config.set_main_option("script_location", f"{__name__}:migrations")
-        with self._begin(write=True) as connection:
+        with self._begin(self._backend.writer) as connection:
+            self._backend.before_migrating(connection)
             config.attributes["connection"] = connection
             try:
-                command.upgrade(config, REVISION)
+                command.upgrade(config, revision)
             except CommandError as error:
                 raise StorageError(
-                    f"{self.name} was written by a later release. Upgrade edge-fewshot."
+                    f"{self.name} was written by a later release, or by another program. "
+                    "Upgrade edge-fewshot, or give it a database of its own."
                 ) from error
 
 
-def _make_engine(url: str, default: Path) -> sa.Engine:
+def _backend_at(url: str) -> Backend:
     try:
-        parsed = sa.make_url(url) if url else sa.URL.create("sqlite", database=str(default))
+        parsed = sa.make_url(url.strip())
     except (ArgumentError, ValueError):
-        parsed = None
-    if parsed is None or parsed.drivername != "sqlite" or not parsed.database:
-        raise InputError("A database's URL looks like sqlite:////path/to/merge.db.")
-    parsed = parsed.set(database=str(Path(parsed.database).absolute()))
-    # With no isolation level the driver starts no transaction of its own, and `_begin` does.
-    engine = sa.create_engine(
-        parsed,
-        connect_args={"timeout": _BUSY_TIMEOUT_S, "isolation_level": None},
-        hide_parameters=True,
-    )
-    sa.event.listen(engine, "connect", _tune_sqlite)
-    return engine
-
-
-def _tune_sqlite(connection: sqlite3.Connection, _record: object) -> None:
-    # FULL, since an acknowledgement promises that a power cut loses nothing.
-    connection.executescript(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -32768;"
+        parsed = sa.URL.create("unreadable")
+    name = parsed.database or ""
+    # A second @ was part of the password, whose end would show in every message.
+    if parsed.drivername in Postgres.SCHEMES and name and "@" not in f"{parsed.host}{name}":
+        return Postgres(parsed)
+    if parsed.drivername == "sqlite" and name not in ("", ":memory:"):
+        return Sqlite.at(name)
+    raise InputError(
+        "A database's URL looks like postgresql://user:password@host/name or "
+        "sqlite:////path/to/merge.db. In a password, write @ as %40."
     )

@@ -9,12 +9,14 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from broker_server.database import tables as t
 from broker_server.database.rows import (
+    AnnouncementRow,
     ContributionRow,
     DeviceRow,
     EditRow,
     FleetRow,
     MetricRow,
     PrototypeRow,
+    Rest,
     SpaceRow,
     Teaching,
 )
@@ -27,7 +29,7 @@ _keys: Any = bindparam("keys", expanding=True)
 _space: Any = bindparam("space")
 _limit: Any = bindparam("limit")
 
-_FLEET = select(t.fleet.c.edits, t.fleet.c.edits_hash, t.fleet.c.renames)
+_FLEET = select(t.fleet.c.edits, t.fleet.c.edits_hash, t.fleet.c.renames, t.fleet.c.home)
 _LOCK_FLEET = _FLEET.with_for_update()
 _SET_FLEET = update(t.fleet)
 _SPACES = select(t.spaces)
@@ -67,7 +69,7 @@ _PROTOTYPES_AFTER = (
     .limit(_limit)
 )
 _CLASSES = select(_p.label, _p.variant, _p.examples).where(_p.space == _space, _p.examples > 0)
-_METRICS = select(_m.space, _m.revision, _m.edits, _m.sha256, _m.size)
+_METRICS = select(_m.space, _m.revision, _m.edits, _m.sha256, _m.size, _m.sent_at, _m.rest_s)
 _METRIC = select(_m.content).where(_m.sha256 == bindparam("sha256"))
 _ANNOUNCEMENTS = select(t.announcements)
 
@@ -181,20 +183,29 @@ class Transaction:
     # What has been published
 
     def metrics(self) -> dict[str, MetricRow]:
-        return {space: MetricRow(*rest) for space, *rest in self._all(_METRICS)}
+        return {
+            space: MetricRow(revision, edits, sha256, size, Rest(*rest))
+            for space, revision, edits, sha256, size, *rest in self._all(_METRICS)
+        }
 
     def metric(self, sha256: bytes) -> bytes | None:
         return self.connection.execute(_METRIC, {"sha256": sha256}).scalar()
 
-    def save_metric(self, space: str, revision: int, edits: int, content: bytes) -> None:
+    def save_metric(
+        self, space: str, revision: int, edits: int, content: bytes, rest: Rest
+    ) -> None:
         row = {"space": space, "revision": revision, "edits": edits, "content": content}
-        self._save(t.metrics, [{**row, **FileRef.of(content).fields()}])
+        self._save(t.metrics, [{**row, **FileRef.of(content).fields(), **rest._asdict()}])
 
-    def announcements(self) -> dict[str, tuple[int, bytes]]:
-        return {space: (revision, item) for space, revision, item in self._all(_ANNOUNCEMENTS)}
+    def announcements(self) -> dict[str, AnnouncementRow]:
+        return {
+            space: AnnouncementRow(revision, item, Rest(*rest))
+            for space, revision, item, *rest in self._all(_ANNOUNCEMENTS)
+        }
 
-    def save_announcement(self, space: str, revision: int, item: bytes) -> None:
-        self._save(t.announcements, [{"space": space, "revision": revision, "digest": item}])
+    def save_announcement(self, space: str, said: AnnouncementRow) -> None:
+        row = {"space": space, "revision": said.revision, "digest": said.digest}
+        self._save(t.announcements, [{**row, **said.rest._asdict()}])
 
     def _all(self, statement: Executable, **values: object) -> Sequence[Any]:
         return self.connection.execute(statement, values).all()

@@ -11,6 +11,7 @@ class FleetRow:
     edits: int
     edits_hash: bytes
     renames: int
+    home: str | None
 
 
 @dataclass
@@ -65,11 +66,29 @@ class DeviceRow:
     twin_at: float | None = None
 
 
+class Rest(NamedTuple):
+    """A pause that all workers keep, from a time on the wall clock."""
+
+    sent_at: float = 0.0
+    rest_s: float = 0.0
+
+    def left_s(self, now: float) -> float:
+        """A clock that is set back, or another worker's that is ahead, cannot make it endless."""
+        return max(0.0, self.rest_s - abs(now - self.sent_at))
+
+
 class MetricRow(NamedTuple):
-    revision: int
-    edits: int
-    sha256: bytes
-    size: int
+    revision: int = 0
+    edits: int = 0
+    sha256: bytes = b""
+    size: int = 0
+    rest: Rest = Rest()
+
+
+class AnnouncementRow(NamedTuple):
+    revision: int = 0
+    digest: bytes = b""
+    rest: Rest = Rest()
 
 
 class Teaching(NamedTuple):

@@ -24,6 +24,8 @@ fleet = Table(
     Column("edits_hash", LargeBinary, nullable=False),
     # The highest rename counter that any edit or contribution has shown.
     Column("renames", BigInteger, nullable=False),
+    # The id of the home from which a worker last started.
+    Column("home", Text),
 )
 
 spaces = Table(
@@ -41,6 +43,8 @@ announcements = Table(
     Column("space", Text, primary_key=True),
     Column("revision", BigInteger, nullable=False),
     Column("digest", LargeBinary, nullable=False),
+    Column("sent_at", Double, nullable=False, server_default="0"),
+    Column("rest_s", Double, nullable=False, server_default="0"),
 )
 
 metrics = Table(
@@ -53,6 +57,8 @@ metrics = Table(
     Column("sha256", LargeBinary, nullable=False),
     Column("size", Integer, nullable=False),
     Column("content", LargeBinary, nullable=False),
+    Column("sent_at", Double, nullable=False, server_default="0"),
+    Column("rest_s", Double, nullable=False, server_default="0"),
 )
 
 contributions = Table(
@@ -72,7 +78,7 @@ senders = Table(
     "senders",
     metadata,
     Column("device", Text, primary_key=True),
-    Column("digest", LargeBinary, primary_key=True),
+    Column("digest", LargeBinary, primary_key=True, index=True),
 )
 
 edits = Table(

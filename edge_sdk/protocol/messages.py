@@ -99,6 +99,8 @@ class SyncReply:
     metric: FileRef | None = None
     twin: bool = False
     """Another running device uses the same name."""
+    retry_after_s: float = 0.0
+    """Above 0 when the server holds back the download, until then."""
 
     def encode(self) -> bytes:
         return encode(
@@ -114,6 +116,7 @@ class SyncReply:
             hash=self.hash,
             metric=self.metric and self.metric.fields(),
             twin=self.twin or None,
+            retry_after=self.retry_after_s or None,
         )
 
     @classmethod
@@ -130,6 +133,7 @@ class SyncReply:
             _optional_token(fields, "hash", HASH_BYTES),
             _metric(fields),
             fields.get("twin", bool, False),
+            fields.number("retry_after", 0, MAX_WAIT_S, default=0.0),
         )
 
 

@@ -22,7 +22,7 @@ from edge_sdk.protocol.messages import (
 )
 from edge_sdk.sync.courier import Courier
 from edge_sdk.sync.downloads import Download, SmallDownload
-from edge_sdk.sync.replica import Outcome, Replica, open_verdicts
+from edge_sdk.sync.replica import Outcome, Replica
 
 FIRST_RETRY_S = 2.0
 LONGEST_RETRY_S = 60.0
@@ -144,8 +144,7 @@ class Machine:
             self._outstanding, self._send_at = None, now
             return
         if isinstance(reply, Refusal) and reply.retry_after_s:
-            self.postponed = shorten(reply.reason)
-            self._send_at = now + reply.retry_after_s * self._chance.uniform(1, 1.5)
+            self._postpone(reply.reason, reply.retry_after_s, now)
             return
         try:
             match request, reply:
@@ -165,6 +164,8 @@ class Machine:
     def _on_synced(self, request: SyncRequest, reply: SyncReply, now: float) -> None:
         outcome = self._replica.take_reply(request, reply)
         self._send_at = now
+        if reply.retry_after_s:
+            self._postpone("It has stored everything, but is busy.", reply.retry_after_s, now)
         if reply.twin:
             self.twin_at = now
         if outcome is Outcome.MISMATCH:
@@ -181,7 +182,7 @@ class Machine:
         self.exchanges += 1
         self._failures = self._mismatches = 0
         self._ask_at = now + ASK_EVERY_S * self._chance.uniform(0.5, 1)
-        refusals = list(filter(None, open_verdicts(self._replica.store)))
+        refusals = self._replica.refusals()
         self.problem = _refused(refusals) if refusals else None
         if request.space:
             self._want_metric(request.space.id, reply.metric)
@@ -231,6 +232,10 @@ class Machine:
             self._send_at = now  # Nobody wants that file any more.
         else:
             self._fail(f"The server refused: {shorten(refusal.reason)}", now)
+
+    def _postpone(self, reason: str, wait_s: float, now: float) -> None:
+        self.postponed = shorten(reason)
+        self._send_at = now + wait_s * self._chance.uniform(1, 1.5)
 
     def _fail(self, problem: str, now: float) -> None:
         self.problem = problem

@@ -63,6 +63,10 @@ class Replica:
                 or self.store.contributions.unsent(fleet_spaces(self.store), 1)
             )
 
+    def refusals(self) -> list[str]:
+        """The server's reason for each item that it has refused."""
+        return list(filter(None, open_verdicts(self.store)))
+
     def requeue_refused(self) -> None:
         with self.store.writing():
             self.store.contributions.requeue_refused()

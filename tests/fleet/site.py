@@ -1,28 +1,18 @@
 """A real server with a real broker, either of which a test may kill."""
 
-import os
 import queue
-import shutil
-import subprocess
 
 import psutil
-import pytest
 from paho.mqtt import client as paho
 
 from benchmarks.local_fleet import ServerProcess
+from benchmarks.services import free_port, is_listening, start_mosquitto
 from edge_sdk.protocol.topics import Topics
 from edge_sdk.protocol.url import FleetUrl
-from tests.commands import eventually, free_port, is_listening, operator, records
+from tests.commands import eventually, operator, records
+from tests.services import need
 
 TOPICS = Topics()
-
-
-def mosquitto_program():
-    program = shutil.which("mosquitto", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
-    if program is None:
-        assert "CI" not in os.environ, "CI must test against Mosquitto"
-        pytest.skip("Mosquitto is not installed")
-    return program
 
 
 class Site:
@@ -51,9 +41,8 @@ class Site:
         self.server = ServerProcess(self.home, *self._options)
 
     def start_mosquitto(self):
-        command = [mosquitto_program(), "-c", self.configuration]
-        self.mosquitto = subprocess.Popen(command, stderr=subprocess.DEVNULL)
-        eventually(lambda: is_listening(self.port))
+        need("mosquitto")
+        self.mosquitto = start_mosquitto(self.configuration, self.port)
 
     def broker_process(self):
         if self.mosquitto:
@@ -84,7 +73,7 @@ class Site:
         return operator(*words, "--home", self.home, **options)
 
     def enroll(self, name):
-        url = self.run("enroll", name).stdout.strip()
+        url = self.run("enroll", name, "--yes").stdout.strip()
         if self.mosquitto and self.mosquitto.poll() is None and url.startswith("mqtt:"):
             eventually(lambda: RawClient.is_admitted(url))  # It reloads in its own time.
         return url

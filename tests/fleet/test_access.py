@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 import trustme
 
+from benchmarks.services import free_port
 from edge_sdk import InputError, SyncError
 from edge_sdk.protocol.contribution import Batch, Contribution
 from edge_sdk.protocol.messages import SyncRequest
 from edge_sdk.protocol.plan import Space
 from edge_sdk.protocol.url import FleetUrl
-from tests.commands import counts, eventually, free_port, operator, sdk, teach
+from tests.commands import counts, eventually, operator, sdk, teach
 from tests.encoders import write_tiny_encoder
 from tests.fleet.site import TOPICS, RawClient
 

@@ -13,10 +13,11 @@ import tracemalloc
 import psutil
 import pytest
 
+from benchmarks.services import free_port
 from edge_sdk import SyncError
 from edge_sdk.sync import connection, machine, replica
 from edge_sdk.sync.membership import Membership
-from tests.commands import counts, eventually, free_port, operator, save_pictures, spawn, teach
+from tests.commands import counts, eventually, operator, save_pictures, spawn, teach
 from tests.encoders import picture
 
 CLASSES = 12

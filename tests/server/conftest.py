@@ -15,7 +15,8 @@ def home(tmp_path):
 
 
 @pytest.fixture
-def database(home):
+def database(home, new_database_url):
+    home.remember(database=new_database_url())
     with closing(Database.open(home)) as database:
         yield database
 

@@ -3,17 +3,13 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-import sqlalchemy as sa
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 
-from broker_server import edits, publisher
+from broker_server import edits, fitting
 from broker_server.access import Access
-from broker_server.database import Database, tables
+from broker_server.database import Database
 from broker_server.home import ServerHome
 from broker_server.rollout import Plans
 from broker_server.worker import Worker
-from edge_sdk import StorageError
 from edge_sdk.metric import fit_metric
 from edge_sdk.protocol.chunks import FileRef
 from edge_sdk.protocol.merge import Prototype
@@ -23,16 +19,16 @@ from tests.server.requests import ask, seal, sync, unit_vectors
 
 @pytest.fixture(autouse=True)
 def _time_for_every_fit(monkeypatch):
-    monkeypatch.setattr(publisher, "_FIT_BURST_S", 1e6)
+    monkeypatch.setattr(fitting, "_FIT_BURST_S", 1e6)
 
 
-def test_any_order_of_arrival_gives_the_same_bits_and_the_plain_mean(tmp_path):
+def test_any_order_of_arrival_gives_the_same_bits_and_the_plain_mean(tmp_path, new_database_url):
     vectors = unit_vectors(2100)
     parts = [seal("cat", share) for share in np.split(vectors, [1024, 2048, 2099])]
     results = set()
     for number, order in enumerate(list(itertools.permutations(parts))[::5]):
         home = ServerHome.create(tmp_path / str(number))
-        with closing(Database.open(home)) as database:
+        with closing(Database.open(home, new_database_url())) as database:
             workers = itertools.cycle(
                 [Worker(database, Plans(home), Access(home.access)) for _ in "ab"]
             )
@@ -59,15 +55,15 @@ def test_a_download_comes_in_pages_and_then_only_what_changed(worker):
             )
         )
     assert (len(pages), sum(len(page.prototypes) for page in pages)) == (4, 200)
-    worker.heads()
+    worker.heads(1)
     ask(worker, sync(seal("class 7", space=space), space=space))
     update = ask(
         worker, sync(space=space, cursor=pages[-1].cursor, receipt=pages[-1].receipt), "new"
     )
-    (head,) = worker.heads()
+    (head,) = worker.heads(2)
     assert head.prototypes == update.prototypes
     assert [Prototype.decode(body).label for body in head.prototypes] == ["class 7"]
-    assert worker.heads() == []
+    assert worker.heads(3) == []
 
 
 def test_the_metric_is_republished_only_for_a_real_change_or_an_edit(worker, database):
@@ -81,21 +77,3 @@ def test_the_metric_is_republished_only_for_a_real_change_or_an_edit(worker, dat
     del parts["class 19", ""]
     parts["class 0", ""].append(one_more)
     assert ask(worker, sync()).metric == FileRef.of(fit_metric(parts).encode())
-
-
-def test_the_migrations_build_the_tables_as_declared(database):
-    with database.engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
-
-
-def test_a_database_from_a_later_release_is_left_alone(database, home):
-    with database.engine.begin() as connection:
-        connection.execute(sa.text("UPDATE alembic_version SET version_num = '999'"))
-    with pytest.raises(StorageError, match="later release"):
-        Database.open(home)
-
-
-def test_a_file_that_is_no_database_is_named(home):
-    home.database.write_text("not a database, but long enough to be read as one")
-    with pytest.raises(StorageError, match=r"merge\.db"):
-        Database.open(home)

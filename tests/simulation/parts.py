@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from broker_server.access import Access
 from broker_server.database import Database
+from broker_server.database.sqlite import Sqlite
 from broker_server.rollout import Plans
 from broker_server.worker import Worker
 from edge_sdk.ledger import Ledger
@@ -129,8 +130,8 @@ def _database():
     """One engine for all seeds, since it caches compiled statements; and its empty content."""
     connection = sqlite3.connect(":memory:", isolation_level=None)
     engine = sa.create_engine("sqlite://", creator=lambda: connection, poolclass=sa.StaticPool)
-    database = Database(engine)
-    database._migrate()
+    database = Database(Sqlite(engine))
+    database._prepare()
     return database, connection, copy_of(connection)
 
 

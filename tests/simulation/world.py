@@ -5,7 +5,7 @@ import random
 from contextlib import ExitStack
 from unittest import mock
 
-from broker_server import edits, exchange, publisher
+from broker_server import edits, exchange, fitting, publisher
 from edge_sdk import packs
 from edge_sdk.errors import StorageError
 from edge_sdk.knowledge import Knowledge
@@ -56,7 +56,7 @@ def simulate(seed):
         for module, name, value in (
             (exchange, "PAGE_ITEMS", page),
             (publisher, "PAGE_ITEMS", page),
-            (publisher, "_FIT_BURST_S", math.inf),
+            (fitting, "_FIT_BURST_S", math.inf),
             (replica, "MAX_ITEMS", items),
         ):
             patches.enter_context(mock.patch.object(module, name, value))
@@ -126,7 +126,7 @@ class World:
                 self.server.model.absorb(model)
             self.replies.append((name, reply.encode()))
         if arriving and (not self.loss or self.chance.random() < 0.5):
-            heads = self.chance.choice(self.server.workers).heads()
+            heads = self.chance.choice(self.server.workers).heads(self.now)
             self.replies += [(None, head.encode()) for head in heads if head.space == SPACE.id]
         for name, payload in self._deliver(self.replies):
             for device in online:

@@ -1,0 +1,24 @@
+"""Copies one merge database into another, of either kind."""
+
+import sqlalchemy as sa
+
+from broker_server.database import Database, tables
+from edge_sdk.errors import InputError
+from edge_sdk.progress import Progress, no_progress
+
+_ROWS_AT_ONCE = 500
+
+
+def copy_database(source: Database, target: Database, progress: Progress = no_progress) -> None:
+    """Copy one moment of `source`, whole or not at all. `target` must have learned nothing."""
+    with source.reading() as reading, target.writing() as writing:
+        if writing.spaces() or writing.fleet.edits:
+            raise InputError(f"{target.name} holds a fleet already. Use an empty database.")
+        for table in tables.metadata.sorted_tables:
+            total = reading.connection.scalar(sa.select(sa.func.count()).select_from(table)) or 0
+            writing.connection.execute(table.delete())
+            query, done = table.select().execution_options(yield_per=_ROWS_AT_ONCE), 0
+            for rows in reading.connection.execute(query).mappings().partitions():
+                writing.connection.execute(table.insert(), [dict(row) for row in rows])
+                done += len(rows)
+                progress(f"Copying {table.name}", done, total)

@@ -1,0 +1,61 @@
+"""The merge database on a PostgreSQL server, which several workers can share."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from edge_sdk.errors import StorageError
+from edge_sdk.extras import require_extra
+
+# So that a server which vanishes is an error within half a minute. The URL may say otherwise.
+_CONNECTING = {
+    "application_name": "edge-fewshot",
+    "client_encoding": "utf8",
+    "connect_timeout": "10",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "keepalives_count": "4",
+    "tcp_user_timeout": "30000",
+}
+# A worker that freezes, or loses power, while it holds the fleet's lock is thrown out after this.
+_FROZEN_S = 30
+_MIGRATION_LOCK = int.from_bytes(b"fewshot", "big")
+
+
+class Postgres:
+    SCHEMES = ("postgresql", "postgres", "postgresql+psycopg")
+    shared = True
+
+    def __init__(self, url: sa.URL) -> None:
+        require_extra("postgres", "psycopg")
+        self.url = url.render_as_string(hide_password=False)
+        self.name = url.set(query={}).render_as_string()
+        # A writer first locks the fleet's row, and must then see what the last one committed.
+        self.writer = sa.create_engine(
+            url.set(drivername="postgresql+psycopg", query={**_CONNECTING, **url.query}),
+            isolation_level="READ COMMITTED",
+            hide_parameters=True,
+        )
+        sa.event.listen(self.writer, "connect", _on_connect)
+        self.reader = self.writer.execution_options(
+            isolation_level="REPEATABLE READ", postgresql_readonly=True
+        )
+
+    def before_migrating(self, connection: sa.Connection) -> None:
+        encoding = connection.scalar(sa.text("SHOW server_encoding"))
+        if encoding not in ("UTF8", "SQL_ASCII"):
+            raise StorageError(
+                f"{self.name} stores text as {encoding}, which cannot hold every label. "
+                "Make it with: createdb --encoding UTF8 --template template0"
+            )
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+
+    def was_replaced(self) -> bool:
+        """Never unnoticed: PostgreSQL ends the connections to a database that it drops."""
+        return False
+
+
+def _on_connect(connection: Any, _record: object) -> None:
+    connection.execute(f"SET idle_in_transaction_session_timeout = '{_FROZEN_S}s'")
+    connection.execute(f"SET lock_timeout = '{2 * _FROZEN_S}s'")
+    connection.commit()

@@ -1,0 +1,60 @@
+"""The merge database as one file."""
+
+import os
+import sqlite3
+from pathlib import Path
+
+import sqlalchemy as sa
+
+_BUSY_TIMEOUT_S = 30
+
+
+class Sqlite:
+    shared = False
+
+    def __init__(self, engine: sa.Engine) -> None:
+        """The engine's driver must start no transactions of its own."""
+        sa.event.listen(engine, "begin", _begin)
+        self.reader = engine
+        self.writer = engine.execution_options(begin="BEGIN IMMEDIATE")
+        self.name = engine.url.database or "the database"
+        self.url = engine.url.render_as_string()
+        self._file_id: int | None = None
+
+    @classmethod
+    def at(cls, path: str | os.PathLike[str]) -> "Sqlite":
+        engine = sa.create_engine(
+            sa.URL.create("sqlite", database=str(Path(path).absolute())),
+            connect_args={"timeout": _BUSY_TIMEOUT_S, "isolation_level": None},
+            hide_parameters=True,
+        )
+        backend = cls(engine)
+        sa.event.listen(engine, "connect", backend._on_connect)
+        return backend
+
+    def before_migrating(self, connection: sa.Connection) -> None:
+        """A writing transaction keeps the others out already."""
+
+    def was_replaced(self) -> bool:
+        """SQLite would go on acknowledging into a deleted file that nobody else can see."""
+        replaced = self._file_id is not None and self._present_file_id() != self._file_id
+        if replaced:
+            self._file_id = None
+        return replaced
+
+    def _on_connect(self, connection: sqlite3.Connection, _record: object) -> None:
+        # FULL, since an acknowledgement promises that a power cut loses nothing.
+        connection.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -32768;"
+        )
+        self._file_id = self._file_id or self._present_file_id()
+
+    def _present_file_id(self) -> int | None:
+        try:
+            return Path(self.name).stat().st_ino
+        except FileNotFoundError:
+            return None
+
+
+def _begin(connection: sa.Connection) -> None:
+    connection.exec_driver_sql(connection.get_execution_options().get("begin", "BEGIN"))
