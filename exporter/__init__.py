@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from exporter.errors import ExportError
 from exporter.extra import require_exporter
+from exporter.outputs import protect_source
 
 if TYPE_CHECKING:
     from torch import nn
@@ -61,5 +62,6 @@ def build(
         name=name,
         licence=licence,
     )
-    network = load_network(module, options, None if checkpoint is None else Path(checkpoint))
-    return export_network(network, Path(output)).info
+    weights = None if checkpoint is None else Path(checkpoint)
+    protect_source(weights, Path(output))
+    return export_network(load_network(module, options, weights), Path(output)).info

@@ -3,8 +3,8 @@
 from edge_sdk.extras import require_extra
 
 
-def require_exporter() -> None:
-    require_extra("exporter", "torch", "onnx", "onnxscript", "safetensors", "skimage")
+def require_exporter(*more: str) -> None:
+    require_extra("exporter", "torch", "onnx", "onnxscript", "safetensors", "skimage", *more)
 
 
 def require_quantiser() -> None:

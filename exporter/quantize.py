@@ -23,6 +23,7 @@ from exporter import precisions
 from exporter.errors import ExportError
 from exporter.fidelity import Fidelity, measure_fidelity
 from exporter.graphs import Run, open_graph, probe_of, read_graph, write_encoder
+from exporter.outputs import protect_source
 from exporter.photographs import views
 
 _log = logging.getLogger(__name__)
@@ -64,8 +65,7 @@ def quantize(
     info = read_info(source)
     if info.precision != "float32":
         raise InputError(f"{source} is already {info.precision}. Start from the float32 encoder.")
-    if output.exists() and output.samefile(source):
-        raise InputError(f"The copy would replace {source}. Give it another name.")
+    protect_source(source, output)
     calibrating, checking = _gather_pictures(info.preprocessing, calibration, check)
 
     model = read_graph(source)

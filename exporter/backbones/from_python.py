@@ -1,10 +1,13 @@
 """Networks that the user's own code makes."""
 
-import importlib
+import hashlib
+import importlib.util
 import logging
 import sys
 from dataclasses import replace
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
+from types import ModuleType
 
 import torch
 from torch import nn
@@ -23,14 +26,14 @@ _HEADS = ("fc", "classifier", "heads", "head")
 def call_factory(reference: str) -> nn.Module:
     """Import `module:factory` or `path/file.py:factory`, and call it with no arguments."""
     source, _, factory = reference.rpartition(":")
-    is_file = source.endswith(".py")
-    # As with `python -m`, modules in the working folder can be named.
-    folder = str(Path(source).resolve().parent if is_file else Path.cwd())
+    file = Path(source).resolve() if source.endswith(".py") else None
+    # As with `python FILE` and `python -m`, it can import its neighbours.
+    folder = str(file.parent if file else Path.cwd())
     if folder not in sys.path:
         sys.path.insert(0, folder)
     hide_broken_torchvision()
     try:
-        module = getattr(importlib.import_module(Path(source).stem if is_file else source), factory)
+        module = getattr(_import_file(file) if file else importlib.import_module(source), factory)
         if not isinstance(module, nn.Module):
             module = module()
     except Exception as error:  # It is the user's code.
@@ -72,6 +75,16 @@ def adopt(module: nn.Module, options: Options) -> Backbone:
     # The user's code may have changed what the library's name stands for.
     backbone.architecture = None
     return backbone
+
+
+def _import_file(file: Path) -> ModuleType:
+    """Under a name of its own: by its stem, another module of that name could be taken for it."""
+    name = f"factory_{hashlib.sha256(bytes(file)).hexdigest()[:12]}"
+    loader = SourceFileLoader(name, str(file))
+    module = sys.modules[name] = importlib.util.module_from_spec(ModuleSpec(name, loader))
+    module.__file__ = str(file)
+    loader.exec_module(module)
+    return module
 
 
 def _takes_grey(module: nn.Module) -> bool:

@@ -21,7 +21,7 @@ class TimmBackbone(Backbone):
         if model.num_classes:
             model.reset_classifier(0)
         published = model.pretrained_cfg
-        config = resolve_model_data_config(model)  # type: ignore[no-untyped-call]
+        config = resolve_model_data_config(model)  # type: ignore[no-untyped-call, unused-ignore]
         channels, own_size, _ = config["input_size"]
         size = size or own_size
         architecture = f"timm:{published['architecture']}"

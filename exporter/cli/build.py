@@ -5,11 +5,11 @@ from pathlib import Path
 import click
 
 from edge_sdk.cli.console import json_option, note, say, say_json
-from edge_sdk.errors import InputError
 from exporter.cli.options import network_options, output_option
 from exporter.cli.report import describe, say_description
 from exporter.extra import require_exporter
 from exporter.options import Options
+from exporter.outputs import protect_source
 
 
 @click.command()
@@ -35,8 +35,7 @@ def build(
       exporter build my_package.models:make --size 96 --squash --output encoder.onnx
     """
     require_exporter()
-    if checkpoint and output.exists() and output.samefile(checkpoint):
-        raise InputError(f"{output} is the checkpoint. Give the encoder another name.")
+    protect_source(checkpoint, output)
     from exporter.export import export_network
     from exporter.loading import UNTRAINED, load_network
 
@@ -50,10 +49,10 @@ def build(
         say(f"It matches torch on photographs to a cosine of {export.cosine:.6f}.")
 
 
-@click.command("default-graphs")
+@click.command("default-graphs", hidden=True)
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 def default_graphs(folder: Path) -> None:
-    """Write the weightless graphs that edge_sdk ships.
+    """Write the weightless graphs that edge_sdk ships. For work on the project itself.
 
     \b
     Example:

@@ -17,15 +17,14 @@ from edge_sdk.cli.console import (
 from edge_sdk.cli.options import home_option
 from edge_sdk.protocol.recipe import BUILT_IN
 from edge_sdk.protocol.rounds import MAX_ARCHITECTURES, Task, Update
+from exporter.cli.options import device_option, existing_folder
 from exporter.extra import require_exporter
 
 _MOST_GIVEN = MAX_ARCHITECTURES - len(BUILT_IN)
 
 
 @click.command()
-@click.argument(
-    "data", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path)
-)
+@click.argument("data", required=False, type=existing_folder)
 @home_option
 @click.option(
     "--backbone",
@@ -34,9 +33,7 @@ _MOST_GIVEN = MAX_ARCHITECTURES - len(BUILT_IN)
     metavar="NAME",
     help="Also let the server ask for this one: anything that build takes. Repeatable.",
 )
-@click.option(
-    "--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", show_default=True
-)
+@device_option
 @click.option("--threads", type=click.IntRange(min=1), metavar="N", help="Threads for torch.")
 @click.option("--follow", is_flag=True, help="Stay for further runs.")
 @json_option
@@ -90,7 +87,7 @@ def federate(
         import torch
 
         from exporter.federation.participant import Participant
-        from exporter.training.run import pick_device
+        from exporter.hardware import pick_device
 
         torch.set_num_threads(threads or torch.get_num_threads())
         participant = Participant(

@@ -1,4 +1,4 @@
-"""The options that `build` and `train` share."""
+"""The options that several commands share."""
 
 import functools
 import re
@@ -10,13 +10,18 @@ from typing import Any, get_args
 import click
 
 from edge_sdk.encoder.preprocess import MAX_SIZE, Interpolation
-from exporter.extra import require_exporter
 from exporter.options import Options, Pool
 
-__all__ = ["existing_file", "network_options", "output_option", "require_exporter"]
-
 existing_file = click.Path(exists=True, dir_okay=False, path_type=Path)
+existing_folder = click.Path(exists=True, file_okay=False, path_type=Path)
 
+device_option = click.option(
+    "--device",
+    type=click.Choice(["auto", "cpu", "cuda"]),
+    default="auto",
+    show_default=True,
+    help="Where torch computes.",
+)
 output_option = click.option(
     "--output",
     "-o",
@@ -44,7 +49,9 @@ _OPTIONS = (
     click.option(
         "--squash/--crop", default=None, help="Stretch pictures to a square, or cut one out."
     ),
-    click.option("--interpolation", type=click.Choice(get_args(Interpolation))),
+    click.option(
+        "--interpolation", type=click.Choice(get_args(Interpolation)), help="For resizing."
+    ),
     click.option(
         "--mean", type=_numbers, metavar="R,G,B", help="Subtracted from pixels of 0 to 1."
     ),

@@ -8,10 +8,8 @@ import click
 
 from edge_sdk.cli.console import json_option, progress_bars, say_fields, say_json
 from edge_sdk.encoder.metadata import Precision, Target
-from exporter.cli.options import existing_file, output_option
+from exporter.cli.options import existing_file, existing_folder, output_option
 from exporter.extra import require_quantiser
-
-_folder = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
 @click.command()
@@ -22,9 +20,13 @@ _folder = click.Path(exists=True, file_okay=False, path_type=Path)
     type=click.Choice(["float16", "int8", "qdq"]),
     help="float16 suits GPUs, int8 CPUs, qdq NPUs. Default: int8, or qdq with --calibration.",
 )
-@click.option("--calibration", type=_folder, help="For qdq: pictures like those devices will see.")
+@click.option(
+    "--calibration", type=existing_folder, help="For qdq: pictures like those devices will see."
+)
 @click.option("--target", type=click.Choice(get_args(Target)), help="For qdq: Qualcomm's NPU.")
-@click.option("--check", type=_folder, help="Judge the copy on these, not on stock photographs.")
+@click.option(
+    "--check", type=existing_folder, help="Judge the copy on these, not on stock photographs."
+)
 @json_option
 def quantize(
     file: Path,

@@ -1,7 +1,6 @@
 """`exporter train`."""
 
 import logging
-import sys
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -9,15 +8,14 @@ from typing import Any, get_args
 
 import click
 
-from edge_sdk.cli.console import counted, json_option, progress_bars, say, say_json
-from exporter.cli.options import network_options, output_option
+from edge_sdk.cli.console import counted, json_option, note, progress_bars, say, say_json
+from edge_sdk.protocol.recipe import Augmentation
+from exporter.cli.options import device_option, existing_folder, network_options, output_option
 from exporter.cli.report import describe, say_description
 from exporter.extra import require_exporter
 from exporter.options import Options
 from exporter.training.history import Check, best_of
-from exporter.training.recipe import Augmentation, Optimiser, Recipe
-
-_folder = click.Path(exists=True, file_okay=False, path_type=Path)
+from exporter.training.recipe import Optimiser, Recipe
 
 
 def _setting(flag: str, field: str, meaning: str, kind: Any = None) -> Callable[[Any], Any]:
@@ -36,7 +34,7 @@ def _setting(flag: str, field: str, meaning: str, kind: Any = None) -> Callable[
 
 
 @click.command()
-@click.argument("data", type=_folder)
+@click.argument("data", type=existing_folder)
 @click.option("--backbone", default="conv4", show_default=True, help="Anything that build takes.")
 @output_option
 @network_options
@@ -67,7 +65,7 @@ def _setting(flag: str, field: str, meaning: str, kind: Any = None) -> Callable[
     "muon, or adamw when fine-tuning.",
     click.Choice(get_args(Optimiser)),
 )
-@_setting("--learning-rate", "learning_rate", "Its peak; far lower when fine-tuning.", float)
+@_setting("--learning-rate", "learning_rate", "Its peak. By default it suits the backbone.", float)
 @_setting("--weight-decay", "weight_decay", "Decoupled, as in AdamW.")
 @_setting("--seed", "seed", "Decides the weights, the episodes and the held-out tenth.")
 @_setting("--validate-every", "validate_every", "Episodes between validations and saves.")
@@ -77,10 +75,10 @@ def _setting(flag: str, field: str, meaning: str, kind: Any = None) -> Callable[
     metavar="PATTERN",
     help="Validate on the classes that match, such as 'Greek*', instead of a random tenth.",
 )
-@click.option("--validation", type=_folder, help="Validate on this folder's classes instead.")
 @click.option(
-    "--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", show_default=True
+    "--validation", type=existing_folder, help="Validate on this folder's classes instead."
 )
+@device_option
 @click.option("--restart", is_flag=True, help="Discard an unfinished run instead of resuming it.")
 @json_option
 def train(
@@ -109,7 +107,8 @@ def train(
     if hold_out and validation:
         raise click.UsageError("Give --hold-out or --validation, not both.")
     recipe = Recipe(**settings)
-    require_exporter()
+    require_exporter("matplotlib")
+    from exporter.hardware import pick_device
     from exporter.training import run
 
     run.logger.setLevel(logging.INFO)
@@ -122,7 +121,7 @@ def train(
             recipe=recipe,
             checkpoint=checkpoint,
             held_out=validation or hold_out,
-            device=device,
+            device=pick_device(device),
             restart=restart,
             progress=progress,
             on_check=(lambda check: say_json(asdict(check))) if as_json else _note_check,
@@ -150,8 +149,5 @@ def train(
 
 
 def _note_check(check: Check) -> None:
-    from tqdm import tqdm
-
     loss = "" if check.loss is None else f"loss {check.loss:.3f}, "
-    line = f"Episode {check.episode:,}: {loss}{check.validation_accuracy:.1%} on held-out classes"
-    tqdm.write(line, file=sys.stderr)  # Unlike a plain print, this goes above the bar.
+    note(f"Episode {check.episode:,}: {loss}{check.validation_accuracy:.1%} on held-out classes")

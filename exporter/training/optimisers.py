@@ -1,6 +1,7 @@
 """What turns gradients into steps, and how long the steps are."""
 
 import math
+import statistics
 from collections.abc import Iterable, Sequence
 
 import torch
@@ -8,6 +9,8 @@ from torch import Tensor
 
 from exporter.training.recipe import Optimiser
 
+_RATES: dict[Optimiser, float] = {"muon": 1e-2, "adamw": 3e-3}
+_FINE_TUNING_SHARE = 1e-3
 _WARM_UP = 0.05
 _MOMENTUM = 0.9
 
@@ -23,6 +26,18 @@ def make_optimisers(
         make = Muon if kind == "muon" else torch.optim.AdamW
         optimisers["weights"] = make(weights, weight_decay=weight_decay)
     return optimisers
+
+
+def usual_rate(parameters: Sequence[Tensor], kind: Optimiser, *, fine_tuning: bool) -> float:
+    """The peak learning rate for a recipe that names none.
+
+    Both optimisers move a weight by about the rate, whatever its size, and ResNet-18's weights
+    are 16 times as large as DINOv2's. So in fine-tuning the rate is a share of their size.
+    """
+    if not fine_tuning:
+        return _RATES[kind]
+    sizes = [one.detach().square().mean().sqrt().item() for one in parameters if one.ndim > 1]
+    return _FINE_TUNING_SHARE * statistics.median(sizes or [1.0])
 
 
 def one_cycle(number: int, episodes: int) -> float:

@@ -5,12 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from edge_sdk.errors import InputError
+from edge_sdk.protocol.recipe import Augmentation
 
-Augmentation = Literal["none", "affine", "photo"]
 Optimiser = Literal["muon", "adamw"]
-
-LEARNING_RATES: dict[Optimiser, float] = {"muon": 1e-2, "adamw": 3e-3}
-FINE_TUNING_RATE = 3e-5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,11 +79,6 @@ class Recipe:
             for mirrored in ((False, True) if self.mirror_classes else (False,))
             for turns in range(4 if self.rotate_classes else 1)
         ]
-
-    def optimiser_and_rate(self, *, fine_tuning: bool) -> tuple[Optimiser, float]:
-        optimiser: Optimiser = self.optimiser or ("adamw" if fine_tuning else "muon")
-        usual = FINE_TUNING_RATE if fine_tuning else LEARNING_RATES[optimiser]
-        return optimiser, usual if self.learning_rate is None else self.learning_rate
 
     def ways_for(self, *, classes: int, size: int) -> int:
         """More ways teach more for each image, but all of an episode must fit in memory."""

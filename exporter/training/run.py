@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from edge_sdk.errors import EdgeError, InputError
+from edge_sdk.errors import InputError
 from edge_sdk.folders import class_folders
 from edge_sdk.progress import Progress, no_progress
 from exporter.checkpoints import save_checkpoint
@@ -18,6 +18,7 @@ from exporter.export import Export, export_network
 from exporter.loading import UNTRAINED, load_network
 from exporter.network import Network
 from exporter.options import Options
+from exporter.outputs import protect_source
 from exporter.training.curve import draw_curve
 from exporter.training.data import load_images
 from exporter.training.history import Check, best_of
@@ -50,7 +51,7 @@ def train(
     recipe: Recipe,
     checkpoint: Path | None = None,
     held_out: Path | Sequence[str] = (),
-    device: str = "auto",
+    device: torch.device,
     restart: bool = False,
     progress: Progress = no_progress,
     on_check: Callable[[Check], None] = lambda check: None,
@@ -60,14 +61,14 @@ def train(
     `held_out` is a folder of classes to validate on, or patterns that pick them from `data`.
     """
     best_path, curve_path, resume_path = _files_beside(output, checkpoint)
-    processor = pick_device(device)
     classes, split = _find_classes(data, held_out, seed=recipe.seed)
     require_enough(split, classes, recipe)
     network = _starting_network(backbone, options, checkpoint, seed=recipe.seed)
+    resuming = resume_path.exists() and not restart
+    if not resuming:  # A network that cannot be exported should say so now, not after hours.
+        with tempfile.TemporaryDirectory() as scratch:
+            export_network(network, Path(scratch) / "trial.onnx")
     output.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=output.parent, prefix=".") as scratch:
-        # A network that cannot be exported should say so now, not after hours.
-        export_network(network, Path(scratch) / "trial.onnx")
     images = load_images(classes, network.preprocessing, scratch=output.parent, progress=progress)
     require_enough(split, images.rows, recipe)  # Again, without the images that proved broken.
 
@@ -86,9 +87,9 @@ def train(
         recipe,
         unit_length=network.normalised,
         fine_tuning=_is_fine_tuning(backbone, checkpoint),
-        device=processor,
+        device=device,
     )
-    if resume_path.exists() and not restart:
+    if resuming:
         restore_run(resume_path, trainer, settings)
         logger.info("Resuming after episode %d of %d.", trainer.episode, recipe.episodes)
     while not trainer.finished:
@@ -103,7 +104,8 @@ def train(
     if best_of(trainer.history).episode == 0:
         logger.warning(
             "Training never beat the starting weights on the held-out classes, so the encoder "
-            "has those. Try another --learning-rate, or more episodes or classes."
+            "has those. Try a --learning-rate other than %.2g, or more episodes or classes.",
+            trainer.peak_rate,
         )
     network.module.load_state_dict(trainer.best_weights)
     network.module.to(memory_format=torch.contiguous_format)
@@ -119,20 +121,8 @@ def _files_beside(output: Path, checkpoint: Path | None) -> tuple[Path, Path, Pa
     if output.suffix.lower() != ".onnx":
         raise InputError(f"--output is {output}; it names the encoder, and must end in .onnx.")
     best, curve, resume = map(output.with_suffix, (".safetensors", ".curve.png", ".resume"))
-    for path in (output, best):
-        if checkpoint and path.exists() and path.samefile(checkpoint):
-            raise InputError(f"Training would overwrite {checkpoint}. Use another --output.")
+    protect_source(checkpoint, output, best)
     return best, curve, resume
-
-
-def pick_device(name: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    elif name == "cuda" and not torch.cuda.is_available():
-        raise EdgeError(
-            f"torch {torch.__version__} finds no CUDA device. Leave out --device to use the CPU."
-        )
-    return torch.device(name)
 
 
 def _find_classes(
@@ -161,7 +151,7 @@ def _starting_network(
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
             for layer in network.module.modules():
-                if isinstance(layer, nn.Conv2d):
+                if isinstance(layer, nn.Conv2d | nn.Linear):
                     layer.reset_parameters()
     return network
 

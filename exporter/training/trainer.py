@@ -14,7 +14,7 @@ from exporter.training.data import ImageSet
 from exporter.training.episodes import Sampler
 from exporter.training.history import Check, best_of
 from exporter.training.objective import PrototypeLoss
-from exporter.training.optimisers import make_optimisers, one_cycle
+from exporter.training.optimisers import make_optimisers, one_cycle, usual_rate
 from exporter.training.recipe import Recipe
 from exporter.training.split import Split
 from exporter.training.validation import validate
@@ -49,12 +49,11 @@ class Trainer:
         with torch.no_grad():
             vector = network.eval()(torch.zeros(data.preprocessing.shape, device=device))
         self._sampler = Sampler(data, split.training, recipe, dimensions=vector.shape[1])
-        optimiser, self._peak_rate = recipe.optimiser_and_rate(fine_tuning=fine_tuning)
-        self._optimisers = make_optimisers(
-            [*network.parameters(), *self._loss.parameters()],
-            optimiser,
-            weight_decay=recipe.weight_decay,
-        )
+        parameters = [*network.parameters(), *self._loss.parameters()]
+        optimiser = recipe.optimiser or ("adamw" if fine_tuning else "muon")
+        self._optimisers = make_optimisers(parameters, optimiser, weight_decay=recipe.weight_decay)
+        usual = usual_rate(parameters, optimiser, fine_tuning=fine_tuning)
+        self.peak_rate = usual if recipe.learning_rate is None else recipe.learning_rate
         self.history: list[Check] = []
         self.best_weights: dict[str, Tensor] = {}
 
@@ -145,13 +144,13 @@ class Trainer:
         if not loss.isfinite():
             raise EdgeError(
                 f"The loss became {loss.item()} in episode {number + 1}. "
-                f"Try a --learning-rate below {self._peak_rate:g}."
+                f"Try a --learning-rate below {self.peak_rate:.2g}."
             )
         self._sampler.remember(episode, vectors)
         loss.backward()
         for optimiser in self._optimisers.values():
             for group in optimiser.param_groups:
-                group["lr"] = self._peak_rate * one_cycle(number, recipe.episodes)
+                group["lr"] = self.peak_rate * one_cycle(number, recipe.episodes)
             optimiser.step()
             optimiser.zero_grad()
         return loss.item(), accuracy.item()

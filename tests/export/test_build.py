@@ -61,6 +61,23 @@ def test_factory_in_the_working_folder_builds(exporter_command, tmp_path, monkey
     assert built["space"] in exporter_command("inspect", "a.onnx").stdout
 
 
+def test_a_factory_file_is_not_mistaken_for_a_module_of_its_name(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    for width, file in enumerate(("a/net.py", "b/net.py", "c/json.py", "d/net.v2.py"), start=2):
+        (path := tmp_path / file).parent.mkdir()
+        path.write_text(f"import torch\ndef make(): return torch.nn.Conv2d(3, {width}, 1)")
+        assert len(vector_of(load_network(f"{path}:make", Options(size=8)))) == width
+
+
+def test_the_checkpoint_is_never_overwritten(exporter_command, tmp_path):
+    (weights := tmp_path / "weights.pt").write_text("precious")
+    with pytest.raises(EdgeError, match="would overwrite"):
+        exporter.build("conv4", weights, checkpoint=weights)
+    result = exporter_command("build", "conv4", "--checkpoint", weights, "-o", weights)
+    assert "would overwrite" in result.stderr
+    assert weights.read_text() == "precious"
+
+
 def test_grey_conv4_keeps_the_length_of_its_vectors(tmp_path, photo_files):
     options = {"grey": True, "normalise": False, "pool": "gem", "size": 56}
     exporter.build("conv4", tmp_path / "out.onnx", **options)

@@ -36,6 +36,8 @@ def test_help_has_an_example(exporter_command, name):
         ["build", "conv4", "-o", "out.onnx"],
         ["quantize", __file__, "-o", "out.onnx"],
         ["inspect", __file__],
+        ["train", ".", "-o", "out.onnx"],
+        ["federate"],
     ],
     ids=lambda words: words[0],
 )

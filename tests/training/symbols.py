@@ -50,10 +50,12 @@ def tiny_network():
     )
 
 
-def tiny_trainer(recipe):
-    """A trainer and its network, which starts the same every time."""
+def tiny_trainer(recipe, *, fine_tuning=False, size=None):
+    """A trainer and its network, which starts the same every time. `size` is its weights'."""
     torch.manual_seed(0)
     network = tiny_network()
+    if size:
+        nn.init.normal_(network[0].weight, std=size)
     split = Split(training=tuple("01234"), validation=tuple("567"))
     trainer = Trainer(
         network,
@@ -61,7 +63,7 @@ def tiny_trainer(recipe):
         split,
         recipe,
         unit_length=True,
-        fine_tuning=False,
+        fine_tuning=fine_tuning,
         device=torch.device("cpu"),
     )
     return trainer, network

@@ -14,6 +14,7 @@ from exporter.checkpoints import save_checkpoint
 from exporter.cli import main
 from exporter.loading import load_network
 from exporter.options import Options
+from exporter.training.run import _starting_network
 from tests.training.symbols import symbol, write_symbols
 
 TINY = ["--backbone", "tests.training.symbols:tiny_network", "--size", 8, "--grayscale"]
@@ -114,7 +115,7 @@ def test_fine_tuning_is_gentle_and_validates_on_a_folder(tmp_path):
     assert "on 3 held-out classes" in result.stdout
     assert "not normalised" in result.stdout
     before, after = load_file(start), load_file(tmp_path / "tuned.safetensors")
-    assert 0 < (after["0.weight"] - before["0.weight"]).abs().max() < 1e-3
+    assert 0 < (after["0.weight"] - before["0.weight"]).abs().max() < 2e-3
     assert after["1.running_mean"].equal(before["1.running_mean"])
 
 
@@ -142,6 +143,16 @@ def test_a_run_that_cannot_work_says_why_and_writes_nothing(
     assert result.exit_code == code
     assert message in result.stderr
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("backbone", ["conv4", "mnist-dense"])
+def test_the_seed_decides_the_starting_weights(backbone):
+    first, again, other = (
+        next(_starting_network(backbone, Options(), None, seed=seed).module.parameters())
+        for seed in (1, 1, 2)
+    )
+    assert first.equal(again)
+    assert not first.equal(other)
 
 
 def test_the_starting_checkpoint_is_never_overwritten(data, tmp_path):

@@ -89,6 +89,14 @@ def test_the_best_weights_outlive_a_turn_for_the_worse():
     assert trainer.best_weights["0.weight"].equal(good)
 
 
+@pytest.mark.parametrize("size", [0.015, 0.25], ids=["as DINOv2's", "as ResNet's"])
+def test_fine_tuning_moves_small_and_large_weights_by_the_same_share(size):
+    trainer, network = tiny_trainer(replace(RECIPE, episodes=1), fine_tuning=True, size=size)
+    before = network[0].weight.detach().clone()
+    finish(trainer)
+    assert 5e-4 < (network[0].weight - before).norm() / before.norm() < 2e-3
+
+
 def test_divergence_is_an_error_that_names_the_remedy():
     trainer, network = tiny_trainer(RECIPE)
     trainer.advance()
