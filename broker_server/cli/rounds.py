@@ -63,7 +63,6 @@ def rounds() -> None:
 @_setting("--strategy", "strategy", click.Choice(get_args(Strategy)), "FedAvg, or FedFusion.")
 @click.option(
     "--architecture",
-    "--backbone",
     default="conv4",
     show_default=True,
     help=f"{', '.join(BUILT_IN)}, or a backbone that the participants were given.",
@@ -146,7 +145,6 @@ def status(home: "ServerHome", as_json: bool) -> None:
 
 
 @rounds.command()
-@click.option("--yes", "-y", hidden=True, is_flag=True, expose_value=False)
 @pass_home
 def stop(home: "ServerHome") -> None:
     """End the run early. The last finished round is its result.
@@ -172,11 +170,11 @@ def result(home: "ServerHome", output: Path, wait: bool) -> None:
     Example:
       broker-server rounds result --wait --output better.safetensors
     """
-    from broker_server.rounds.operator import describe_run, write_result
+    from broker_server.rounds.operator import current_run, write_result
 
     with progress_bars() as progress:
-        while wait and (report := describe_run(home)).state == "running" and report.rules:
-            progress("Rounds", report.rounds_done, report.rules.rounds)
+        while wait and (going := current_run(home)) and going.state == "running":
+            progress("Rounds", going.rounds_done, going.rules.rounds)
             time.sleep(_LOOK_EVERY_S)
     run = write_result(home, output)
     say(f"Wrote the weights of round {run.rounds_done:,} of {run.rules.rounds:,} to {output}.")

@@ -4,6 +4,8 @@ import logging
 import shutil
 from dataclasses import replace
 
+from filelock import Timeout
+
 from broker_server.access import Access
 from broker_server.home import ServerHome
 from broker_server.rounds import schedule
@@ -26,6 +28,9 @@ from edge_sdk.protocol.wire import digest
 from edge_sdk.sync.downloads import FileDownload
 
 _RETRY_AFTER_FAULT_S = 5.0
+# While one worker averages, the others must go on syncing classes instead of waiting for it.
+_LOCK_WAIT_S = 0.5
+_RETRY_AFTER_BUSY_S = 1.0
 
 log = logging.getLogger(__name__)
 
@@ -44,10 +49,12 @@ class Coordinator:
     ) -> Reply:
         """`now` is the wall clock's."""
         try:
-            with self.shelf.lock():
+            with self.shelf.lock(timeout_s=_LOCK_WAIT_S):
                 if isinstance(request, PutRequest):
                     return self._put(name, request, quota_bytes, now)
                 return self._tell(name, request, now)
+        except Timeout:
+            return Refusal(request.id, "It is busy with the run's weights.", _RETRY_AFTER_BUSY_S)
         except FormatError as error:
             return Refusal(request.id, str(error))
         except OSError as error:  # Caught here, so that the syncs served beside it go through.

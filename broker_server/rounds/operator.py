@@ -69,6 +69,13 @@ def stop_run(home: ServerHome) -> Run:
     return run
 
 
+def current_run(home: ServerHome) -> Run | None:
+    """Cheap enough to ask often, since it reads no history."""
+    coordinator = Coordinator.of(home)
+    with coordinator.shelf.lock():
+        return coordinator.advance(time.time())
+
+
 def describe_run(home: ServerHome) -> Report:
     coordinator, now = Coordinator.of(home), time.time()
     with coordinator.shelf.lock():
@@ -77,9 +84,9 @@ def describe_run(home: ServerHome) -> Report:
             Participant(name, len(offer.labels), offer.examples)
             for name, offer in coordinator.present(now).items()
         ]
-        if run is None:
-            return Report("none", present)
-        history = coordinator.shelf.history(run)
+    if run is None:
+        return Report("none", present)
+    history = coordinator.shelf.history(run)  # It may be long, and workers wait for the lock.
     report = Report(
         run.state, present, run.recipe, run.rules, run.rounds_done, run.labels, history=history
     )

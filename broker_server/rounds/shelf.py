@@ -16,10 +16,11 @@ from edge_sdk.protocol.wire import digest
 from edge_sdk.records import read_record, write_record
 
 PRESENT_FOR_S = 60.0
+_LOCK_TIMEOUT_S = 600.0  # Averaging large weights takes minutes.
 
 
 class Shelf:
-    """Hold `lock` for all but `read_chunk`. Writing the run commits the files that it names."""
+    """Hold `lock` for all but `read_chunk` and `history`. Writing the run commits what it names."""
 
     def __init__(self, home: ServerHome) -> None:
         self._home = home
@@ -27,8 +28,8 @@ class Shelf:
         self._run = self._folder / "run.msgpack"
         self._offers = self._folder / "offers"
 
-    def lock(self) -> FileLock:
-        return self._home.lock("rounds")
+    def lock(self, *, timeout_s: float = _LOCK_TIMEOUT_S) -> FileLock:
+        return self._home.lock("rounds", timeout_s=timeout_s)
 
     def run(self) -> Run | None:
         return Run.decode(self._run.read_bytes()) if self._run.exists() else None

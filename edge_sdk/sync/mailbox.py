@@ -11,7 +11,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from edge_sdk.errors import SyncError
-from edge_sdk.files import write_file
+from edge_sdk.files import sweep_scratch, write_file
 from edge_sdk.home import Home
 from edge_sdk.protocol.chunks import FileRef
 from edge_sdk.protocol.rounds import Offer, Standing, Update
@@ -47,8 +47,8 @@ class Mailbox:
                 raise SyncError(f"Another process takes part for {self.folder.parent}.") from None
             for name in ("offer", "standing"):
                 self._path(name).unlink(missing_ok=True)
-            if (outcome := self.outcome()) and outcome.trouble:  # It may have been mended.
-                self._path("outcome").unlink()
+            self.forget_trouble()
+            sweep_scratch(self.folder)
             held.callback(self._path("offer").unlink, missing_ok=True)
             yield
 
@@ -61,6 +61,11 @@ class Mailbox:
         body = encode(task_hash=outcome.task_hash, update=update, trouble=outcome.trouble)
         self._write("outcome", body)
         self._keep_only("update", outcome.update.file if outcome.update else None)
+
+    def forget_trouble(self) -> None:
+        """Try the task again if it is set again: what was wrong may have been mended."""
+        if (outcome := self.outcome()) and outcome.trouble:
+            self._path("outcome").unlink()
 
     def offer(self) -> bytes | None:
         """None unless a participant is running."""

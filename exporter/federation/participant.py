@@ -93,6 +93,8 @@ class Participant:
     def work(self, stop: threading.Event) -> tuple[Task, Update] | None:
         """Train, if a task and its weights wait. A failure is passed to the server."""
         task_hash, outcome = self._mailbox.standing().task_hash, self._mailbox.outcome()
+        if not task_hash:  # The server has heard of any trouble, and may give another chance.
+            self._mailbox.forget_trouble()
         body = self._mailbox.task(task_hash)
         if not (task_hash and body) or (outcome and outcome.task_hash == task_hash):
             return None

@@ -1,7 +1,6 @@
 import json
 import re
-import subprocess
-import sys
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -62,9 +61,10 @@ def test_all_strategies_are_held_to_fedavgs_target():
 
 
 @pytest.mark.slow
-def test_the_example_improves_unseen_classes_with_a_participant_killed():
-    example = [sys.executable, ROOT / "examples" / "federated_rounds.py"]
-    output = subprocess.run(example, stdout=subprocess.PIPE, text=True, check=True).stdout
+def test_the_example_improves_unseen_classes_with_a_participant_killed(capsys):
+    # In this process, which has imported torch already.
+    runpy.run_path(str(ROOT / "examples" / "federated_rounds.py"), run_name="__main__")
+    output = capsys.readouterr().out
     before, after = map(float, re.findall(r"encoder, ([\d.]+)%", output))
     assert "east is killed" in output
     assert "5 of 5" in output

@@ -9,8 +9,9 @@ from filelock import FileLock
 from safetensors.numpy import load_file
 
 import exporter.cli
+from benchmarks.services import free_port
 from edge_sdk.home import Home
-from tests.commands import free_port, operator, records, teach
+from tests.commands import operator, records, teach
 from tests.federation.parts import Gateway, Office, Puppet
 
 GOLDEN = Path(__file__).parents[1] / "golden" / "rounds-v1.zip"

@@ -1,4 +1,5 @@
 import random
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 
@@ -323,3 +324,31 @@ def test_an_update_cannot_claim_a_loss_that_is_no_number(office):
     chunk = x.chunks(save(x.tensors(1)))[0]
     update = replace(Update.decode(chunk.update), loss=float("nan")).encode()
     assert "loss" in office.serve("x", replace(chunk, update=update)).reason
+
+
+def test_a_worker_does_not_wait_while_another_averages(office):
+    x, _ = puppets(office, "xy")
+    with office.shelf.lock():
+        reply = x.send(save(x.tensors(1)))
+    assert ("busy" in reply.reason, reply.retry_after_s > 0) == (True, True)
+    assert isinstance(x.train(1), Stored)
+
+
+def test_workers_that_serve_at_once_count_every_update_once(office):
+    """Each chunk comes twice. The file lock parts threads as it does processes."""
+    crowd = puppets(office, "wxyz", rounds=2)
+
+    def deliver(name, chunk):
+        while getattr(office.serve(name, chunk), "retry_after_s", 0):
+            pass
+
+    def upload(puppet, value):
+        for chunk in puppet.chunks(save(puppet.tensors(value))):
+            list(workers.map(deliver, [puppet.name] * 2, [chunk] * 2))
+
+    with ThreadPoolExecutor(8) as workers, ThreadPoolExecutor(4) as uploads:
+        for values in ((1, 2, 3, 6), (2, 4, 6, 12)):
+            assert all(puppet.ask().task_hash for puppet in crowd)
+            list(uploads.map(upload, crowd, values))
+            assert (office.weights()["kernel"] == np.mean(values)).all()
+    assert [record.participants for record in office.history()] == [list("wxyz")] * 2

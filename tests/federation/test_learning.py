@@ -1,16 +1,21 @@
+import json
 import threading
+import zipfile
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from safetensors.numpy import save_file
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
 
 from benchmarks.federated.simulation import Simulation
 from edge_sdk.errors import InputError
 from edge_sdk.home import Home
-from edge_sdk.protocol.recipe import BUILT_IN, CONVOLUTIONAL
+from edge_sdk.protocol.recipe import BUILT_IN, CONVOLUTIONAL, Recipe
+from edge_sdk.protocol.wire import Fields
 from edge_sdk.store import Store
 from exporter.checkpoints import metadata_for, read_checkpoint, save_checkpoint
 from exporter.errors import ExportError
@@ -20,11 +25,13 @@ from exporter.federation.participant import Participant
 from exporter.federation.tasks import prepare_learner
 from exporter.loading import UNTRAINED, load_network
 from exporter.options import Options
+from exporter.space import mint_space
 from tests.commands import teach
 from tests.federation.learning import play, simulate, small, task_for
 from tests.federation.parts import Gateway
 from tests.training.symbols import write_symbols
 
+GOLDEN = Path(__file__).parents[1] / "golden" / "weights-v1.zip"
 FUSIONS = ("fusion-conv", "fusion-multi", "fusion-single")
 SIZES = {"conv4": 16, "resnet18": 32, "mnist-cnn": 16, "cifar-cnn": 24, "mnist-dense": 8}
 
@@ -118,6 +125,24 @@ def test_a_fused_result_starts_another_run_undisturbed_and_folds_again(tmp_path,
         assert_same_vectors(model, other, network.preprocessing)
 
 
+def test_weights_of_version_1_build_the_same_encoder_and_train_on(tmp_path):
+    """From a real round of fusion-conv, rounded coarsely so that the file is small."""
+    with zipfile.ZipFile(GOLDEN) as archive:
+        weights = Path(archive.extract("weights.safetensors", tmp_path))
+    built = load_network("conv4", Options(), weights)
+    with torch.no_grad():
+        vector = built.module(torch.linspace(0, 1, 256).reshape(1, 1, 16, 16))[0].numpy()
+    assert vector[:3] == pytest.approx([0.011658, 0.077684, -0.084482], abs=1e-5)
+    assert mint_space(built, vector) == "78e8dd9d186bb2ef"
+
+    with safe_open(weights, "np") as file:
+        about = json.loads(file.metadata()["edge_fewshot_run"])
+    assert (about["v"], about["rounds"]) == (1, 1)
+    task = task_for(Recipe.read(Fields(about["recipe"], "recipe")), 2, about["labels"])
+    _, learner = prepare_learner(task, weights, given=())
+    np.testing.assert_equal(learner.weights(), load_file(weights))
+
+
 def test_timms_resnet18_can_be_fused(tmp_path):
     import timm
     from safetensors.torch import save_model
@@ -192,6 +217,22 @@ def test_a_recipe_that_cannot_work_is_explained(office, take_part, folders, chan
         gateway.carry()
         participant.work(threading.Event())
     assert reason in office.shelf.run().open.refused["y"]
+
+
+def test_passing_trouble_does_not_stall_a_run_that_needs_the_participant(
+    office, take_part, folders
+):
+    faults = [OSError("No space left on device")]
+
+    def fail_once(*_):
+        if faults:
+            raise faults.pop()
+
+    fleet = [take_part("x", in_folder(folders[0]), progress=fail_once)]
+    office.start(small(), quorum=1, rounds=1, deadline_s=5)
+    play(office, fleet)
+    assert not faults
+    assert office.history()[0].participants == ["x"]
 
 
 def test_training_stops_when_the_round_is_over(office, take_part, folders):
