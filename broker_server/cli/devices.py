@@ -1,5 +1,7 @@
 """`broker-server enroll`, `devices` and `revoke`."""
 
+import sys
+from contextlib import redirect_stdout
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -31,11 +33,13 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("name")
 @public_url_option
+@yes_option
 @pass_home
-def enroll(home: "ServerHome", name: str, public_url: str | None) -> None:
+def enroll(home: "ServerHome", name: str, public_url: str | None, yes: bool) -> None:
     """Give a device its own secret, and print the URL to join with.
 
-    The server keeps only the secret's hash. Enrolling a name again replaces its secret.
+    The server keeps only the secret's hash, so it cannot print a URL twice. For a name that is
+    enrolled already it asks first: the new secret shuts out whichever device has the old one.
 
     \b
     Example:
@@ -43,14 +47,19 @@ def enroll(home: "ServerHome", name: str, public_url: str | None) -> None:
     """
     from broker_server.access import Access
 
+    access = Access(home.access)
+    if (earlier := access.find(name)) and not earlier.revoked:
+        with redirect_stdout(sys.stderr):  # Older releases of click leak a space from the prompt.
+            confirm(
+                f"{name} is enrolled already. This replaces its secret, which shuts the device "
+                "out until it joins with the new URL.",
+                yes=yes,
+            )
     remember_public_url(home, public_url)
-    access, url = Access(home.access), home.settings().device_url()
-    earlier = access.find(name)
+    url = home.settings().device_url()
     secret = access.enroll(name)
     if not home.settings_file.exists():
         note(f"No server has run in {home.path} yet; if not at {url}, give --public-url.")
-    if earlier and not earlier.revoked:
-        note(f"The earlier secret of {name} no longer works.")
     _tell_mosquitto(home)
     say(replace(url, username=name, password=secret).with_password())
 
@@ -113,10 +122,10 @@ def revoke(home: "ServerHome", name: str, withdraw: bool, yes: bool) -> None:
     """
     from broker_server.access import Access
     from broker_server.edits import withdraw_device
-    from broker_server.reports import list_devices
+    from broker_server.reports import describe_device
 
     database = open_database(home)
-    device = next((one for one in list_devices(home, database) if one.name == name), None)
+    device = describe_device(home, database, name)
     if device is None:
         raise InputError(f"There is no device {name!r}. `broker-server devices` lists them.")
     examples = counted(sum(device.taught.values()), "example")
