@@ -121,6 +121,10 @@ def _api(home: ServerHome, fleet: Fleet, vitals: Vitals) -> Blueprint:
     def one_class() -> views.Json:
         return views.one_class(fleet, fleet.moment(), request.args["name"], _query())
 
+    @api.get("/near")
+    def near() -> views.Json:
+        return views.near(fleet.atlas(fleet.moment()), request.args["name"])
+
     @api.get("/devices")
     def devices() -> views.Json:
         return views.devices(fleet, fleet.moment(), _query(), request.args.get("only", ""))

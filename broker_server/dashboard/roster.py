@@ -58,6 +58,7 @@ class Roster:
             orders={
                 "seen": lambda one: one.contact.last_seen,
                 "space": lambda one: one.contact.space or "",
+                "warning": lambda one: bool(one.warning),
             },
         )
         self.states = Counter(one.state for one in self.members.values())

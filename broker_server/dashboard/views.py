@@ -54,14 +54,16 @@ def one_class(fleet: Fleet, at: Moment, label: str, query: Query) -> Json:
     found = fleet.catalogue(at).classes.get(label)
     if found is None:
         return {"gone": True}
-    atlas = fleet.atlas(at)
     return {
         "examples": found.examples,
         "variants": _foremost(found.variants, _MOST_VARIANTS),
-        "near": [_pair(atlas, pair) for pair in atlas.near(label)],
-        "usual": atlas.usual_distance,
         **_counts_page(fleet.teachers(at, [label])[label], query),
     }
+
+
+def near(atlas: Atlas, label: str) -> Json:
+    pairs = [_pair(atlas, pair) for pair in atlas.near(label)]
+    return {"pairs": pairs, "usual": atlas.usual_distance}
 
 
 def chart(atlas: Atlas) -> Json:

@@ -1,0 +1,64 @@
+// The view of classes: the map, the closest pairs and the list.
+
+import { h, patch } from "./dom.js";
+import { number, precise } from "./format.js";
+import { follow } from "./live.js";
+import { PrototypeMap } from "./map.js";
+import { card, closeness, empty, link, prototypeLink, some, text } from "./parts.js";
+import { get } from "./state.js";
+import { liveTable } from "./table.js";
+
+const COLUMNS = [
+  { title: "Class", sort: "name", cell: (row) => link("class", row.label) },
+  { title: "Examples", sort: "-examples", kind: "number", cell: (row) => number(row.examples) },
+  { title: "Variants", kind: "optional", cell: (row) => some(row.variants, text) },
+  { title: "Taught by", cell: (row) => some(row.teachers, (name) => link("device", name, row.label)) },
+];
+
+export function classesView() {
+  const map = new PrototypeMap();
+  const [mapHint, pairsHint] = [h("span", "Placing the prototypes…"), h("span")];
+  const pairs = h("ol.pairs");
+  const atlas = h(
+    "div.atlas",
+    card("Map of prototypes", mapHint, map.element),
+    card("Most easily confused", pairsHint, pairs),
+  );
+
+  follow(atlas, "map", () => ({}), (data) => {
+    atlas.hidden = !data.labels.length;
+    map.show(data);
+    patch(mapHint, "Alike classes lie together. Larger dots have more examples; orange ones are the closest pairs.");
+    patch(pairsHint, data.learned ? "By distance in the fleet’s own metric." : "By Euclidean distance, until the fleet has learned a metric.");
+    patch(pairs, data.pairs.length ? data.pairs.map((one) => pair(one, data.usual)) : h("li", empty("It takes two classes")));
+  });
+  for (const name of ["pointerover", "focusin"]) {
+    pairs.addEventListener(name, ({ target }) => {
+      map.light(JSON.parse(target.closest("li")?.dataset.rows ?? "[]"));
+    });
+  }
+  for (const name of ["pointerleave", "focusout"]) pairs.addEventListener(name, () => map.light([]));
+
+  const list = liveTable({
+    source: "classes",
+    what: "classes",
+    columns: COLUMNS,
+    nothing: () =>
+      empty(
+        "No classes yet",
+        "Teach one on any device of the fleet, and it appears here.",
+        "edge-sdk learn --class cat images/",
+      ),
+    also: () => map.search(get("search")),
+  });
+  return [atlas, card("Classes", null, list)];
+}
+
+function pair({ rows, keys, distance }, usual) {
+  return h(
+    "li",
+    { "data-rows": JSON.stringify(rows) },
+    h("span.names", prototypeLink(keys[0], keys[1]), prototypeLink(keys[1], keys[0])),
+    h("span.measure", precise(distance), closeness(distance, usual)),
+  );
+}

@@ -1,0 +1,71 @@
+// The view of devices.
+
+import { h, patch } from "./dom.js";
+import { ago, moment, number } from "./format.js";
+import { badge, card, empty, link, text } from "./parts.js";
+import { get, sets } from "./state.js";
+import { whenSummarised } from "./summary.js";
+import { liveTable } from "./table.js";
+
+const STATES = {
+  active: ["Active", "good"],
+  silent: ["Silent", "warm"],
+  unseen: ["Never seen", "plain"],
+  revoked: ["Revoked", "bad"],
+};
+
+export const stateBadge = (device) => badge(...STATES[device.state]);
+
+export function lastContact({ silence_s, last_seen }) {
+  return h("span", { title: last_seen > 0 && moment(last_seen) }, ago(silence_s));
+}
+
+export function encoderOf({ space, current, prepared }) {
+  if (!space) return h("span.hint", "none");
+  const remark = prepared ? badge("Prepared", "accent") : !current && badge("Outdated", "warm");
+  return h("span.items", h("code", text(space)), remark);
+}
+
+export const DEVICE_COLUMNS = {
+  name: { title: "Device", sort: "name", cell: (row) => link("device", row.name) },
+  state: { title: "State", cell: stateBadge },
+  seen: { title: "Last contact", sort: "-seen", kind: "whole", cell: lastContact },
+  space: { title: "Encoder", sort: "space", kind: "optional", cell: encoderOf },
+  classes: { title: "Classes", kind: "number optional", cell: (row) => number(row.classes) },
+  examples: { title: "Examples", kind: "number optional", cell: (row) => number(row.examples) },
+  warning: { title: "Warning", kind: "remark", cell: (row) => row.warning && text(row.warning) },
+};
+
+export function devicesView() {
+  const filters = h("div.filters", { role: "group", "aria-label": "Show only" });
+  const list = liveTable({
+    source: "devices",
+    what: "devices",
+    columns: Object.values(DEVICE_COLUMNS),
+    parameters: () => ({ only: get("only") }),
+    tools: filters,
+    nothing: () =>
+      get("only")
+        ? empty("No device is in this state")
+        : empty(
+            "No devices yet",
+            "Give one its credentials, and let it join.",
+            "broker-server enroll till-1 | ssh till-1 edge-sdk join -",
+          ),
+  });
+  whenSummarised(filters, ({ devices, warnings }) => {
+    const all = Object.values(devices).reduce((a, b) => a + b);
+    const choices = [
+      ["", "All", all],
+      ...Object.entries(STATES).map(([state, [title]]) => [state, title, devices[state]]),
+      ["warning", "Warnings", warnings],
+    ];
+    patch(filters, choices.filter(([only, , count]) => count || (only && only === get("only"))).map(filter));
+  });
+  return card("Devices", "A device is active if it has spoken in the last ten minutes.", list);
+}
+
+function filter([only, title, count]) {
+  const attributes = { ...sets({ only, page: "" }), "aria-pressed": String(get("only") === only) };
+  return h("button", attributes, title, h("small", number(count)));
+}

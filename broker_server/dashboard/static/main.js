@@ -1,0 +1,37 @@
+// Shows the view that the address names.
+
+import { classesView } from "./classes.js";
+import { devicesView } from "./devices.js";
+import { showDrawer } from "./drawer.js";
+import { catchUp } from "./live.js";
+import { rolloutView } from "./rollout.js";
+import { currentView } from "./state.js";
+import "./summary.js";
+import { trainingView } from "./training.js";
+
+const VIEWS = {
+  classes: classesView,
+  devices: devicesView,
+  rollout: rolloutView,
+  training: trainingView,
+};
+const tabs = [...document.querySelectorAll("nav a")].map((link) => [link.hash.slice(1), link]);
+let shown;
+
+function route() {
+  const view = Object.hasOwn(VIEWS, currentView()) ? currentView() : "classes";
+  if (view !== shown) {
+    document.getElementById("view").replaceChildren(...[VIEWS[view]()].flat());
+    shown = view;
+  }
+  for (const [name, link] of tabs) {
+    link.ariaCurrent = name === view ? "page" : null;
+    // Coming back to a view brings back its search and page.
+    if (name === view) link.href = location.hash || `#${view}`;
+  }
+  showDrawer();
+  catchUp();
+}
+
+addEventListener("hashchange", route);
+route();

@@ -1,0 +1,59 @@
+// Small pieces that several views use.
+
+import { h } from "./dom.js";
+import { bytes, counted, number } from "./format.js";
+import { drawerOn, sets } from "./state.js";
+
+export function card(title, hint, ...content) {
+  return h("section.card", h("div.heading", h("h2", title), hint && h("p.hint", hint)), content);
+}
+
+export function empty(title, advice, command) {
+  return h("div.empty", h("h3", title), advice && h("p", advice), command && h("code", command));
+}
+
+/** Users' text, kept from reordering its surroundings if it runs right to left. */
+export const text = (words) => h("bdi", words);
+
+/** Opens a class or a device in the drawer. `place` tells apart links to the same one. */
+export function link(kind, name, place = "") {
+  return h("button.link", sets(drawerOn({ [kind]: name }), `${kind} ${name} ${place}`), text(name));
+}
+
+export function prototypeLink([label, variant], place) {
+  return h("span", link("class", label, place), variant && h("span.hint", " ", text(variant)));
+}
+
+/** The first few of many, as the server picked them. */
+export function some({ first, total }, show) {
+  const items = first.map(([name, count]) => h("span.item", show(name), h("small", number(count))));
+  const rest = total - first.length;
+  return h("span.items", items, rest > 0 && h("span.hint", `and ${number(rest)} more`));
+}
+
+export function bar(share, tone = "accent") {
+  const width = `${(100 * Math.min(1, share || 0)).toFixed(1)}%`;
+  return h("span.bar", { "aria-hidden": true }, h(`span.${tone}`, { style: `width: ${width}` }));
+}
+
+/** Longer and warmer, the closer two classes are for this fleet. */
+export function closeness(distance, usual) {
+  const ratio = usual ? distance / usual : 0;
+  return bar(Math.max(0.04, 1 - ratio / 1.5), ratio < 0.7 ? "warm" : "accent");
+}
+
+export const badge = (words, tone = "plain") => h(`span.badge.${tone}`, words);
+
+export function figure(title, value, ...below) {
+  return h("div.figure", h("span.hint", title), h("strong", value), below);
+}
+
+export function facts(entries) {
+  const given = Object.entries(entries).filter(([, value]) => value);
+  return h("dl", given.map(([name, value]) => [h("dt", name), h("dd", value)]));
+}
+
+export function describeSpace({ dimensions, copies }) {
+  const files = copies.map(([kind, size]) => `${kind} ${bytes(size)}`);
+  return [counted(dimensions, "dimension"), ...files].join(" · ");
+}

@@ -1,0 +1,79 @@
+// What every view shows: the totals, and whether the page is live.
+
+import { h, patch } from "./dom.js";
+import { counted, number, percent } from "./format.js";
+import { connection, follow, outage } from "./live.js";
+import { figure, text } from "./parts.js";
+
+const [name, pulse, banner, tiles] = ["fleet", "pulse", "banner", "tiles"].map((id) =>
+  document.getElementById(id),
+);
+const listeners = new Map();
+let latest;
+let heardAt;
+
+/** Call `show` with the totals when they or the address change, while `element` is in the page. */
+export function whenSummarised(element, show) {
+  listeners.set(element, show);
+  if (latest) show(latest);
+}
+
+function tellListeners() {
+  for (const [element, show] of listeners) {
+    if (!element.isConnected) listeners.delete(element);
+    else if (latest) show(latest);
+  }
+}
+
+function showTotals({ classes, prototypes, examples, devices, warnings, active, staged, run }) {
+  const tile = (view, title, value, ...remarks) =>
+    h("a.card", { href: view, "data-key": title }, figure(title, value, h("span.hint", remarks)));
+  const known = devices.active + devices.silent;
+  const variants = prototypes > classes && ` · ${counted(prototypes, "prototype")}`;
+  patch(
+    tiles,
+    tile("#classes", "Classes", number(classes), counted(examples, "example"), variants),
+    tile(
+      "#devices",
+      "Active devices",
+      number(devices.active),
+      `of ${number(known)} seen`,
+      warnings > 0 && [" · ", h("span.remark", counted(warnings, "warning"))],
+    ),
+    tile(
+      "#rollout",
+      "Encoder",
+      active ? h("code", text(active.id)) : "None yet",
+      staged
+        ? `another is staged · ${percent(staged.ready, known)} prepared`
+        : active ? counted(active.dimensions, "dimension") : "the first device brings it",
+    ),
+    tile(
+      "#training",
+      "Training rounds",
+      run ? `${number(run.done)} of ${number(run.rounds)}` : "None",
+      run ? run.state : "no run has been started",
+    ),
+  );
+}
+
+function showPulse() {
+  const away = outage();
+  const idle = latest?.trouble && `This worker serves no devices. ${latest.trouble}`;
+  const since = heardAt ? ` This is the fleet as of ${heardAt.toLocaleTimeString()}.` : "";
+  patch(banner, away ? `${away}${since} Trying again.` : idle);
+  banner.hidden = !(away || idle);
+  patch(pulse, away ? "Offline" : idle ? "Not serving" : "Live");
+  pulse.className = away ? "bad" : idle ? "warm" : "good";
+  document.body.classList.toggle("stale", Boolean(away));
+}
+
+follow(tiles, "summary", () => ({}), (data) => {
+  [latest, heardAt] = [data, new Date()];
+  patch(name, "edge-fewshot", data.fleet !== "default" && h("span.hint", data.fleet));
+  document.title = data.fleet === "default" ? "edge-fewshot" : `${data.fleet} · edge-fewshot`;
+  showTotals(data);
+  tellListeners();
+});
+connection.addEventListener("change", showPulse);
+addEventListener("hashchange", tellListeners);
