@@ -1,6 +1,7 @@
 """`broker-server enroll`, `devices` and `revoke`."""
 
 import sys
+from collections import Counter
 from contextlib import redirect_stdout
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -25,43 +26,54 @@ from edge_sdk.cli.console import (
     yes_option,
 )
 from edge_sdk.errors import InputError
+from edge_sdk.protocol.topics import check_name
 
 if TYPE_CHECKING:
     from broker_server.home import ServerHome
 
+_NAMES_SHOWN = 5
+
 
 @click.command()
-@click.argument("name")
+@click.argument("names", metavar="NAME...", nargs=-1, required=True)
 @public_url_option
 @yes_option
 @pass_home
-def enroll(home: "ServerHome", name: str, public_url: str | None, yes: bool) -> None:
-    """Give a device its own secret, and print the URL to join with.
+def enroll(home: "ServerHome", names: tuple[str, ...], public_url: str | None, yes: bool) -> None:
+    """Give each device its own secret, and print the URLs to join with, one a line.
 
-    The server keeps only the secret's hash, so it cannot print a URL twice. For a name that is
+    The server keeps only a secret's hash, so it cannot print a URL twice. For a name that is
     enrolled already it asks first: the new secret shuts out whichever device has the old one.
 
     \b
-    Example:
+    Examples:
       broker-server enroll till-1 | ssh till-1 edge-sdk join -
+      broker-server enroll $(cat names.txt) > urls.txt
     """
     from broker_server.access import Access
 
+    _check_names(names)
     access = Access(home.access)
-    if (earlier := access.find(name)) and not earlier.revoked:
+    if live := [name for name in names if (one := access.find(name)) and not one.revoked]:
+        more = f" and {len(live) - _NAMES_SHOWN:,} more" if len(live) > _NAMES_SHOWN else ""
         with redirect_stdout(sys.stderr):  # Older releases of click leak a space from the prompt.
             confirm(
-                f"{name} is enrolled already. This replaces its secret, which shuts the device "
-                "out until it joins with the new URL.",
+                f"Enrolled already: {', '.join(live[:_NAMES_SHOWN])}{more}. A new secret shuts "
+                "a device out until it joins with its new URL.",
                 yes=yes,
             )
     remember_public_url(home, public_url)
     url = home.settings().device_url()
-    secret = access.enroll(name)
     if not home.settings_file.exists():
         note(f"No server has run in {home.path} yet; if not at {url}, give --public-url.")
-    _tell_mosquitto(home)
-    say(replace(url, username=name, password=secret).with_password())
+    urls = []
+    try:
+        for name in names:
+            urls.append(replace(url, username=name, password=access.enroll(name)).with_password())
+        _tell_mosquitto(home)
+    finally:  # A secret that was stored but never shown would be lost.
+        for line in urls:
+            say(line)
 
 
 @click.command()
@@ -138,6 +150,12 @@ def revoke(home: "ServerHome", name: str, withdraw: bool, yes: bool) -> None:
         f" and withdrew {counted(withdraw_device(database, name), 'example')}" if withdraw else ""
     )
     say(f"Revoked {name}{withdrawn}.")
+
+
+def _check_names(names: tuple[str, ...]) -> None:
+    for name, times in Counter(check_name(name, "device's name") for name in names).items():
+        if times > 1:
+            raise InputError(f"{name} is given {times:,} times. Each device needs its own name.")
 
 
 def _tell_mosquitto(home: "ServerHome") -> None:
