@@ -1,4 +1,4 @@
-"""The pictures of docs/federated-training.md."""
+"""The pictures of docs/federated-benchmark.md."""
 
 from collections.abc import Mapping
 from pathlib import Path
