@@ -168,8 +168,8 @@ class Exchange:
         prototypes = {}
         if cursor < space.revision:
             most = min(PAGE_ITEMS, MAX_MESSAGE_BYTES // (2 * request.space.dimensions) + 1)
-            # While each commit changes more than a page, a download would never catch up.
-            if self._changed.get(space.id, 0) > most:
+            # While commits change this much, a download of several pages would not catch up.
+            if self._changed.get(space.id, 0) > most / 4 and space.revision - cursor > most:
                 return replace(reply, retry_after_s=self._postpone())
             prototypes = page.take(self._prototypes_after(space.id, cursor, most))
             cursor = max(prototypes, default=cursor)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,7 +25,11 @@ from edge_sdk.protocol.url import FleetUrl
 
 if TYPE_CHECKING:
     from broker_server.broker.embedded import EmbeddedBroker, Listener
+    from broker_server.database import Database
     from broker_server.home import ServerHome
+    from broker_server.vitals import Vitals
+
+log = logging.getLogger(__name__)
 
 
 def _listening_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -59,7 +63,10 @@ def _listening_options(command: Callable[..., None]) -> Callable[..., None]:
     metavar="URL",
     envvar="BROKER_SERVER_DATABASE",
     show_envvar=True,
-    help="The merge database. It is remembered.  [default: SQLite, in the home]",
+    help="A postgresql:// or sqlite:// URL. It is remembered.  [default: SQLite, in the home]",
+)
+@click.option(
+    "--http", metavar="HOST:PORT", help="Serve the dashboard, /healthz and /metrics there."
 )
 @click.option(
     "--quota-mb",
@@ -89,6 +96,7 @@ def run(
     broker: str | None,
     ca_file: Path | None,
     database: str | None,
+    http: str | None,
     quota_mb: float,
     broadcast_rate: float | None,
 ) -> None:
@@ -101,7 +109,8 @@ def run(
     Examples:
       broker-server run
       broker-server run --listen 0.0.0.0:8883 --cert-file cert.pem --key-file key.pem
-      broker-server run --broker mqtt://127.0.0.1:1883
+      broker-server run --http 127.0.0.1:8080
+      broker-server run --broker mqtt://127.0.0.1:1883 --database postgresql:///fleet
     """
     from broker_server.access import Access
     from broker_server.broker.external import ExternalBroker
@@ -132,6 +141,8 @@ def run(
         topics = _topics(home, fleet)
         source = keep(closing(_embedded(home, listeners, topics, tls, require_credentials)))
     remember_public_url(home, public_url)
+    vitals = Vitals()
+    page = keep(_dashboard(home, merge_database, vitals, http)) if http else None
 
     def on_ready() -> None:
         if isinstance(source, ExternalBroker):
@@ -142,6 +153,8 @@ def run(
             hint = "" if is_open else "; devices need `broker-server enroll`"
         home.remember(url=str(urls[0]), **({"database": merge_database.url} if database else {}))
         say(f"broker-server is ready on {' and '.join(map(str, urls))}{hint}")
+        if page:
+            log.info("The dashboard is at %s", page)
 
     worker = Worker(
         merge_database,
@@ -151,7 +164,7 @@ def run(
         quota_mb=quota_mb,
         broadcast_rate=broadcast_rate or (BROADCAST_RATE if broker else EMBEDDED_BROADCAST_RATE),
     )
-    Server(worker, source, Vitals()).run(stop, on_ready)
+    Server(worker, source, vitals).run(stop, on_ready)
 
 
 @click.command()
@@ -195,6 +208,16 @@ def mosquitto(
     say(f"Wrote {file}. Start the broker, then the server:")
     say(f"  mosquitto -c {file}")
     say(f"  broker-server run --broker {listeners[0].url(topics)}")
+
+
+def _dashboard(
+    home: "ServerHome", database: "Database", vitals: "Vitals", address: str
+) -> AbstractContextManager[str]:
+    from broker_server.broker.embedded import Listener
+    from broker_server.dashboard import serve_dashboard
+
+    at = Listener.parse(address)
+    return serve_dashboard(home, database, vitals, host=at.host, port=at.port)
 
 
 def _topics(home: "ServerHome", fleet: str | None, in_url: Topics | None = None) -> Topics:

@@ -1,11 +1,9 @@
 """Every statement that the server runs. Each is built once: building costs more than running."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from functools import cache
 from typing import Any
 
 from sqlalchemy import Connection, Executable, Table, bindparam, func, select, update
-from sqlalchemy.dialects import postgresql, sqlite
 
 from broker_server.database import tables as t
 from broker_server.database.rows import (
@@ -20,6 +18,7 @@ from broker_server.database.rows import (
     SpaceRow,
     Teaching,
 )
+from broker_server.database.upserts import upsert
 from edge_sdk.protocol.chunks import FileRef
 
 _MOST_KEYS = 500
@@ -72,18 +71,6 @@ _CLASSES = select(_p.label, _p.variant, _p.examples).where(_p.space == _space, _
 _METRICS = select(_m.space, _m.revision, _m.edits, _m.sha256, _m.size, _m.sent_at, _m.rest_s)
 _METRIC = select(_m.content).where(_m.sha256 == bindparam("sha256"))
 _ANNOUNCEMENTS = select(t.announcements)
-
-
-@cache
-def _upsert(dialect: str, table: Table) -> Executable:
-    insert = (sqlite if dialect == "sqlite" else postgresql).insert(table)
-    others = {c.name: insert.excluded[c.name] for c in table.columns if not c.primary_key}
-    statement: Executable = (
-        insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=others)
-        if others
-        else insert.on_conflict_do_nothing()
-    )
-    return statement
 
 
 class Transaction:
@@ -218,5 +205,4 @@ class Transaction:
             yield from self._all(statement, keys=listed[start : start + _MOST_KEYS], **values)
 
     def _save(self, table: Table, rows: Iterable[Mapping[str, object]]) -> None:
-        if listed := list(rows):
-            self.connection.execute(_upsert(self.connection.dialect.name, table), listed)
+        upsert(self.connection, table, list(rows))
