@@ -10,7 +10,7 @@ from edge_sdk.camera.feeds import FileFeed, LiveFeed, open_feed
 from edge_sdk.camera.sources import CameraError, Source, SourceInput
 from edge_sdk.camera.watching import Change, Watcher, loss
 from edge_sdk.errors import InputError
-from edge_sdk.images import Region, from_bgr
+from edge_sdk.images import Region, from_bgr, view_pixels
 from edge_sdk.progress import Progress, no_progress
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ class Camera:
                 yield loss(position_s)
                 continue
             position_s = frame.position_s
-            if change := watcher.see(from_bgr(frame.bgr, region=self._region), position_s):
+            if change := watcher.see(view_pixels(frame.bgr, self._region), position_s):
                 yield change
         if change := watcher.finish():
             yield change

@@ -1,6 +1,7 @@
 """Decoding video. The only module that imports OpenCV."""
 
 import os
+import time
 from typing import cast
 
 import cv2
@@ -28,7 +29,7 @@ class Capture:
             timeouts += [cv2.CAP_PROP_READ_TIMEOUT_MSEC, TIMEOUT_S * 1000]
             self._video = cv2.VideoCapture(source.target, cv2.CAP_FFMPEG, timeouts)
             self._video.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # A phone's video lies on its side.
-        self._tries = _MOST_DAMAGED_FRAMES if source.kind == "file" else 1
+        self._live = source.kind != "file"
         rate = self._video.get(cv2.CAP_PROP_FPS)
         self._frame_s = 1 / (rate if 0 < rate <= 1000 else _USUAL_FRAMES_A_SECOND)
         self.length_s = max(self._video.get(cv2.CAP_PROP_FRAME_COUNT), 0) * self._frame_s
@@ -38,8 +39,11 @@ class Capture:
 
     def advance(self) -> bool:
         """Move to the next frame, without the cost of converting its colours."""
-        if not any(self._video.grab() for _ in range(self._tries)):
+        asked = time.monotonic()
+        if not any(self._video.grab() for _ in range(1 if self._live else _MOST_DAMAGED_FRAMES)):
             return False
+        if self._live and time.monotonic() - asked >= TIMEOUT_S:
+            return False  # After a timeout, OpenCV hands out what its decoder still holds.
         stamp_s = self._video.get(cv2.CAP_PROP_POS_MSEC) / 1000
         self.position_s = stamp_s if stamp_s > self.position_s else self.position_s + self._frame_s
         return True
@@ -54,6 +58,6 @@ class Capture:
 
 def _silence() -> None:
     """OpenCV and FFmpeg write straight to stderr, and can quote an address with its password."""
-    os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"
+    os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"  # Read when the process opens its first video.
     # Version 4 has this function at the top.
     getattr(cv2.utils, "logging", cv2).setLogLevel(0)

@@ -8,6 +8,7 @@ from PIL import Image
 
 from edge_sdk.arrays import Floats, Pixels
 from edge_sdk.camera.scene import cell_means
+from edge_sdk.images import picture_of
 
 _KEPT_SIDE = 512  # A frame is shrunk by a whole factor that leaves it at least this.
 _JUDGED_SIDE = 200  # Blur that does not show at this size does not reach the encoder.
@@ -15,9 +16,8 @@ _SKETCH_SIDE = 16
 _SPARE = 10
 _BLURRED = 0.5  # Of the sharpest frame's sharpness.
 _SAME_VIEW = 4.0  # Between sketches, as a root mean square in levels of 255.
-_FAINT = (
-    16.0  # Added to a frame's contrast, so that noise on a blank frame is not taken for detail.
-)
+# In levels of 255: edges, and the contrast of a whole frame, count half when they are this weak.
+_FAINT, _BLANK = 16.0, 2.0
 
 
 class _View(NamedTuple):
@@ -39,10 +39,13 @@ def sharpness(pixels: Pixels) -> float:
     grey = cell_means(pixels, min(pixels.shape[:2]) // _JUDGED_SIDE).mean(axis=2)
     if min(grey.shape) <= 4:
         return 0.0
-    return min(
+    abruptness = min(
         _strength(np.diff(lines, 2, axis=0)) / (_strength(lines[4:] - lines[:-4]) + _FAINT)
         for lines in (grey, grey.T)
     )
+    # Noise is abrupt too, but a frame of nothing else is blank from afar.
+    contrast = cell_means(pixels, min(pixels.shape[:2]) // _SKETCH_SIDE).std(axis=(0, 1)).max()
+    return abruptness * float(contrast / (contrast + _BLANK))
 
 
 def _strength(differences: Floats) -> float:
@@ -50,9 +53,10 @@ def _strength(differences: Floats) -> float:
 
 
 def _view(pixels: Pixels) -> _View:
-    picture = Image.fromarray(pixels).reduce(max(min(pixels.shape[:2]) // _KEPT_SIDE, 1))
+    picture = picture_of(pixels).reduce(max(min(pixels.shape[:2]) // _KEPT_SIDE, 1))
     sketch = np.asarray(picture.resize((_SKETCH_SIDE,) * 2, Image.Resampling.BOX), np.float32)
-    return _View(np.asarray(picture), sharpness(pixels), sketch.ravel() - sketch.mean())
+    kept = np.asarray(picture)
+    return _View(kept, sharpness(kept), sketch.ravel() - sketch.mean())
 
 
 def _thin(views: list[_View], most: int) -> list[_View]:

@@ -19,6 +19,7 @@ _FRAMES_OF_FLICKER = 15
 # As logarithms: how far the light may move from one frame to the next, and in all.
 _SUDDEN_LIGHT, _OTHER_LIGHT = 0.05, 0.3
 _DARK = 16.0  # Added to both sides of a ratio, which noise would rule in a black scene.
+_BRIGHT = 180.0  # A brighter cell may hold pixels that more light cannot raise.
 
 
 def cell_means(pixels: Pixels, side: int) -> Floats:
@@ -49,12 +50,14 @@ class Scene:
         step = min(max(_FLICKERS * statistics.median_low(self._flicker), _LEAST_STEP), _MOST_STEP)
 
         # One gain for all three colours: with one each, a new colour would pass for new light.
-        light = math.log((cells.mean() + _DARK) / (remembered.mean() + _DARK))
+        unclipped = remembered <= max(_BRIGHT, remembered.min())
+        before, now = float(remembered[unclipped].mean()), float(cells[unclipped].mean())
+        light = math.log((now + _DARK) / (before + _DARK))
         jump, self._light = light - self._light, light
         if abs(jump) > _SUDDEN_LIGHT or abs(light) > _OTHER_LIGHT:
             return True
         # Light scales a matt surface, but leaves a lamp or a blown highlight as it was.
-        relit = remembered * (cells.mean() / max(remembered.mean(), 1.0))
+        relit = remembered * (now / max(before, 1.0))
         darkest, brightest = np.minimum(remembered, relit), np.maximum(remembered, relit)
         return bool(((cells < darkest - step) | (cells > brightest + step)).any())
 

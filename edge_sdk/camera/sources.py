@@ -52,6 +52,8 @@ class Source:
         if not os.path.exists(text):  # noqa: PTH110
             raise CameraError(f"There is no video file or camera {text!r}.")
         path = Path(text).absolute()  # FFmpeg would take "12:30.mp4" for a protocol.
+        if re.search("[\ud800-\udfff]", str(path)):  # OpenCV would crash.
+            raise InputError(f"OpenCV cannot open {path}: that name is not UTF-8. Rename it.")
         if path.is_char_device():
             return cls("camera", text, str(path))
         if not path.is_file():

@@ -51,12 +51,12 @@ class Watcher:
         self._prediction = _NOTHING
         self._settles_at_s = math.inf
 
-    def see(self, pixels: Pixels, position_s: float) -> Change | None:
-        """Take the next RGB frame. One that shows nothing new repeats the last prediction."""
-        moving = self._scene.differs(pixels)
+    def see(self, frame_bgr: Pixels, position_s: float) -> Change | None:
+        """Take the next frame. One that shows nothing new repeats the last prediction."""
+        moving = self._scene.differs(frame_bgr)
         settled = position_s >= self._settles_at_s
         if moving or settled or self._knows_better():
-            self._look(pixels)
+            self._look(frame_bgr[..., ::-1])
             self._scene.remember()
         if moving or settled:
             self._settles_at_s = position_s + SETTLE_S if moving else math.inf

@@ -10,10 +10,11 @@ from edge_sdk.arrays import Pixels
 from edge_sdk.camera.feeds import FileFeed, LiveFeed
 from edge_sdk.camera.watching import Change
 from edge_sdk.errors import EdgeError
-from edge_sdk.images import Region, from_bgr
+from edge_sdk.images import Region, picture_of
 from edge_sdk.labels import printable
 
-_SIZE = (800, 600)
+_LARGEST = (800, 600)
+_CONTROLS_PX = 180
 _FRAMES_A_SECOND = 25
 _GREEN, _GREY, _RED = "#1a7f37", "#57606a", "#b42318"
 _HINT = "Type a class and press Enter to teach what is in view. Esc quits."
@@ -28,6 +29,10 @@ class Window:
         except tk.TclError as error:
             raise EdgeError(f"--show cannot open a window: {error}.") from error
         self._region = region
+        self._room = (
+            min(_LARGEST[0], root.winfo_screenwidth()),
+            min(_LARGEST[1], root.winfo_screenheight() - _CONTROLS_PX),
+        )
         self._picture: Image.Image | None = None
         self._photo: ImageTk.PhotoImage | None = None
         self._change: Change | None = None
@@ -85,7 +90,7 @@ class Window:
     def _follow(self, feed: FileFeed | LiveFeed) -> None:
         for frame in feed.frames(_FRAMES_A_SECOND):
             if frame is not None:
-                self._picture = _framed(frame.bgr, self._region)
+                self._picture = _framed(frame.bgr, self._region, self._room)
 
     def _draw(self) -> None:
         picture, self._picture = self._picture, None
@@ -107,9 +112,9 @@ class Window:
         self._open = False
 
 
-def _framed(frame_bgr: Pixels, region: Region | None) -> Image.Image:
-    whole = Image.fromarray(from_bgr(frame_bgr))
-    picture = ImageOps.contain(whole, _SIZE, Image.Resampling.BILINEAR)
+def _framed(frame_bgr: Pixels, region: Region | None, room: tuple[int, int]) -> Image.Image:
+    whole = picture_of(frame_bgr[..., ::-1])
+    picture = ImageOps.contain(whole, room, Image.Resampling.BILINEAR)
     if region:
         x, y, width, height = (number * picture.width / whole.width for number in region)
         ImageDraw.Draw(picture).rectangle((x, y, x + width, y + height), outline="yellow", width=2)

@@ -77,14 +77,8 @@ class Link:
         link = cls(_make_client(url, client_id, tls, MQTTProtocolVersion.MQTTv311), inbox)
         try:
             link._connect(url, timeout_s)
-            link._client.subscribe([(topic, 1) for topic in subscriptions])
-            codes = link._await_answer(url, timeout_s)
-            if denied := [t for t, code in zip(subscriptions, codes, strict=False) if code >= 0x80]:
-                raise LinkError(
-                    f"The broker at {url.endpoint} does not let {client_id} read {denied[0]}. "
-                    "Check the fleet's name in the URL, and the broker's access rules (ACL).",
-                    passing=False,
-                )
+            if subscriptions:
+                link._subscribe(url, client_id, subscriptions, timeout_s)
         except BaseException:
             link.close()
             raise
@@ -100,6 +94,14 @@ class Link:
             raise ValueError(f"a message of {len(payload)} bytes is over the protocol's limit")
         if self.alive:
             self._client.publish(topic, payload, qos=1)
+
+    def deliver(self, topic: str, payload: bytes, timeout_s: float) -> bool:
+        """Publish, and say whether the broker acknowledged it in time."""
+        sent = self._client.publish(topic, payload, qos=1)
+        with contextlib.suppress(RuntimeError, ValueError):  # paho's words for lost, and full.
+            sent.wait_for_publish(timeout_s)
+            return sent.is_published()
+        return False
 
     def close(self) -> None:
         self._lost.set()
@@ -141,6 +143,18 @@ class Link:
             raise LinkError(
                 f"The broker at {url.endpoint} turned the connection down (code {code:#x}).",
                 passing=True,
+            )
+
+    def _subscribe(
+        self, url: FleetUrl, client_id: str, topics: Sequence[str], timeout_s: float
+    ) -> None:
+        self._client.subscribe([(topic, 1) for topic in topics])
+        codes = self._await_answer(url, timeout_s)
+        if denied := [t for t, code in zip(topics, codes, strict=False) if code >= 0x80]:
+            raise LinkError(
+                f"The broker at {url.endpoint} does not let {client_id} read {denied[0]}. "
+                "Check the fleet's name in the URL, and the broker's access rules (ACL).",
+                passing=False,
             )
 
     def _await_answer(self, url: FleetUrl, timeout_s: float) -> list[int]:
