@@ -68,7 +68,7 @@ def describe_class(home: ServerHome, database: Database, label: str) -> ClassRep
     with database.reading() as transaction:
         survey = Survey(transaction)
         variants = {one.variant: one.examples for one in sorted(survey.tallies(space, label))}
-        teachers = survey.teachers(space, [label])[label]
+        teachers = survey.teachers(space, label)
     return _class_report(label, variants, teachers) if variants else None
 
 
@@ -92,7 +92,7 @@ def describe_device(home: ServerHome, database: Database, name: str) -> DeviceRe
     with database.reading() as transaction:
         survey = Survey(transaction)
         contacts = survey.contacts(name)
-        taught = survey.taught(_active_space(home), [name])[name]
+        taught = survey.taught(_active_space(home), name)
     if not (contacts or enrolment):
         return None
     return _device_report(contacts[0] if contacts else Contact(name), enrolment, taught)

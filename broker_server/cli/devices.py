@@ -19,6 +19,7 @@ from edge_sdk.cli.console import (
     counted,
     json_option,
     note,
+    progress_bars,
     say,
     say_json,
     say_table,
@@ -68,12 +69,14 @@ def enroll(home: "ServerHome", names: tuple[str, ...], public_url: str | None, y
         note(f"No server has run in {home.path} yet; if not at {url}, give --public-url.")
     urls = []
     try:
-        for name in names:
-            urls.append(replace(url, username=name, password=access.enroll(name)).with_password())
+        with progress_bars() as progress:
+            for name in names:
+                urls.append(replace(url, username=name, password=access.enroll(name)))
+                progress("Enrolling", len(urls), len(names))
         _tell_mosquitto(home)
     finally:  # A secret that was stored but never shown would be lost.
-        for line in urls:
-            say(line)
+        for one in urls:
+            say(one.with_password())
 
 
 @click.command()

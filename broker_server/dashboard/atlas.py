@@ -1,5 +1,6 @@
 """Where the prototypes lie: each one's nearest neighbours, and a place on a map."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -7,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from broker_server.dashboard.layout import lay_out
+from broker_server.database.survey import Tally
 from edge_sdk.arrays import Floats
 from edge_sdk.metric import Metric
-from edge_sdk.protocol.merge import Key, Prototype
+from edge_sdk.protocol.merge import Key
 
 NEIGHBOURS = 6
 PAIRS = 50
@@ -26,20 +28,22 @@ class Pair(NamedTuple):
 
 class Atlas:
     def __init__(
-        self, prototypes: Sequence[Prototype], metric: Metric | None, before: Mapping[Key, complex]
+        self,
+        tallies: Sequence[Tally],
+        means: Floats,
+        metric: Metric | None,
+        before: Mapping[Key, complex],
     ) -> None:
-        """Prototypes that had a place `before` stay close to it."""
-        self.keys = [one.key for one in prototypes]
-        self.counts = [one.count for one in prototypes]
-        self.learned = bool(metric and metric.factor)
-        """Whether distances are in the fleet's metric, rather than Euclidean."""
-        points = _damped(prototypes, metric)
-        self._owners: dict[str, int] = {}
-        owners = np.array([self._owners.setdefault(k[0], len(self._owners)) for k in self.keys])
+        """`means` has a row for each tally. Prototypes that had a place `before` stay near it."""
+        self.keys = [(one.label, one.variant) for one in tallies]
+        self.counts = [one.examples for one in tallies]
+        self.spread = math.sqrt(metric.variance) if metric and metric.variance else None
+        """How far an example usually lies from its class's mean; None without a metric."""
+        points = _damped(means, metric)
+        numbers = {label: row for row, (label, _) in enumerate(self.keys)}
+        owners = np.array([numbers[label] for label, _ in self.keys], np.int32)
         self._neighbours, self._distances = nearest_strangers(points, owners)
         self.pairs = self._closest(np.arange(len(self.keys)), PAIRS)
-        self.usual_distance = float(np.median(self._distances[:, 0])) if self.pairs else None
-        """From a prototype to the nearest other class."""
         start = np.array([before.get(key, np.nan) for key in self.keys], np.complex64)
         self.places = lay_out(points, self._neighbours, self._distances, start)
 
@@ -60,7 +64,7 @@ class Atlas:
         return list(pairs.values())
 
 
-def nearest_strangers(points: Floats, owners: NDArray[np.intp]) -> tuple[NDArray[np.intp], Floats]:
+def nearest_strangers(points: Floats, owners: NDArray[np.int32]) -> tuple[NDArray[np.intp], Floats]:
     """For each point (n, d), the rows of the nearest with another owner, and their distances.
 
     Both are (n, NEIGHBOURS), nearest first. Where there are too few, distances are infinite.
@@ -84,12 +88,9 @@ def nearest_strangers(points: Floats, owners: NDArray[np.intp]) -> tuple[NDArray
     return neighbours, distances
 
 
-def _damped(prototypes: Sequence[Prototype], metric: Metric | None) -> Floats:
+def _damped(means: Floats, metric: Metric | None) -> Floats:
     """Centred points (n, d) whose Euclidean distances are the metric's."""
-    if not prototypes:
-        return np.zeros((0, 1), np.float32)
-    points = np.array([one.mean for one in prototypes], np.float32)
-    points -= points.mean(axis=0)
+    points = means - means.sum(axis=0) / np.float32(max(len(means), 1))
     if metric:
         axes, scales = (part.astype(np.float32) for part in metric.damping())
         points -= points @ axes.T @ (axes * (1 - scales)[:, None])

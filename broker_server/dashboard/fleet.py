@@ -1,34 +1,43 @@
 """What the dashboard knows of the fleet: pictures of it, retaken when asked for and out of date."""
 
 import time
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
+from operator import itemgetter
+from typing import TypeVar, cast
+
+import numpy as np
 
 from broker_server.access import Access
 from broker_server.dashboard.atlas import Atlas
 from broker_server.dashboard.catalogue import Carryover, Catalogue
+from broker_server.dashboard.listing import Listing
 from broker_server.dashboard.memo import Memo
 from broker_server.dashboard.roster import Admissions, Roster
 from broker_server.database import Database
 from broker_server.database.rows import SpaceRow
-from broker_server.database.survey import Survey
+from broker_server.database.survey import Effort, Foremost, Survey
 from broker_server.home import ServerHome
 from broker_server.reports import Admission
 from broker_server.rollout import Plans
 from broker_server.rounds.run import Record, Run
 from broker_server.rounds.shelf import Shelf
 from edge_sdk.metric import Metric
-from edge_sdk.protocol.merge import Key, Prototype
+from edge_sdk.protocol.merge import Key
 from edge_sdk.protocol.plan import Plan, Space
+from edge_sdk.protocol.wire import Fields
 
 MOST_MAPPED = 20_000
 """The neighbours of n prototypes take n squared distances."""
 # Of the time, for each kind of work, however many pages are open.
-_SHARE = 0.01
-_PAGES_KEPT = 32
+_SHARE = 0.02
+_PAGES_KEPT = 16
 # A few changes raise no revision, such as a second sender of one contribution.
 _RECHECK_S = 60
 
-Teachings = dict[str, dict[str, int]]
+_T = TypeVar("_T")
+Teachings = Listing[tuple[str, int]]
+"""Devices or classes, each with its examples."""
 
 
 @dataclass(frozen=True)
@@ -63,9 +72,9 @@ class Fleet:
         self._admissions = Memo[dict[str, Admission]](share / 2)
         self._rosters = Memo[Roster](share)
         self._catalogues = Memo[Catalogue](share)
-        self._carryovers = Memo[Carryover](share)
-        self._teachings = Memo[Teachings](share, keep=_PAGES_KEPT)
-        self._atlases = Memo[Atlas](2 * share)
+        self._carryovers = Memo[Carryover](share / 2)
+        self._teachings = Memo[object](share, keep=_PAGES_KEPT)
+        self._atlases = Memo[Atlas](share)
         self._histories = Memo[list[Record]](share / 2)
 
     def moment(self) -> Moment:
@@ -95,25 +104,17 @@ class Fleet:
         version = [at.spaces.get(id_) for id_ in ids]
         return self._carryovers.get(ids, version, lambda: Carryover(*map(self._catalogue, ids)))
 
-    def teachers(self, at: Moment, labels: list[str]) -> Teachings:
-        """The examples by label and device, for a page of classes."""
+    def chief_teachers(self, at: Moment, labels: Collection[str], most: int) -> dict[str, Foremost]:
+        return self._surveyed(at, Survey.chief_teachers, frozenset(labels), most)
 
-        def ask() -> Teachings:
-            with self._database.reading() as transaction:
-                return Survey(transaction).teachers(at.active, labels)
+    def efforts(self, at: Moment, names: Collection[str]) -> dict[str, Effort]:
+        return self._surveyed(at, Survey.efforts, frozenset(names))
 
-        version = at.spaces.get(at.active), at.now // _RECHECK_S
-        return self._teachings.get(("classes", at.active, frozenset(labels)), version, ask)
+    def teachers(self, at: Moment, label: str) -> Teachings:
+        return self._surveyed(at, _teachers, label)
 
-    def taught(self, at: Moment, names: list[str]) -> Teachings:
-        """The examples by device and label, for a page of devices."""
-
-        def ask() -> Teachings:
-            with self._database.reading() as transaction:
-                return Survey(transaction).taught(at.active, names)
-
-        version = at.spaces.get(at.active), at.now // _RECHECK_S
-        return self._teachings.get(("devices", at.active, frozenset(names)), version, ask)
+    def taught(self, at: Moment, name: str) -> Teachings:
+        return self._surveyed(at, _taught, name)
 
     def atlas(self, at: Moment) -> Atlas:
         with self._database.reading() as transaction:
@@ -132,15 +133,36 @@ class Fleet:
             tallies = Survey(transaction).tallies(space)
         return Catalogue(tallies)
 
+    def _surveyed(self, at: Moment, question: Callable[..., _T], *about: Hashable) -> _T:
+        def ask() -> _T:
+            with self._database.reading() as transaction:
+                return question(Survey(transaction), at.active, *about)
+
+        version = at.spaces.get(at.active), at.now // _RECHECK_S
+        return cast(_T, self._teachings.get((question, at.active, about), version, ask))
+
     def _atlas(self, at: Moment) -> Atlas:
         with self._database.reading() as transaction:
-            bodies = Survey(transaction).largest_prototypes(at.active, MOST_MAPPED)
+            rows = sorted(Survey(transaction).largest_prototypes(at.active, MOST_MAPPED))
             fitted = transaction.metrics().get(at.active)
             content = transaction.metric(fitted.sha256) if fitted else None
-        metric = None
-        if content and at.plan:
-            metric = Metric.decode(content, dimensions=at.plan.active.dimensions)
-        prototypes = sorted(map(Prototype.decode, bodies), key=lambda one: one.key)
-        atlas = Atlas(prototypes, metric, self._places.get(at.active, {}))
+        dimensions = at.plan.active.dimensions if at.plan else 1
+        metric = Metric.decode(content, dimensions=dimensions) if content else None
+        # `Prototype.decode` would check the server's own rows again, at five times the cost.
+        halves = b"".join(Fields.decode(body, "prototype").get("mean", bytes) for _, body in rows)
+        means = np.frombuffer(halves, "<f2").reshape(-1, dimensions).astype(np.float32)
+        atlas = Atlas([one for one, _ in rows], means, metric, self._places.get(at.active, {}))
         self._places = {at.active: dict(zip(atlas.keys, atlas.places.tolist(), strict=True))}
         return atlas
+
+
+def _teachers(survey: Survey, space: str, label: str) -> Teachings:
+    return _by_examples(survey.teachers(space, label))
+
+
+def _taught(survey: Survey, space: str, name: str) -> Teachings:
+    return _by_examples(survey.taught(space, name))
+
+
+def _by_examples(counts: dict[str, int]) -> Teachings:
+    return Listing(counts.items(), name=itemgetter(0), orders={"examples": itemgetter(1)})

@@ -13,10 +13,12 @@ _T = TypeVar("_T")
 _LONGEST_REST_S = 120.0
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Entry(Generic[_T]):
     value: _T
     version: object
+    due_at: float
+    """When it may be computed again. Entries queue for the one share, so none is starved."""
 
 
 class Memo(Generic[_T]):
@@ -26,31 +28,32 @@ class Memo(Generic[_T]):
         self, share: float, *, keep: int = 1, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self._share = share
-        self._rest_until = -math.inf
         self._keep = keep
         self._clock = clock
+        self._owed_until = -math.inf
         self._entries: dict[Hashable, _Entry[_T]] = {}
         self._computing = threading.Lock()
 
     def get(self, key: Hashable, version: object, compute: Callable[[], _T]) -> _T:
-        """An older version stands in while the share is spent, or another thread is at work.
-
-        Nothing stands in for a key that has no result yet.
-        """
+        """An older version stands in until its turn has come, and while it is being replaced."""
         entry = self._entries.get(key)
-        if entry and (
-            entry.version == version or self._computing.locked() or self._clock() < self._rest_until
-        ):
+        if entry and (entry.version == version or self._clock() < entry.due_at):
             return entry.value
+        if entry:
+            entry.due_at = math.inf
         with self._computing:
-            latest = self._entries.get(key)
-            if latest and latest is not entry:
+            if (latest := self._entries.get(key)) and latest is not entry:
                 return latest.value
             started = self._clock()
-            value = compute()
+            try:
+                value = compute()
+            finally:
+                if entry:  # If this has failed, the next to ask must hear of it too.
+                    entry.due_at = -math.inf
             ended = self._clock()
-            owed_until = max(self._rest_until, started) + (ended - started) / self._share
-            self._rest_until = min(owed_until, ended + _LONGEST_REST_S)
+            owed_until = max(self._owed_until, started) + (ended - started) / self._share
+            self._owed_until = min(owed_until, ended + _LONGEST_REST_S)
             others = [pair for pair in self._entries.items() if pair[0] != key]
-            self._entries = dict([*others, (key, _Entry(value, version))][-self._keep :])
+            fresh = key, _Entry(value, version, self._owed_until)
+            self._entries = dict([*others, fresh][-self._keep :])
             return value

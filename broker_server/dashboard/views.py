@@ -7,9 +7,10 @@ from dataclasses import asdict
 from typing import Any
 
 from broker_server.dashboard.atlas import Atlas, Pair
-from broker_server.dashboard.fleet import Fleet, Moment
-from broker_server.dashboard.listing import Listing, Query
+from broker_server.dashboard.fleet import MOST_MAPPED, Fleet, Moment
+from broker_server.dashboard.listing import Query
 from broker_server.dashboard.roster import STATES, Member
+from broker_server.database.survey import Effort, Foremost
 from broker_server.rounds.run import Record, Run
 from edge_sdk.protocol.plan import Space
 
@@ -19,6 +20,9 @@ _NAMES_SHOWN = 3
 _MOST_VARIANTS = 100
 _MOST_POINTS = 500
 _LAST_ROUNDS = 10
+# In spreads. Among grocery photos, pairs under the first take each other's pictures about one
+# time in ten, and pairs over the second hardly ever.
+_RISKY_GAP, _FAR_GAP = 0.5, 1.25
 
 
 def summary(fleet: Fleet, at: Moment) -> Json:
@@ -38,13 +42,13 @@ def summary(fleet: Fleet, at: Moment) -> Json:
 
 def classes(fleet: Fleet, at: Moment, query: Query) -> Json:
     page = fleet.catalogue(at).listing.page(query)
-    teachers = fleet.teachers(at, [one.label for one in page.rows])
+    teachers = fleet.chief_teachers(at, [one.label for one in page.rows], _NAMES_SHOWN)
     return page.fields(
         {
             "label": one.label,
             "examples": one.examples,
             "variants": _foremost(one.variants, _NAMES_SHOWN),
-            "teachers": _foremost(teachers[one.label], _NAMES_SHOWN),
+            "teachers": teachers[one.label]._asdict(),
         }
         for one in page.rows
     )
@@ -54,16 +58,16 @@ def one_class(fleet: Fleet, at: Moment, label: str, query: Query) -> Json:
     found = fleet.catalogue(at).classes.get(label)
     if found is None:
         return {"gone": True}
+    page = fleet.teachers(at, label).page(query)
     return {
         "examples": found.examples,
         "variants": _foremost(found.variants, _MOST_VARIANTS),
-        **_counts_page(fleet.teachers(at, [label])[label], query),
+        **page.fields(page.rows),
     }
 
 
 def near(atlas: Atlas, label: str) -> Json:
-    pairs = [_pair(atlas, pair) for pair in atlas.near(label)]
-    return {"pairs": pairs, "usual": atlas.usual_distance}
+    return {"pairs": [_pair(atlas, pair) for pair in atlas.near(label)]}
 
 
 def chart(atlas: Atlas) -> Json:
@@ -75,8 +79,8 @@ def chart(atlas: Atlas) -> Json:
         "x": (atlas.places.real * 1000).astype(int).tolist(),
         "y": (atlas.places.imag * 1000).astype(int).tolist(),
         "pairs": [_pair(atlas, pair) for pair in atlas.pairs],
-        "usual": atlas.usual_distance,
-        "learned": atlas.learned,
+        "complete": len(atlas.keys) < MOST_MAPPED,
+        "learned": atlas.spread is not None,
     }
 
 
@@ -88,16 +92,17 @@ def devices(fleet: Fleet, at: Moment, query: Query, only: str) -> Json:
         "behind": lambda one: one.takes_part and not one.has(target),
     }
     page = fleet.roster(at).listing.page(query, filters.get(only))
-    taught = fleet.taught(at, [one.contact.name for one in page.rows])
-    return page.fields(_device(at, one, taught[one.contact.name]) for one in page.rows)
+    efforts = fleet.efforts(at, [one.contact.name for one in page.rows])
+    return page.fields(_device(at, one, efforts[one.contact.name]) for one in page.rows)
 
 
 def one_device(fleet: Fleet, at: Moment, name: str, query: Query) -> Json:
     found = fleet.roster(at).members.get(name)
     if found is None:
         return {"gone": True}
-    taught = fleet.taught(at, [name])[name]
-    return {**_device(at, found, taught), **_counts_page(taught, query)}
+    taught = fleet.taught(at, name)
+    page, effort = taught.page(query), Effort(len(taught.rows), sum(n for _, n in taught.rows))
+    return {**_device(at, found, effort), **page.fields(page.rows)}
 
 
 def rollout(fleet: Fleet, at: Moment) -> Json:
@@ -118,7 +123,7 @@ def rollout(fleet: Fleet, at: Moment) -> Json:
 def coverage(fleet: Fleet, at: Moment, query: Query) -> Json:
     carryover = fleet.carryover(at)
     if carryover is None:
-        return _counts_page({}, query)
+        return {"total": 0}
     page = carryover.listing.page(query)
     return page.fields(map(asdict, page.rows))
 
@@ -146,20 +151,17 @@ def training(fleet: Fleet) -> Json:
 
 def _foremost(counts: Mapping[str, int], most: int) -> Json:
     first = heapq.nsmallest(most, counts.items(), key=lambda item: (-item[1], item[0]))
-    return {"first": first, "total": len(counts)}
-
-
-def _counts_page(counts: Mapping[str, int], query: Query) -> Json:
-    orders = {"examples": lambda item: item[1]}
-    page = Listing(counts.items(), name=lambda item: item[0], orders=orders).page(query)
-    return page.fields(page.rows)
+    return Foremost(first, len(counts))._asdict()
 
 
 def _pair(atlas: Atlas, pair: Pair) -> Json:
+    gap = pair.distance / (atlas.spread or 1)
     return {
         "rows": [pair.first, pair.second],
         "keys": [atlas.keys[pair.first], atlas.keys[pair.second]],
-        "distance": pair.distance,
+        "gap": gap,
+        "closeness": atlas.spread and max(0, 1 - gap / _FAR_GAP),
+        "risky": atlas.spread is not None and gap < _RISKY_GAP,
     }
 
 
@@ -168,7 +170,7 @@ def _space(space: Space) -> Json:
     return {"id": space.id, "dimensions": space.dimensions, "copies": copies}
 
 
-def _device(at: Moment, member: Member, taught: Mapping[str, int]) -> Json:
+def _device(at: Moment, member: Member, effort: Effort) -> Json:
     contact, staged = member.contact, at.plan.staged if at.plan else None
     return {
         "name": contact.name,
@@ -181,8 +183,7 @@ def _device(at: Moment, member: Member, taught: Mapping[str, int]) -> Json:
         "prepared": staged is not None and member.has(staged.id),
         "warning": member.warning,
         "stored_bytes": contact.stored_bytes,
-        "classes": len(taught),
-        "examples": sum(taught.values()),
+        **effort._asdict(),
     }
 
 

@@ -1,9 +1,9 @@
 """The statements that describe the fleet to its operator. They only read."""
 
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, Select, func, select
 
 from broker_server.database import tables as t
 from broker_server.database.queries import Transaction
@@ -30,6 +30,20 @@ class Tally(NamedTuple):
     examples: int
 
 
+class Foremost(NamedTuple):
+    """The names with the most examples, and how many names there are in all."""
+
+    first: list[tuple[str, int]]
+    total: int
+
+
+class Effort(NamedTuple):
+    """What a device has taught."""
+
+    classes: int
+    examples: int
+
+
 class Survey:
     """Collections of names and labels may hold a few hundred at most."""
 
@@ -49,35 +63,53 @@ class Survey:
         query = query if label is None else query.where(_p.label == label)
         return list(map(Tally._make, self._execute(query).all()))
 
-    def largest_prototypes(self, space: str, limit: int) -> list[bytes]:
+    def largest_prototypes(self, space: str, limit: int) -> list[tuple[Tally, bytes]]:
+        """Each with its body."""
         query = (
-            select(_p.body)
+            select(_p.label, _p.variant, _p.examples, _p.body)
             .where(_p.space == space, _p.examples > 0)
             .order_by(_p.examples.desc(), _p.revision)
             .limit(limit)
         )
-        return list(self._execute(query).scalars().all())
+        return [(Tally(*tally), body) for *tally, body in self._execute(query).all()]
 
-    def teachers(self, space: str, labels: Collection[str]) -> dict[str, dict[str, int]]:
-        """The examples by label and device."""
-        found: dict[str, dict[str, int]] = {label: {} for label in labels}
-        for device, label, examples in self._teachings(space, _c.label.in_(labels)):
-            found[label][device] = examples
+    def teachers(self, space: str, label: str) -> dict[str, int]:
+        """The examples that each device sent of a class."""
+        rows = self._execute(_teachings(space, _c.label == label))
+        return dict(sorted((device, int(examples)) for device, _, examples in rows.all()))
+
+    def taught(self, space: str, name: str) -> dict[str, int]:
+        """The examples that a device sent of each class."""
+        rows = self._execute(_teachings(space, _s.device == name))
+        return dict(sorted((label, int(examples)) for _, label, examples in rows.all()))
+
+    def chief_teachers(self, space: str, labels: Collection[str], most: int) -> dict[str, Foremost]:
+        each = _teachings(space, _c.label.in_(labels)).subquery()
+        order = each.c.examples.desc(), each.c.device
+        ranked = select(
+            each,
+            func.row_number().over(partition_by=each.c.label, order_by=order).label("place"),
+            func.count().over(partition_by=each.c.label),
+        ).subquery()
+        query = select(ranked).where(ranked.c.place <= most).order_by(ranked.c.place)
+        found = {label: Foremost([], 0) for label in labels}
+        for device, label, examples, _, total in self._execute(query).all():
+            found[label] = Foremost([*found[label].first, (device, int(examples))], total)
         return found
 
-    def taught(self, space: str, names: Collection[str]) -> dict[str, dict[str, int]]:
-        """The examples by device and label."""
-        found: dict[str, dict[str, int]] = {name: {} for name in names}
-        for device, label, examples in self._teachings(space, _s.device.in_(names)):
-            found[device][label] = examples
+    def efforts(self, space: str, names: Collection[str]) -> dict[str, Effort]:
+        each = _teachings(space, _s.device.in_(names)).subquery()
+        query = select(each.c.device, func.count(), func.sum(each.c.examples))
+        found = dict.fromkeys(names, Effort(0, 0))
+        for name, classes, examples in self._execute(query.group_by(each.c.device)).all():
+            found[name] = Effort(classes, int(examples))
         return found
 
-    def _teachings(self, space: str, which: ColumnElement[bool]) -> list[tuple[str, str, int]]:
-        query = (
-            select(_s.device, _c.label, func.sum(_c.examples))
-            .select_from(_SENT)
-            .where(which, _c.counted, _c.space == space)
-            .group_by(_s.device, _c.label)
-        )
-        rows = self._execute(query).all()
-        return sorted((device, label, int(examples)) for device, label, examples in rows)
+
+def _teachings(space: str, which: ColumnElement[bool]) -> Select[Any]:
+    return (
+        select(_s.device, _c.label, func.sum(_c.examples).label("examples"))
+        .select_from(_SENT)
+        .where(which, _c.counted, _c.space == space)
+        .group_by(_s.device, _c.label)
+    )

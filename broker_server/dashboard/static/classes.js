@@ -1,12 +1,16 @@
 // The view of classes: the map, the closest pairs and the list.
 
 import { h, patch } from "./dom.js";
-import { number, precise } from "./format.js";
+import { number } from "./format.js";
 import { follow } from "./live.js";
 import { PrototypeMap } from "./map.js";
-import { card, closeness, empty, link, prototypeLink, some, text } from "./parts.js";
+import { card, empty, link, measure, prototypeLink, some, text } from "./parts.js";
 import { get } from "./state.js";
 import { liveTable } from "./table.js";
+
+const LEGEND = "Alike classes lie together. Larger dots have more examples; orange ones are at risk.";
+const GAP = "The gap in the fleet’s metric, where 1 is the spread within a class.";
+const EUCLIDEAN = "By Euclidean distance, until the fleet has learned a metric.";
 
 const COLUMNS = [
   { title: "Class", sort: "name", cell: (row) => link("class", row.label) },
@@ -28,9 +32,10 @@ export function classesView() {
   follow(atlas, "map", () => ({}), (data) => {
     atlas.hidden = !data.labels.length;
     map.show(data);
-    patch(mapHint, "Alike classes lie together. Larger dots have more examples; orange ones are the closest pairs.");
-    patch(pairsHint, data.learned ? "By distance in the fleet’s own metric." : "By Euclidean distance, until the fleet has learned a metric.");
-    patch(pairs, data.pairs.length ? data.pairs.map((one) => pair(one, data.usual)) : h("li", empty("It takes two classes")));
+    const part = !data.complete && ` Only the ${number(data.labels.length)} largest are compared.`;
+    patch(mapHint, LEGEND, part);
+    patch(pairsHint, data.learned ? GAP : EUCLIDEAN);
+    patch(pairs, data.pairs.length ? data.pairs.map(pair) : h("li", empty("It takes two classes")));
   });
   for (const name of ["pointerover", "focusin"]) {
     pairs.addEventListener(name, ({ target }) => {
@@ -54,11 +59,12 @@ export function classesView() {
   return [atlas, card("Classes", null, list)];
 }
 
-function pair({ rows, keys, distance }, usual) {
+function pair(one) {
+  const { rows, keys } = one;
   return h(
     "li",
     { "data-rows": JSON.stringify(rows) },
     h("span.names", prototypeLink(keys[0], keys[1]), prototypeLink(keys[1], keys[0])),
-    h("span.measure", precise(distance), closeness(distance, usual)),
+    measure(one),
   );
 }

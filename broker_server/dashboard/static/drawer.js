@@ -2,9 +2,9 @@
 
 import { encoderOf, lastContact, stateBadge } from "./devices.js";
 import { h, patch } from "./dom.js";
-import { bytes, counted, number, precise } from "./format.js";
+import { bytes, counted, number } from "./format.js";
 import { follow } from "./live.js";
-import { closeness, empty, facts, link, prototypeLink, some, text } from "./parts.js";
+import { empty, facts, link, measure, prototypeLink, some, text } from "./parts.js";
 import { drawerOn, get, set, sets } from "./state.js";
 import { liveTable } from "./table.js";
 
@@ -35,9 +35,8 @@ export function showDrawer() {
 
 function aClass(name) {
   const [about, near] = [h("div"), h("div")];
-  follow(near, "near", () => ({ name }), ({ pairs, usual }) => {
-    const item = ({ keys, distance }) =>
-      h("li", h("span.names", prototypeLink(keys[1])), h("span.measure", precise(distance), closeness(distance, usual)));
+  follow(near, "near", () => ({ name }), ({ pairs }) => {
+    const item = (one) => h("li", h("span.names", prototypeLink(one.keys[1])), measure(one));
     patch(near, pairs.length > 0 && [h("h3", "Nearest classes"), h("ol.pairs", pairs.map(item))]);
   });
   const teachers = teachings("class", name, "device", "Taught by", (one) =>

@@ -10,7 +10,8 @@ const MOST_ZOOM = 200;
 const MOST_LABELS = 90;
 const LABEL_TRIES = 1500;
 const LABEL_LETTERS = 26;
-const LINE = 15;
+const LINE = 13;
+const BY_RANK = 0.6;
 const REACH = 14;
 const PAIRS_DRAWN = 10;
 const PAN = { ArrowLeft: [60, 0], ArrowRight: [-60, 0], ArrowUp: [0, 60], ArrowDown: [0, -60] };
@@ -62,7 +63,10 @@ export class PrototypeMap {
       u: across[row],
       v: down[row],
     }));
-    this.#pairs = pairs.slice(0, PAIRS_DRAWN).map(({ rows }) => rows.map((row) => points[row]));
+    this.#pairs = pairs
+      .filter((pair) => pair.risky)
+      .slice(0, PAIRS_DRAWN)
+      .map(({ rows }) => rows.map((row) => points[row]));
     for (const point of this.#pairs.flat()) point.confused = true;
     this.#hovered = points.find((point) => point.name === this.#hovered?.name);
     this.#points = points.sort((a, b) => b.count - a.count);
@@ -228,10 +232,14 @@ export class PrototypeMap {
   }
 }
 
+/** From 0 to 1, partly by rank, which gives crowds the room of the empty stretches between them. */
 function toShares(values) {
-  const least = values.reduce((a, b) => Math.min(a, b), Infinity);
-  const span = values.reduce((a, b) => Math.max(a, b), -Infinity) - least;
-  return values.map((value) => (span ? (value - least) / span : 0.5));
+  const sorted = values.toSorted((a, b) => a - b);
+  const ranks = new Map(sorted.map((value, rank) => [value, rank / (sorted.length - 1)]));
+  const span = sorted.at(-1) - sorted[0];
+  const share = (value) => (1 - BY_RANK) * ((value - sorted[0]) / span) + BY_RANK * ranks.get(value);
+  const inset = 0.5 / sorted.length;
+  return values.map((value) => (span ? inset + (1 - 2 * inset) * share(value) : 0.5));
 }
 
 /** Label points in turn, on whichever side is clear of other labels and of `obstacles`. */
@@ -250,6 +258,10 @@ function drawLabels(pen, points, obstacles, width, height) {
       [x - gap - length, y - LINE / 2],
       [x - length / 2, y - radius - 1 - LINE],
       [x - length / 2, y + radius + 1],
+      [x, y - radius - 1 - LINE],
+      [x - length, y - radius - 1 - LINE],
+      [x, y + radius + 1],
+      [x - length, y + radius + 1],
     ].map((corner) => [...corner, length, LINE]).find(clear);
     if (!box) continue;
     taken.push([box[0] - 3, box[1], length + 6, LINE]);

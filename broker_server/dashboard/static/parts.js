@@ -36,10 +36,10 @@ export function bar(share, tone = "accent") {
   return h("span.bar", { "aria-hidden": true }, h(`span.${tone}`, { style: `width: ${width}` }));
 }
 
-/** Longer and warmer, the closer two classes are for this fleet. */
-export function closeness(distance, usual) {
-  const ratio = usual ? distance / usual : 0;
-  return bar(Math.max(0.04, 1 - ratio / 1.5), ratio < 0.7 ? "warm" : "accent");
+/** The gap between two classes, over a bar that grows as they draw together. */
+export function measure({ gap, closeness, risky }) {
+  const drawn = closeness !== null && bar(closeness, risky ? "warm" : "accent");
+  return h("span.measure", gap.toFixed(2), drawn);
 }
 
 export const badge = (words, tone = "plain") => h(`span.badge.${tone}`, words);

@@ -63,8 +63,8 @@ function showPulse() {
   const since = heardAt ? ` This is the fleet as of ${heardAt.toLocaleTimeString()}.` : "";
   patch(banner, away ? `${away}${since} Trying again.` : idle);
   banner.hidden = !(away || idle);
-  patch(pulse, away ? "Offline" : idle ? "Not serving" : "Live");
-  pulse.className = away ? "bad" : idle ? "warm" : "good";
+  patch(pulse, away ? "Offline" : idle ? "Not serving" : latest ? "Live" : "Connecting");
+  pulse.className = away ? "bad" : idle ? "warm" : latest ? "good" : "plain";
   document.body.classList.toggle("stale", Boolean(away));
 }
 
