@@ -40,9 +40,9 @@ class Postgres:
     def __init__(self) -> None:
         self.port = free_port()
         self._folder = Path(tempfile.mkdtemp(prefix="edge-fewshot-postgres-"))
-        self._password = secrets.token_hex(8)
+        self.password = secrets.token_hex(8)
         self._running: dict[str, Any] = {"cwd": self._folder}
-        (self._folder / "password").write_text(self._password)
+        (self._folder / "password").write_text(self.password)
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
             self._running["user"] = "nobody"
             shutil.chown(self._folder, "nobody")
@@ -64,7 +64,7 @@ class Postgres:
         self.process.wait()
 
     def url(self, name: str) -> str:
-        return f"postgresql://fleet:{self._password}@127.0.0.1:{self.port}/{name}"
+        return f"postgresql://fleet:{self.password}@127.0.0.1:{self.port}/{name}"
 
     def run(self, statement: str) -> None:
         import psycopg

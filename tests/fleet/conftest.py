@@ -18,7 +18,9 @@ def site(make_site):
 
 @pytest.fixture(params=["embedded", "mosquitto"])
 def any_site(request, make_site):
-    return make_site(request.param).start()
+    """The default, with SQLite; and Mosquitto with PostgreSQL."""
+    postgres = request.getfixturevalue("postgres") if request.param == "mosquitto" else None
+    return make_site(request.param, postgres=postgres).start()
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ TOPICS = Topics()
 class Site:
     """`listening` takes the options that `run` and `mosquitto` share."""
 
-    def __init__(self, folder, broker, *, listening=(), running=()):
+    def __init__(self, folder, broker, *, listening=(), running=(), postgres=None):
         self.home = folder / "server"
         self.broker = broker
         self.port = free_port()
@@ -29,7 +29,10 @@ class Site:
             self.run("mosquitto", "--output", self.configuration.parent, *listening)
             scheme = "mqtts" if "--cert-file" in listening else "mqtt"
             listening = ["--broker", f"{scheme}://127.0.0.1:{self.port}"]
-        self._options = [*listening, *map(str, running)]
+        self.options = [*listening, *map(str, running)]
+        self._postgres = postgres
+        if postgres:
+            self.options += ["--database", postgres.new_database()]
 
     def start(self):
         if self.broker == "mosquitto":
@@ -38,7 +41,7 @@ class Site:
         return self
 
     def start_server(self):
-        self.server = ServerProcess(self.home, *self._options)
+        self.server = ServerProcess(self.home, *self.options)
 
     def start_mosquitto(self):
         need("mosquitto")
@@ -61,6 +64,14 @@ class Site:
         if self.mosquitto:
             self.mosquitto.wait()
             self.start_mosquitto()
+
+    def lose_database(self):
+        if self._postgres:
+            name = self.options[-1].rpartition("/")[2]
+            self._postgres.run(f"DROP DATABASE {name} WITH (FORCE)")
+            self._postgres.run(f"CREATE DATABASE {name}")
+        for file in self.home.glob("merge.db*"):
+            file.unlink()
 
     def close(self):
         if self.server:

@@ -151,8 +151,7 @@ def test_a_deleted_database_is_rebuilt_and_no_class_is_lost_meanwhile(any_site, 
     assert expected == {"class 0": 3, "class 1": 3, "class 2": 3, "common": 5}
 
     any_site.kill_server()
-    for file in any_site.home.glob("merge.db*"):
-        file.unlink()
+    any_site.lose_database()
     any_site.start_server()
     devices[0].sync()
     assert any_site.counts() == {"class 0": 3, "common": 1}
@@ -268,8 +267,7 @@ def test_a_database_deleted_under_a_running_server_is_rebuilt(site, member):
     teach_everything(device)
     device.start_sync()
     device.sync()
-    for file in site.home.glob("merge.db*"):
-        file.unlink()
+    site.lose_database()
     eventually(lambda: "deleted" in site.server.log.read_text())
     eventually(lambda: site.counts() == EXPECTED)
 

@@ -1,0 +1,1 @@
+"""Thousands of devices in one process, for benchmarks/fleet.py."""

@@ -1,0 +1,156 @@
+"""A light device: the SDK's own sync machine on a real connection, with memory for a disk."""
+
+import asyncio
+import random
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from itertools import chain
+
+from benchmarks.crowd.client import Client
+from edge_sdk.protocol.chunks import FileRef
+from edge_sdk.protocol.merge import HASH_BYTES, Prototype
+from edge_sdk.protocol.messages import ID_BYTES, MAX_ITEMS, Head, Page, SyncReply, SyncRequest
+from edge_sdk.protocol.plan import Space, plan_hash
+from edge_sdk.protocol.url import FleetUrl
+from edge_sdk.protocol.wire import digest
+from edge_sdk.sync.machine import Machine
+from edge_sdk.sync.replica import Outcome, Replica
+
+Held = dict[str, tuple[int, bytes]]
+"""Each label's digest and prototype."""
+
+
+@lru_cache(maxsize=50_000)
+def _entry(body: bytes) -> tuple[str, tuple[int, bytes]]:
+    """Shared by all devices, which would otherwise decode and keep the same bytes each."""
+    return Prototype.decode(body).label, (int.from_bytes(digest(body), "big"), body)
+
+
+def _hash(held: Held) -> bytes:
+    total = 0
+    for item, _ in held.values():
+        total ^= item
+    return total.to_bytes(HASH_BYTES, "big")
+
+
+class MemoryReplica(Replica):
+    """Follows docs/protocol.md for a fleet that has no edits and one space."""
+
+    def __init__(self, space: Space, chance: random.Random) -> None:
+        self._space, self._chance = space, chance
+        self._last = SyncRequest(bytes(ID_BYTES), chance.randbytes(ID_BYTES), space=space)
+        self._incoming: Held = {}
+        self._metric: FileRef | None = None
+        self._refusals: list[str] = []
+        self.taught: list[bytes] = []
+        self.acknowledged = 0
+        """How many of `taught`, from the start."""
+        self.held: Held = {}
+
+    def space(self) -> str:
+        return self._space.id
+
+    def has_unsent(self) -> bool:
+        return self.acknowledged < len(self.taught)
+
+    def refusals(self) -> list[str]:
+        return self._refusals
+
+    def request(self, *, ready: str | None = None, trouble: str | None = None) -> SyncRequest:
+        empty = replace(self._last, id=self._chance.randbytes(ID_BYTES))
+        page = Page(empty.encode(), most=MAX_ITEMS)
+        unsent = page.take(enumerate(self.taught[self.acknowledged :]))
+        return replace(empty, contributions=list(unsent.values()), more=page.overflowed)
+
+    def take_reply(self, request: SyncRequest, reply: SyncReply) -> Outcome:
+        self._refusals += filter(None, reply.verdicts)
+        lost = reply.resend and request.receipt is not None
+        self.acknowledged = 0 if lost else self.acknowledged + len(reply.verdicts)
+        self._last = replace(
+            self._last,
+            receipt=reply.receipt,
+            plan_hash=plan_hash(reply.plan) if reply.plan else request.plan_hash,
+            cursor=reply.cursor if reply.prototypes or reply.hash else request.cursor,
+        )
+        self._incoming.update(map(_entry, reply.prototypes))
+        if not lost and (reply.hash is None or self.has_unsent()):
+            return Outcome.GO_ON
+        if lost or _hash(self._incoming) != reply.hash:
+            self._incoming, self._last = {}, replace(self._last, cursor=0)
+            return Outcome.MISMATCH
+        self.held = dict(self._incoming)
+        return Outcome.FINISHED
+
+    def take_head(self, head: Head) -> bool:
+        held = self.held | dict(map(_entry, head.prototypes))
+        if head.plan_hash != self._last.plan_hash or _hash(held) != head.hash or self.has_unsent():
+            return False
+        if head.prototypes:
+            self.held, self._incoming = held, dict(held)
+            self._last = replace(self._last, cursor=head.cursor)
+        return True
+
+    def lacks_metric(self, space: str, metric: FileRef | None) -> bool:
+        return metric != self._metric
+
+    def take_metric(self, space: str, content: bytes) -> None:
+        self._metric = FileRef.of(content)
+
+    def distrust_receipt(self) -> None:
+        self._last, self.acknowledged = replace(self._last, receipt=None), 0
+
+
+class LightDevice:
+    """It says nothing until `teach`, so that a whole crowd can connect first."""
+
+    client: Client
+
+    def __init__(self, url: FleetUrl, space: Space) -> None:
+        self._url, self._name = url, url.username or ""
+        chance = random.Random(self._name)
+        self.replica = MemoryReplica(space, chance)
+        self.machine = Machine(self.replica, chance)
+        self._timer: asyncio.TimerHandle | None = None
+        self._lessons: Iterator[Sequence[bytes]] = iter(())
+        self.acknowledged_at = 0.0
+        self.learned_at: dict[str, float] = {}
+
+    async def connect(self) -> None:
+        topics = self._url.topics
+        wanted = [topics.down(self._name), topics.head(self.replica.space())]
+        self.client = await Client.connect(self._url, wanted, self._hear)
+
+    def teach(self, lessons: Iterable[Sequence[bytes]]) -> None:
+        """Send each lesson's contributions as soon as the last one's are acknowledged."""
+        self._lessons = chain(self._lessons, lessons)
+        self.machine.ask()
+        self._speak()
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self.client.close()
+
+    def _hear(self, payload: bytes) -> None:
+        replica, now = self.replica, time.monotonic()
+        held, acknowledged = replica.held, replica.acknowledged
+        self.machine.receive(payload, now)
+        if replica.acknowledged > acknowledged:
+            self.acknowledged_at = now
+        if held and replica.held is not held:
+            self.learned_at.update(dict.fromkeys(replica.held.keys() - held.keys(), now))
+        if self._timer:
+            self._speak()
+
+    def _speak(self) -> None:
+        if not self.replica.has_unsent() and (lesson := next(self._lessons, None)):
+            self.replica.taught += lesson
+            self.machine.ask()
+        now = time.monotonic()
+        if payload := self.machine.poll(now):
+            self.client.publish(self._url.topics.up(self._name), payload)
+        if self._timer:
+            self._timer.cancel()
+        self._timer = asyncio.get_running_loop().call_later(self.machine.wake_at - now, self._speak)

@@ -1,0 +1,138 @@
+"""What is done to the fleet, and measured."""
+
+import asyncio
+import random
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from benchmarks.crowd.client import Client
+from benchmarks.crowd.device import LightDevice
+from benchmarks.crowd.stage import Stage, until
+from benchmarks.crowd.truth import Truth
+from benchmarks.local_fleet import ServerProcess
+
+CLASSES = 100
+CONTRIBUTIONS_EACH = 5
+_BARE_S = 2.0
+_BARE_IN_FLIGHT = 100
+
+Figures = dict[str, float | None]
+
+
+def lessons(truth: Truth, count: int, size: int) -> list[list[bytes]]:
+    """Contributions to the classes in turn, so that every commit changes as many as it can."""
+    first = sum(truth.counts.values())
+    bodies = [truth.contribution(f"class {(first + n) % CLASSES}") for n in range(count * size)]
+    return [bodies[start : start + size] for start in range(0, len(bodies), size)]
+
+
+async def bare_rate(stage: Stage, payload: bytes) -> float:
+    """Messages a second from a device's account to a worker's, with no server behind it."""
+    url, heard, going = stage.witness_url, 0, True
+    topic = url.topics.up(url.username or "")
+
+    def on_message(_: bytes) -> None:
+        nonlocal heard
+        heard += 1
+        if going:
+            sender.publish(topic, payload)
+
+    sender = await Client.connect(url, [url.topics.head("+")], lambda _: None)
+    receiver = await Client.connect(stage.worker_url, [url.topics.up("+")], on_message)
+    for _ in range(_BARE_IN_FLIGHT):
+        sender.publish(topic, payload)
+    started = time.monotonic()
+    await asyncio.sleep(_BARE_S)
+    going, rate = False, heard / (time.monotonic() - started)
+    sender.close()
+    receiver.close()
+    return rate
+
+
+async def storm(
+    devices: Sequence[LightDevice], truth: Truth, victim: ServerProcess | None, timeout_s: float
+) -> Figures:
+    """All teach at once. The victim is killed when a third of them have been acknowledged."""
+    taught = lessons(truth, len(devices), CONTRIBUTIONS_EACH)
+    started = time.monotonic()
+    for device, lesson in zip(devices, taught, strict=True):
+        device.teach([lesson])
+    if victim:
+        third = len(devices) / 3
+        await until(lambda: sum(bool(d.acknowledged_at) for d in devices) > third, timeout_s, 0.01)
+        victim.process.kill()
+    settled = await settle(devices, truth, started + timeout_s - time.monotonic())
+    return {
+        "stored_s": max(device.acknowledged_at for device in devices) - started
+        if settled
+        else None,
+        "converged_s": time.monotonic() - started if settled else None,
+        "sent_bytes_per_device": np.mean([device.client.sent for device in devices]).item(),
+        "received_bytes_per_device": np.mean([d.client.received for d in devices]).item(),
+    }
+
+
+async def settle(devices: Sequence[LightDevice], truth: Truth, timeout_s: float) -> bool:
+    """Wait until every device is idle, and holds what the first one does, which lacks nothing."""
+
+    def settled() -> bool:
+        first = devices[0].replica.held
+        return (
+            all(
+                one.machine.finished and not one.replica.has_unsent() and one.replica.held == first
+                for one in devices
+            )
+            and not truth.judge(body for _, body in first.values())[0]
+        )
+
+    return await until(settled, timeout_s, 0.2)
+
+
+def verdict(devices: Sequence[LightDevice], truth: Truth) -> Counter[str]:
+    """The worst of the sets that the devices hold."""
+    sets = {frozenset(body for _, body in one.replica.held.values()) for one in devices}
+    lost, doubled = np.max([truth.judge(bodies) for bodies in sets], axis=0).tolist()
+    cut_off = sum(one.client.lost for one in devices)
+    return Counter(lost=lost, doubled=doubled, other_sets=len(sets) - 1, disconnected=cut_off)
+
+
+async def visibility(
+    devices: Sequence[LightDevice],
+    truth: Truth,
+    witnessed: dict[str, float],
+    probes: int,
+    timeout_s: float,
+) -> float | None:
+    """New classes, two a second at random: the p95 of the time until the last device has one."""
+    chance, sent_at = random.Random(0), {}
+    for number in range(probes):
+        label = f"new {number}"
+        lesson = [truth.contribution(label)]
+        sent_at[label] = time.monotonic()
+        chance.choice(devices).teach([lesson])
+        await asyncio.sleep(chance.expovariate(2))
+    logs = [witnessed, *(device.learned_at for device in devices)]
+    if not await until(lambda: all(sent_at.keys() <= log.keys() for log in logs), timeout_s):
+        return None
+    delays = [max(log[label] for log in logs) - sent for label, sent in sent_at.items()]
+    return float(np.percentile(delays, 95))
+
+
+async def throughput(
+    devices: Sequence[LightDevice], truth: Truth, total: int, size: int, timeout_s: float
+) -> float:
+    """Contributions acknowledged a second, while every device sends `size` after `size`."""
+    taught = lessons(truth, total // size, size)
+    before, shared = sum(device.replica.acknowledged for device in devices), iter(taught)
+
+    def done() -> int:
+        return sum(device.replica.acknowledged for device in devices) - before
+
+    started = time.monotonic()
+    for device in devices:
+        device.teach(shared)
+    await until(lambda: done() >= len(taught) * size, timeout_s, 0.01)
+    return done() / (time.monotonic() - started)

@@ -1,0 +1,144 @@
+"""A whole fleet on loopback: does it lose or double anything, and how fast is it?
+
+docs/scale.md has the method and the figures.
+"""
+
+import asyncio
+import resource
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import click
+import psutil
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from benchmarks.crowd import trials
+from benchmarks.crowd.stage import Stage
+from benchmarks.crowd.truth import Truth
+from benchmarks.crowd.witness import witness
+from benchmarks.services import Postgres
+from edge_sdk.cli.console import json_option, note, say_fields, say_json
+
+_SENDERS = 100
+_SPARE_FILES = 200
+
+
+@dataclass
+class Run:
+    folder: Path
+    postgres: Postgres | None
+    deadline: float
+    figures: trials.Figures = field(default_factory=dict)
+    faults: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def left_s(self) -> float:
+        return self.deadline - time.monotonic()
+
+    async def whole_fleet(self, count: int, workers: int, probes: int) -> None:
+        note(f"Enrolling and connecting {count:,} devices.")
+        truth = Truth()
+        with Stage(self.folder / "fleet", count, self.postgres) as stage:
+            if self.postgres:
+                payload = Truth().contribution("class 0")
+                self.figures["broker_messages_per_s"] = await trials.bare_rate(stage, payload)
+            for _ in range(workers):
+                stage.start_worker()
+            async with stage.crowd() as devices:
+                note("All teach at once" + (", and a worker is killed." if workers > 1 else "."))
+                victim = stage.workers[-1] if workers > 1 else None
+                self.figures |= await trials.storm(devices, truth, victim, self.left_s)
+                self.figures["visible_p95_s"] = None
+                if self.figures["converged_s"]:
+                    note("New classes spread.")
+                    with witness(self.folder / "witness", stage.witness_url, self.left_s) as seen:
+                        self.figures["visible_p95_s"] = await trials.visibility(
+                            devices, truth, seen, probes, self.left_s
+                        )
+                    await trials.settle(devices, truth, self.left_s)
+                self.faults.update(trials.verdict(devices, truth))
+                self._note_memory(stage)
+
+    async def one_worker(self, history: int) -> None:
+        truth, each = Truth(1), trials.CONTRIBUTIONS_EACH
+        steps = [
+            (None, history, each),
+            ("contributions_per_s", history, each),
+            ("contributions_per_s_one_a_request", history, 1),
+            (None, 7 * history, each),
+            ("contributions_per_s_tenfold_history", history, each),
+        ]
+        with Stage(self.folder / "worker", _SENDERS, self.postgres) as stage:
+            stage.start_worker()
+            async with stage.crowd() as devices:
+                for name, total, size in steps:
+                    note(f"One worker merges {total:,} contributions, {size} to a request.")
+                    rate = await trials.throughput(devices, truth, total, size, self.left_s)
+                    self.figures |= {name: rate} if name else {}
+                    await trials.settle(devices, truth, self.left_s)
+                self.faults.update(trials.verdict(devices, truth))
+
+    def _note_memory(self, stage: Stage) -> None:
+        servers = {
+            "worker": [psutil.Process(stage.workers[0].process.pid)],
+            "broker": [stage.broker],
+        }
+        if self.postgres:
+            main = psutil.Process(self.postgres.process.pid)
+            servers["database"] = [main, *main.children()]
+        for name, processes in servers.items():
+            # The proportional size counts shared pages once.
+            sizes = [process.memory_full_info() for process in processes]
+            self.figures[f"{name}_mb"] = sum(getattr(s, "pss", s.uss) for s in sizes) / 1e6
+
+
+@click.command(help=__doc__, context_settings={"show_default": True})
+@click.option("--devices", default=100, type=click.IntRange(2))
+@click.option("--workers", default=2, type=click.IntRange(1, 16), help="Of several, one is killed.")
+@click.option("--embedded", is_flag=True, help="The embedded broker, SQLite and one worker.")
+@click.option("--probes", default=40, type=click.IntRange(1), help="New classes that are timed.")
+@click.option(
+    "--history",
+    default=3000,
+    type=click.IntRange(100),
+    help="Contributions before a rate is taken.",
+)
+@click.option("--timeout", "timeout_s", default=480.0, help="Seconds before it gives up.")
+@json_option
+def main(
+    devices: int,
+    workers: int,
+    embedded: bool,
+    probes: int,
+    history: int,
+    timeout_s: float,
+    as_json: bool,
+) -> None:
+    _allow_open_files(max(devices, _SENDERS) + _SPARE_FILES)
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        postgres = None if embedded else stack.enter_context(closing(Postgres()))
+        run = Run(Path(folder), postgres, time.monotonic() + timeout_s)
+        asyncio.run(run.whole_fleet(devices, 1 if embedded else workers, probes))
+        asyncio.run(run.one_worker(history))
+    figures = {name: value and round(value, 3) for name, value in run.figures.items()}
+    (say_json if as_json else say_fields)({"devices": devices, **run.faults, **figures})
+    if any(run.faults.values()) or run.left_s < 0:
+        raise click.ClickException("The fleet did not settle on the true set in time.")
+
+
+def _allow_open_files(needed: int) -> None:
+    """For this process, and for the broker that inherits the limit."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= hard < needed:
+        raise click.ClickException(f"This needs {needed:,} open files; the limit is {hard:,}.")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, needed), hard))
+
+
+if __name__ == "__main__":
+    main()
