@@ -5,10 +5,17 @@ import torch
 from PIL import Image
 
 import exporter
+from edge_sdk.encoder.background import Background
 from edge_sdk.encoder.runtime import Encoder
 from tests.export.networks import Mapper, cosine, seeded
 
 pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True)
+def no_background(monkeypatch):
+    """Measuring it takes most of a large network's passes, and has no part in a vector."""
+    monkeypatch.setattr("exporter.export.measure_background", lambda embed: Background())
 
 
 def assert_agrees(path, pipeline, photo_files):

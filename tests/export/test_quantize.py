@@ -1,3 +1,5 @@
+"""The default encoder's own copies are checked where .ci/providers makes them."""
+
 import json
 from itertools import islice
 
@@ -9,7 +11,6 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import exporter
-from edge_sdk.encoder.default import fetch_default
 from edge_sdk.encoder.runtime import Encoder
 from exporter.fidelity import measure_fidelity
 from exporter.photographs import views
@@ -77,21 +78,10 @@ def test_copy_ruined_by_blank_calibration_is_refused(exporter_command, original,
     assert not path.exists()
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("kind", ["float16", "int8", "qdq", "qnn"])
-def test_default_transformer_survives(exporter_command, photos, tmp_path, kind):
-    source, path = tmp_path / "default.onnx", tmp_path / "copy.onnx"
-    fetch_default(source, size=112)
-    words = [*words_for(kind, photos), "--check", photos, "--json"]
-    report = json.loads(exporter_command("quantize", source, "-o", path, *words).stdout)
-    assert report["mean_cosine"] > 0.98
-    assert report["bytes"] / report["original_bytes"] < (0.51 if kind == "float16" else 0.28)
-
-
 def test_wrong_calls_lose_nothing(exporter_command, original, tmp_path):
     before, path = original.read_bytes(), tmp_path / "copy.onnx"
     for words, code, message in [
-        (["-o", original], 1, "would replace"),
+        (["-o", original], 1, "would overwrite"),
         (["-o", path, "--precision", "qdq"], 2, "needs --calibration"),
         (["-o", path, "--precision", "int8", "--target", "qnn"], 2, "are for qdq"),
         (["-o", path, "--calibration", tmp_path], 1, "0 usable images"),

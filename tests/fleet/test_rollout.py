@@ -7,6 +7,7 @@ import onnx
 import pytest
 
 from edge_sdk import EncoderError, SyncError
+from edge_sdk.encoder.default import fetch_default
 from edge_sdk.encoder.metadata import read_info
 from tests.commands import counts, eventually, records, teach
 from tests.encoders import picture, write_tiny_encoder
@@ -94,17 +95,20 @@ def test_a_fleet_moves_and_moves_back_with_every_class(any_site, member, tmp_pat
 
 
 @pytest.mark.slow
-def test_a_fleet_moves_from_resnet_to_dinov2(site, member, tmp_path, default_encoder):
+def test_a_fleet_moves_from_resnet_to_dinov2(site, member, tmp_path):
     from skimage import data
 
-    from exporter.cli import main
+    import exporter
+    from exporter.quantize import quantize
 
-    resnet = tmp_path / "resnet.onnx"
-    main(["build", "timm:resnet18.a1_in1k", "--output", str(resnet)], standalone_mode=False)
+    resnet, dinov2, int8 = (tmp_path / f"{name}.onnx" for name in ("resnet", "dinov2", "int8"))
+    exporter.build("timm:resnet18.a1_in1k", resnet, size=112)
+    fetch_default(dinov2, size=112)
+    quantize(dinov2, int8, precision="int8")  # A quarter of the chunks to send to each device.
     devices = {name: member(site, name, encoder=resnet) for name in ("steady", "killed", "away")}
     photos = {"cat": data.chelsea(), "cup": data.coffee(), "rocket": data.rocket()}
     images = {name: [photo[9 * n :, 12 * n :] for n in range(4)] for name, photo in photos.items()}
-    move_a_fleet(site, devices, tmp_path, default_encoder, images)
+    move_a_fleet(site, devices, tmp_path, int8, images)
 
 
 def test_a_new_device_gets_the_fleets_encoder(site, member, tiny_encoder, new_encoder):

@@ -6,6 +6,7 @@ import re
 import shlex
 import subprocess
 import sys
+import zipfile
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -13,7 +14,8 @@ import pytest
 from PIL import Image
 from skimage import data
 
-from tests.commands import eventually, free_port
+from benchmarks.services import free_port
+from tests.commands import eventually
 
 ROOT = Path(__file__).parents[2]
 
@@ -26,20 +28,29 @@ def call(*command, expect=0, **options):
     return result
 
 
-def requirement(source, folder):
-    if source == "git":
-        if not (ROOT / ".git").exists():
-            pytest.skip("this is not a git checkout")
-        return f"git+{ROOT.as_uri().replace('//', '//localhost', 1)}"  # pip 23 wants a host.
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
     call(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, ROOT)
-    return next(folder.glob("*.whl")).as_uri()
+    return next(folder.glob("*.whl"))
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_a_fresh_install_learns_predicts_and_serves(tmp_path, source, default_encoder, monkeypatch):
+def test_a_git_url_installs_the_commands_and_data_of_the_wheel(wheel, tmp_path):
+    if not (ROOT / ".git").exists():
+        pytest.skip("this is not a git checkout")
+    url = f"git+{ROOT.as_uri().replace('//', '//localhost', 1)}"  # pip 23 wants a host.
+    install = sys.executable, "-m", "pip", "install", "--no-deps", "--no-compile"
+    call(*install, "--target", tmp_path, f"edge-fewshot @ {url}")
+    with zipfile.ZipFile(wheel) as archive:
+        files = [name for name in archive.namelist() if not name.endswith(".py")]
+    files += ["bin/edge-sdk", "bin/broker-server", "bin/exporter", "edge_sdk/device.py"]
+    assert [name for name in files if not (tmp_path / name).exists()] == []
+
+
+def test_a_fresh_install_learns_predicts_and_serves(tmp_path, wheel, default_encoder, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("PYTHONPATH", raising=False)
-    url, tools = requirement(source, tmp_path / "dist"), tmp_path / "venv" / "bin"
+    url, tools = wheel.as_uri(), tmp_path / "venv" / "bin"
     call(sys.executable, "-m", "venv", "--without-pip", tools.parent)
     install = sys.executable, "-m", "pip", "--python", tools / "python", "install", "--no-compile"
     call(*install, f"edge-fewshot @ {url}")
