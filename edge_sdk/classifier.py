@@ -59,9 +59,10 @@ class Classifier:
         self._plain = plain
         self._counts, self._means = np.array(counts, np.float64), means
         self._example_ids, self._example_vectors = example_ids, example_vectors
-        self._reviewer = Reviewer(
+        self.reviewer = Reviewer(
             self._scorer, labels, self._counts, means, example_ids, example_labels, example_vectors
         )
+        self.rows = len(means) + len(example_vectors)
         self._labels = list(dict.fromkeys([*labels, *example_labels]))
         self._numbers = {label: number for number, label in enumerate(self._labels)}
         self._owners = np.array([self._numbers[one] for one in (*labels, *example_labels)], np.intp)
@@ -111,12 +112,6 @@ class Classifier:
         known = score >= (DEFAULT_THRESHOLD if threshold is None else threshold)
         neighbours = self._neighbours(squares) if explain else ()
         return Prediction(best if known else None, score, candidates, neighbours)
-
-    def review(
-        self, label: str, vectors: Floats, names: Sequence[str], *, variant: str = ""
-    ) -> list[str]:
-        """Warnings about teaching these vectors (n, d), which this classifier has not seen."""
-        return self._reviewer.warnings(label, vectors, names, variant)
 
     def _numbers_of(self, labels: Collection[str] | None) -> NDArray[np.intp]:
         if labels is None:

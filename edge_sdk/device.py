@@ -2,11 +2,11 @@
 
 import math
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 
@@ -34,6 +34,7 @@ from edge_sdk.sync.syncer import Syncer
 from edge_sdk.teaching import Teaching
 
 FilePath = str | os.PathLike[str]
+_Held = TypeVar("_Held")
 
 PATIENCE_S = 20.0
 _FLEET_ENCODER_PATIENCE_S = 3.0
@@ -84,13 +85,14 @@ class Device:
             if encoder is not None:
                 switching.pick_encoder(store, encoders, Path(encoder), home=folder.path)
             if provider != "auto":
-                device._snapshots.fresh()
+                device._snapshots.encoder()
             undo.pop_all()
         return device
 
     def close(self) -> None:
         """Stop syncing and release the home. Whatever is queued stays queued."""
         self.stop_sync()
+        self._snapshots.close()
         self._store.close()
         self._reader.close()
 
@@ -117,11 +119,11 @@ class Device:
         """
         label = clean_label(label)
         look = "" if variant is None else clean_label(variant, "variant")
-        before = self._snapshots.recent() or self._first_snapshot(progress)
+        before = self._obtain(self._snapshots.briefing, progress)
         teaching = Teaching(self._ledger, before, self._snapshots.changing, label, look)
         learned = teaching.run(images, region, progress)
-        warnings = _case_warnings(label, before.labels) + learned.warnings
-        after = self._snapshots.recent() if self._space() != before.encoder.info.space else None
+        warnings = _case_warnings(label, before.reviewer.labels) + learned.warnings
+        after = self._snapshots.briefing() if self._space() != before.encoder.info.space else None
         if after:  # A roll-out has changed the encoder in mid-lesson.
             with self._snapshots.changing():
                 catch_up(self._ledger, after.encoder, progress)
@@ -150,7 +152,7 @@ class Device:
 
     def embed(self, image: ImageInput, *, region: Region | None = None) -> Floats:
         """The image's float32 vector, of shape (dimensions,)."""
-        return self._snapshot().encoder.embed(image, region=region)
+        return self._obtain(self._snapshots.encoder).embed(image, region=region)
 
     def classify(
         self,
@@ -173,8 +175,7 @@ class Device:
 
     def warm_up(self, *, progress: Progress = no_progress) -> None:
         """Get and start the encoder now, so that the first prediction is as quick as the rest."""
-        if self._snapshots.current() is None:
-            self._first_snapshot(progress)
+        self._obtain(self._snapshots.current, progress)
 
     # Looking and forgetting
 
@@ -253,7 +254,8 @@ class Device:
             force=force,
             progress=progress,
         )
-        self._snapshots.fresh()
+        self._snapshots.catch_up()
+        self._snapshots.encoder()  # Lets go of the old one's session.
 
     # Sharing
 
@@ -286,6 +288,7 @@ class Device:
         self._syncer.sync(
             timeout_s=timeout_s or math.inf, patience_s=timeout_s or PATIENCE_S, progress=progress
         )
+        self._snapshots.catch_up()  # Another process may have done the syncing.
 
     def start_sync(self) -> None:
         """Keep in step with the fleet from a background thread, through any outage."""
@@ -322,21 +325,22 @@ class Device:
         self._syncer.wake()
 
     def _snapshot(self) -> Snapshot:
-        return self._snapshots.current() or self._first_snapshot(no_progress)
+        return self._obtain(self._snapshots.current)
 
-    def _first_snapshot(self, progress: Progress) -> Snapshot:
-        """Get the home its first encoder: the fleet's if it hands one out, or else the default."""
+    def _obtain(self, get: Callable[[], _Held | None], progress: Progress = no_progress) -> _Held:
+        """If the home has no encoder yet, get it the fleet's, or else the default one."""
+        if held := get():
+            return held
         if self._joined():
             with suppress(SyncError):
                 self._syncer.sync(
                     timeout_s=math.inf, patience_s=_FLEET_ENCODER_PATIENCE_S, progress=progress
                 )
-        if self._snapshots.fresh() is None:
+        if get() is None:
             switching.install_default(self._store, self._encoders, progress)
-        snapshot = self._snapshots.fresh()
-        if snapshot is None:
+        if not (held := get()):
             raise EncoderError("The home's space changed while it got its encoder. Try again.")
-        return snapshot
+        return held
 
 
 def _check_choice(labels: Collection[str] | None, threshold: float | None) -> list[str] | None:
@@ -350,8 +354,8 @@ def _check_choice(labels: Collection[str] | None, threshold: float | None) -> li
 def _case_warnings(label: str, known: Collection[str]) -> tuple[str, ...]:
     if label in known:
         return ()
+    folded = label.casefold()
     return tuple(
         f"'{label}' is a new class, which differs from '{other}' only in case."
-        for other in sorted(known)
-        if other.casefold() == label.casefold()
+        for other in sorted({other for other in known if other.casefold() == folded})
     )

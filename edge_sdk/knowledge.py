@@ -5,13 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from edge_sdk.arrays import Floats
 from edge_sdk.classifier import Classifier
 from edge_sdk.encoder.metadata import EncoderInfo
-from edge_sdk.metric import MAX_FIT_CONTRIBUTIONS, Metric, fit_metric
+from edge_sdk.metric import MAX_FIT_CONTRIBUTIONS, Metric, fit_metric, fit_variance
 from edge_sdk.protocol.contribution import Contribution
 from edge_sdk.protocol.merge import ExactSum, Key, Prototype
 from edge_sdk.results import ClassInfo
+from edge_sdk.review import Reviewer
+from edge_sdk.scoring import Scorer
 from edge_sdk.store import Store
+
+_REVIEW_SAMPLE = 64
 
 
 @dataclass(frozen=True)
@@ -34,14 +39,16 @@ class Knowledge:
         fleet_count = sum(prototype.count for prototype in (*merged.values(), *spares))
         sums: dict[Key, ExactSum] = {}
         for term in corrections:
-            if term.key not in sums:
-                sums[term.key] = ExactSum.zero(term.mean.size)
-                if base := merged.get(term.key):
-                    sums[term.key] = sums[term.key].plus(base.count, base.mean)
-            sums[term.key] = sums[term.key].plus(term.count, term.mean)
+            key = term.key
+            base = merged.setdefault(key, term)
+            if base is term:  # Alone, a term is its own mean.
+                continue
+            if key not in sums:
+                sums[key] = ExactSum.zero(term.mean.size).plus(base.count, base.mean)
+            sums[key] = sums[key].plus(term.count, term.mean)
         merged.update((key, total.prototype(key)) for key, total in sums.items())
         return cls(
-            [merged[key] for key in sorted(merged) if merged[key].count],
+            [merged[key] for key in sorted(merged) if merged[key].count > 0],
             spares,
             mostly_local=sum(term.count for term in corrections) > fleet_count,
         )
@@ -53,6 +60,16 @@ class Knowledge:
             counts[prototype.label] += prototype.count
         return counts
 
+    def matrix(self, dimensions: int) -> tuple[list[str], list[int], Floats]:
+        """The labels, counts and means (n, dimensions) of the prototypes, then of the spares."""
+        matched = self.prototypes + self.spares
+        means = np.frombuffer(b"".join([one.mean.data for one in matched]), "<f2")
+        return (
+            [one.label for one in matched],
+            [one.count for one in matched],
+            means.reshape(-1, dimensions).astype(np.float32),
+        )
+
 
 def list_classes(store: Store) -> list[ClassInfo]:
     with store.reading():
@@ -61,32 +78,63 @@ def list_classes(store: Store) -> list[ClassInfo]:
     return [ClassInfo(label, counts[label], local.get(label, 0)) for label in sorted(counts)]
 
 
-def build_classifier(store: Store, knowledge: Knowledge, encoder: EncoderInfo) -> Classifier:
+class LocalMetric:
+    """The metric of a device's own contributions, fitted anew only when those have changed."""
+
+    def __init__(self) -> None:
+        self._fitted_to: list[tuple[str, bytes]] = []
+        self._metric: Metric | None = None
+
+    def get(self, store: Store, space: str) -> Metric | None:
+        sample = store.contributions.sample_digests(space, MAX_FIT_CONTRIBUTIONS)
+        if sample != self._fitted_to:
+            self._metric = fit_metric(_own_groups(store, space, MAX_FIT_CONTRIBUTIONS))
+            self._fitted_to = sample
+        return self._metric if sample else None
+
+
+def build_classifier(store: Store, encoder: EncoderInfo, local_metric: LocalMetric) -> Classifier:
     with store.reading():
-        row = store.spaces.get(encoder.space)
-        space = row.space
-        ids, owners, vectors = store.examples.matrix(space.id, space.dimensions)
+        knowledge, row = Knowledge.read(store, encoder.space), store.spaces.get(encoder.space)
+        ids, owners, vectors = store.examples.matrix(encoder.space, encoder.dimensions)
         plain = store.state.get().classifier == "euclidean"
-        groups: dict[Key, list[Contribution]] = {}
-        if row.metric is None or knowledge.mostly_local:
-            for label, part in store.contributions.sample(space.id, MAX_FIT_CONTRIBUTIONS):
-                groups.setdefault((label, part.batch.variant), []).append(part)
-    metric = None
-    if groups:
-        metric = fit_metric(groups)
-    elif row.metric:
-        metric = Metric.decode(row.metric, dimensions=space.dimensions)
-    matched = knowledge.prototypes + knowledge.spares
-    means = np.array([prototype.mean for prototype in matched], np.float32)
+        own = row.metric is None or knowledge.mostly_local
+        metric = local_metric.get(store, encoder.space) if own else None
+    if metric is None and row.metric:
+        metric = Metric.decode(row.metric, dimensions=encoder.dimensions)
+    labels, counts, means = knowledge.matrix(encoder.dimensions)
     return Classifier(
-        labels=[prototype.label for prototype in matched],
-        counts=[prototype.count for prototype in matched],
-        means=means.reshape(-1, space.dimensions),
+        labels=labels,
+        counts=counts,
+        means=means,
         example_ids=ids,
         example_labels=owners,
         example_vectors=vectors,
         metric=metric,
-        normalised=space.normalised,
+        normalised=encoder.normalised,
         plain=plain,
         background=encoder.background,
     )
+
+
+def build_reviewer(store: Store, encoder: EncoderInfo) -> Reviewer:
+    """Of the metric, a review needs only the variance, and a small sample tells that."""
+    with store.reading():
+        knowledge, row = Knowledge.read(store, encoder.space), store.spaces.get(encoder.space)
+        examples = store.examples.matrix(encoder.space, encoder.dimensions)
+        own = row.metric is None or knowledge.mostly_local
+        groups = _own_groups(store, encoder.space, _REVIEW_SAMPLE) if own else {}
+    if row.metric and not groups:
+        metric = Metric.decode(row.metric, dimensions=encoder.dimensions)
+    else:
+        metric = fit_variance(groups.values(), encoder.dimensions)
+    scorer = Scorer(metric, encoder.background, normalised=encoder.normalised)
+    labels, counts, means = knowledge.matrix(encoder.dimensions)
+    return Reviewer(scorer, labels, np.array(counts, np.float64), means, *examples)
+
+
+def _own_groups(store: Store, space: str, limit: int) -> dict[Key, list[Contribution]]:
+    groups: dict[Key, list[Contribution]] = {}
+    for label, part in store.contributions.sample(space, limit):
+        groups.setdefault((label, part.batch.variant), []).append(part)
+    return groups

@@ -107,6 +107,13 @@ def fit_metric(groups: Mapping[tuple[str, str], Sequence[Contribution]]) -> Metr
     return Metric(dimensions, factor.astype("<f2").tobytes(), scatter / freedom, freedom)
 
 
+def fit_variance(groups: Iterable[Sequence[Contribution]], dimensions: int) -> Metric:
+    """As `fit_metric`, without the directions, which are nearly all of its cost."""
+    parts = [_scatter(group)[1:] for group in _sample(groups, dimensions)]
+    scatter, freedom = sum(part[0] for part in parts), sum(part[1] for part in parts)
+    return Metric(dimensions, b"", scatter / freedom, freedom) if scatter else Metric(dimensions)
+
+
 def _sample(groups: Iterable[Sequence[Contribution]], dimensions: int) -> list[list[Contribution]]:
     """As many contributions as can be afforded, from many groups, in an order that is their own."""
 

@@ -67,7 +67,7 @@ class Reviewer:
         if not len(self.labels):
             return []
         count, mean = len(vectors), vectors.mean(axis=0)
-        row = int(_squared_distances(self.means, mean).argmin())
+        row = int(_squared_distances(self.means, mean[np.newaxis]).argmin())
         counts = np.array([count, self.counts[row]])
         noise = (self.scorer.variances([mean, self.means[row]], counts) / counts).sum()
         limit = _TWIN if counts.min() >= _FEW else _TWIN_OF_FEW
@@ -80,9 +80,9 @@ class Reviewer:
             return []
         foreign = np.array([other != label for other in self.example_labels])
         limits = _SAME_PICTURE * self.scorer.variances(vectors, [1])
+        distances = np.where(foreign, _squared_distances(self.example_vectors, vectors), np.inf)
         lines = []
-        for name, vector, limit in zip(names, vectors, limits, strict=True):
-            squares = np.where(foreign, _squared_distances(self.example_vectors, vector), np.inf)
+        for name, squares, limit in zip(names, distances, limits, strict=True):
             if squares[row := int(squares.argmin())] <= limit:
                 lines.append(
                     f"{name} was also taught as '{self.example_labels[row]}'. If that was wrong, "
@@ -91,10 +91,10 @@ class Reviewer:
         return lines[:_SHOWN] + _more(len(lines), "were also taught under another label")
 
 
-def _squared_distances(rows: Floats, vector: Floats) -> Floats:
-    """Without a copy of `rows`, which may be large."""
-    squares = np.einsum("nd,nd->n", rows, rows) - 2 * np.einsum("nd,d->n", rows, vector)
-    return np.asarray(squares + np.square(vector).sum())
+def _squared_distances(rows: Floats, vectors: Floats) -> Floats:
+    """Of shape (vectors, rows), without a copy of `rows`, which may be large."""
+    squares = np.einsum("nd,nd->n", rows, rows) - 2 * (vectors @ rows.T)
+    return np.asarray(squares + np.square(vectors).sum(axis=1, keepdims=True))
 
 
 def _more(total: int, predicate: str) -> list[str]:

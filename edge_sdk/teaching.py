@@ -18,7 +18,7 @@ from edge_sdk.ledger import Ledger
 from edge_sdk.pictures import shrink_to_keep
 from edge_sdk.progress import Progress
 from edge_sdk.results import Learned, Skipped
-from edge_sdk.snapshots import Snapshot
+from edge_sdk.snapshots import Briefing
 from edge_sdk.store.examples import Lesson
 
 GROUP = 256
@@ -33,7 +33,7 @@ class Teaching:
     def __init__(
         self,
         ledger: Ledger,
-        before: Snapshot,
+        before: Briefing,
         changing: Callable[[], AbstractContextManager[None]],
         label: str,
         variant: str,
@@ -41,7 +41,7 @@ class Teaching:
         self._ledger = ledger
         self._store = ledger.store
         self._encoder = before.encoder
-        self._classifier = before.classifier
+        self._reviewer = before.reviewer
         self._changing = changing
         self._label = label
         self._variant = variant
@@ -137,8 +137,8 @@ class Teaching:
                 names.append(name)
                 vectors.append(lesson.vector)
         if vectors:
-            self._warnings += self._classifier.review(
-                self._label, np.array(vectors), names, variant=self._variant
+            self._warnings += self._reviewer.warnings(
+                self._label, np.array(vectors), names, self._variant
             )
         self._pending = []
 

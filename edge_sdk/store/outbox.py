@@ -88,6 +88,13 @@ class Contributions(_Queue):
         )
         return [(label, Contribution.decode(body)) for label, body in rows]
 
+    def sample_digests(self, space: str, limit: int) -> list[tuple[str, bytes]]:
+        """As `sample`, with each contribution's digest in its place."""
+        return self._db.execute(
+            f"SELECT b.label, c.digest FROM {_JOINED} WHERE c.space = ? ORDER BY c.batch LIMIT ?",
+            (space, limit),
+        ).fetchall()
+
     def unsent(self, spaces: Collection[str], limit: int) -> list[tuple[bytes, bytes]]:
         """Batch ids and bodies, oldest first."""
         return self._db.execute(

@@ -31,7 +31,7 @@ def test_without_classes_everything_is_unknown():
     )
     vector = np.full(4, 0.5, np.float32)
     assert classifier.predict(vector, threshold=0, explain=True) == Prediction(None, 0.0)
-    assert classifier.review("cat", vector[None], ["a.jpg"]) == []
+    assert classifier.reviewer.warnings("cat", vector[None], ["a.jpg"], "") == []
 
 
 @pytest.mark.parametrize(
@@ -189,4 +189,4 @@ def test_any_vectors_give_numbers_in_range(data, dimensions, plain):
     assert 0 <= result.score <= 1
     assert sum(one.probability for one in result.candidates) == pytest.approx(1)
     assert np.isfinite([one.distance for one in (*result.candidates, *result.neighbours)]).all()
-    assert all(classifier.review("a", vectors, ["name"] * len(vectors)))
+    assert all(classifier.reviewer.warnings("a", vectors, ["name"] * len(vectors), ""))

@@ -21,7 +21,7 @@ def review(lessons):
     def review(label, *parts, variant=""):
         vectors = np.concatenate(parts)
         names = [f"{number}.jpg" for number in range(len(vectors))]
-        return classifier.review(label, vectors, names, variant=variant)
+        return classifier.reviewer.warnings(label, vectors, names, variant)
 
     return review
 

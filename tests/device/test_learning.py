@@ -200,9 +200,9 @@ def test_processes_share_a_new_home_and_notice_each_other(tmp_path, tiny_encoder
 def test_teaching_many_classes_does_not_rebuild_the_classifier_for_each(device, monkeypatch):
     from edge_sdk import snapshots
 
-    builds, real = [], snapshots.build_classifier
+    builds, real = [], snapshots.build_reviewer
     monkeypatch.setattr(snapshots, "CLASSES_A_LAG", 2)
-    monkeypatch.setattr(snapshots, "build_classifier", lambda *a: builds.append(1) or real(*a))
+    monkeypatch.setattr(snapshots, "build_reviewer", lambda *a: builds.append(1) or real(*a))
     for kind in range(40):
         teach(device, f"class {kind}", kind, [0])
     assert len(builds) < 12
