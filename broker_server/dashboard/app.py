@@ -122,8 +122,9 @@ def _api(home: ServerHome, fleet: Fleet, vitals: Vitals) -> Blueprint:
         return views.one_class(fleet, fleet.moment(), request.args["name"], _query())
 
     @api.get("/near")
-    def near() -> views.Json:
-        return views.near(fleet.atlas(fleet.moment()), request.args["name"])
+    def near() -> views.Json | Response:
+        atlas = fleet.atlas(fleet.moment())
+        return views.near(atlas, request.args["name"]) if atlas else Response(status=202)
 
     @api.get("/devices")
     def devices() -> views.Json:
@@ -153,7 +154,9 @@ def _api(home: ServerHome, fleet: Fleet, vitals: Vitals) -> Blueprint:
     @api.get("/map")
     def chart() -> Response:
         """The only large answer, so it is encoded once and sent only when it has changed."""
-        body, tag = encoded(fleet.atlas(fleet.moment()))
+        if (atlas := fleet.atlas(fleet.moment())) is None:
+            return Response(status=202)
+        body, tag = encoded(atlas)
         response = Response(body, mimetype="application/json")
         response.set_etag(tag)
         return response.make_conditional(request)

@@ -15,7 +15,7 @@ from edge_sdk.protocol.merge import Key
 
 NEIGHBOURS = 6
 PAIRS = 50
-_BLOCK_DISTANCES = 2**20
+_BLOCK_DISTANCES = 2**21
 
 
 class Pair(NamedTuple):

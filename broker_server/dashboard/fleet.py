@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import TypeVar, cast
@@ -22,6 +23,7 @@ from broker_server.reports import Admission
 from broker_server.rollout import Plans
 from broker_server.rounds.run import Record, Run
 from broker_server.rounds.shelf import Shelf
+from edge_sdk.errors import EdgeError
 from edge_sdk.metric import Metric
 from edge_sdk.protocol.merge import Key
 from edge_sdk.protocol.plan import Plan, Space
@@ -116,7 +118,10 @@ class Fleet:
     def taught(self, at: Moment, name: str) -> Teachings:
         return self._surveyed(at, _taught, name)
 
-    def atlas(self, at: Moment) -> Atlas:
+    def atlas(self, at: Moment) -> Atlas | None:
+        """None while the first is being made: that takes seconds, and few threads may wait."""
+        if self._atlases.is_preparing(at.active):
+            return None
         with self._database.reading() as transaction:
             fitted = transaction.metrics().get(at.active)
         version = at.spaces.get(at.active), fitted and fitted.sha256
@@ -124,6 +129,12 @@ class Fleet:
 
     def run(self) -> Run | None:
         return self._shelf.run()
+
+    def run_if_readable(self) -> Run | None:
+        """For totals, which a fault of the training must not hide."""
+        with suppress(EdgeError, OSError):
+            return self.run()
+        return None
 
     def history(self, run: Run) -> list[Record]:
         return self._histories.get(run.id, run.rounds_done, lambda: self._shelf.history(run))

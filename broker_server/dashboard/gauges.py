@@ -38,7 +38,7 @@ class FleetGauges(Collector):
         if at.plan and at.plan.staged:
             ready = roster.having(at.plan.staged.id)
             yield _gauge("rollout_ready_devices", "Devices prepared for the staged space.", ready)
-        if run := self._fleet.run():
+        if run := self._fleet.run_if_readable():
             yield _gauge("training_rounds_done", "Of the last training run.", run.rounds_done)
 
 

@@ -13,11 +13,12 @@ from edge_sdk.protocol.spread import principal_axes
 _Places = NDArray[np.complex64]
 
 _FIRST_STEPS, _LATER_STEPS = 150, 30
-# How far a point may move in one step, at first; neighbours end up about 1 apart.
+# How far a point may move in one step, at first.
 _FIRST_REACH, _LATER_REACH = 1.0, 0.03
 # Repelling pairs in one step. Small maps get all of theirs, and so come to rest.
 _REPULSIONS = 40_000
-_REPULSION = 12.0
+# Times the root of the number of points, or else large maps fall into a few tight knots.
+_REPULSION = 1.35
 _GRAVITY = 0.002
 _AXES_FROM = 500
 
@@ -39,6 +40,7 @@ def lay_out(
     reaches = np.where(new, _FIRST_REACH, reach).astype(np.float32)
     weights = _affinities(distances)
     rivals = min(count - 1, max(2, _REPULSIONS // count))
+    strength = _REPULSION * count**0.5
     for step in range(steps):
         towards = places[neighbours] - places[:, None]
         pulls = towards * (weights / (1 + _squares(towards)))
@@ -46,7 +48,7 @@ def lay_out(
         order = chance.permutation(count)
         away = places[order, None] - places[order][_following(count, rivals)]
         squares = _squares(away)
-        force[order] += _REPULSION * (away / ((0.05 + squares) * (1 + squares))).mean(axis=1)
+        force[order] += strength * (away / ((0.05 + squares) * (1 + squares))).mean(axis=1)
         places += force * (reaches * (1 - step / steps) / np.maximum(np.abs(force), 1))
     return places
 

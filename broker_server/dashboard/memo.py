@@ -34,6 +34,10 @@ class Memo(Generic[_T]):
         self._entries: dict[Hashable, _Entry[_T]] = {}
         self._computing = threading.Lock()
 
+    def is_preparing(self, key: Hashable) -> bool:
+        """Whether `get` would have to wait for another thread."""
+        return key not in self._entries and self._computing.locked()
+
     def get(self, key: Hashable, version: object, compute: Callable[[], _T]) -> _T:
         """An older version stands in until its turn has come, and while it is being replaced."""
         entry = self._entries.get(key)

@@ -26,7 +26,7 @@ _RISKY_GAP, _FAR_GAP = 0.5, 1.25
 
 
 def summary(fleet: Fleet, at: Moment) -> Json:
-    catalogue, roster, run = fleet.catalogue(at), fleet.roster(at), fleet.run()
+    catalogue, roster, run = fleet.catalogue(at), fleet.roster(at), fleet.run_if_readable()
     staged = at.plan.staged if at.plan else None
     return {
         "classes": len(catalogue.classes),

@@ -1,7 +1,9 @@
 // Keeps parts of the page up to date, while they can be seen.
 
 const EVERY_MS = 2000;
-const TIMEOUT_MS = 15000;
+// The summary is quick, so it tells whether the server is there. A large map is not.
+const PULSE_TIMEOUT_MS = 15000;
+const TIMEOUT_MS = 60000;
 const NO_ANSWER = "The server does not answer.";
 
 const feeds = new Set();
@@ -16,14 +18,15 @@ export function outage() {
 
 /** Call `show` with the JSON of api/`name`, for as long as `element` is in the page. */
 export function follow(element, name, parameters, show) {
-  const feed = new Feed(element, () => `api/${name}?${new URLSearchParams(parameters())}`, show);
+  const address = () => `api/${name}?${new URLSearchParams(parameters())}`;
+  const feed = new Feed(element, address, show, name === "summary" ? PULSE_TIMEOUT_MS : TIMEOUT_MS);
   feeds.add(feed);
   queueMicrotask(() => feed.poll());
 }
 
 class Feed {
-  constructor(element, address, show) {
-    Object.assign(this, { element, address, show });
+  constructor(element, address, show, patience) {
+    Object.assign(this, { element, address, show, patience });
   }
 
   async poll() {
@@ -32,7 +35,7 @@ class Feed {
     if (!this.element.isConnected) return feeds.delete(this);
     if (document.hidden) return;
     const request = (this.request = new AbortController());
-    const timeout = setTimeout(() => request.abort(), TIMEOUT_MS);
+    const timeout = setTimeout(() => request.abort(), this.patience);
     this.asked = this.address();
     const { data, tag, trouble } = await ask(this.asked, this.tag, request.signal);
     clearTimeout(timeout);
@@ -50,7 +53,7 @@ class Feed {
 async function ask(address, tag, signal) {
   try {
     const response = await fetch(address, { signal, headers: tag ? { "If-None-Match": tag } : {} });
-    if (response.status === 304) return {};
+    if ([202, 304].includes(response.status)) return {}; // Not yet, or nothing new.
     if (response.ok) return { data: await response.json(), tag: response.headers.get("ETag") };
     if (response.status === 401) location.reload(); // Which asks for the token.
     // Anything but plain text is a proxy's own page.

@@ -75,7 +75,9 @@ export function liveTable(options) {
   });
   follow(root, source, question, (data) => {
     if (!typing && input.value !== get(search)) input.value = get(search); // After Back.
-    input.hidden = !data.total && !get(search) && document.activeElement !== input;
+    // A lesser table, which is one with a prefix, needs no search while it fits a page.
+    const few = !data.total || (prefix && data.total <= data.size);
+    input.hidden = few && !get(search) && document.activeElement !== input;
     if (data.total) patch(content, table(columns, data.rows, heading), pager(data));
     else if (get(search)) patch(content, empty(["No ", what, " match “", text(get(search)), "”"]));
     else patch(content, nothing());

@@ -1,0 +1,35 @@
+import pytest
+
+from broker_server.dashboard.app import make_app
+from broker_server.dashboard.guard import TOKEN_VARIABLE
+from broker_server.vitals import Vitals
+from tests.server.conftest import database, home, make_worker, worker  # noqa: F401
+
+
+@pytest.fixture(autouse=True)
+def no_token_in_the_environment(monkeypatch):
+    monkeypatch.delenv(TOKEN_VARIABLE, raising=False)
+
+
+@pytest.fixture
+def vitals():
+    vitals = Vitals()
+    vitals.turn()
+    return vitals
+
+
+@pytest.fixture
+def client(home, database, vitals, monkeypatch):  # noqa: F811
+    """Sees every change at once."""
+    monkeypatch.setattr("broker_server.dashboard.memo._LONGEST_REST_S", 0)
+    return make_app(home, database, vitals, host="127.0.0.1", token=None).test_client()
+
+
+@pytest.fixture
+def api(client):
+    def get(route, **parameters):
+        response = client.get(f"/api/{route}", query_string=parameters)
+        assert response.status_code == 200, response.text
+        return response.json
+
+    return get
