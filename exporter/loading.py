@@ -104,5 +104,5 @@ def _open(name: str, options: Options, tensors: Mapping[str, Tensor]) -> Backbon
         return open_transformers(rest) if rest else open_dinov2_small(options.size)
     raise InputError(
         f"The backbone {name!r} is unknown. Use timm:NAME, hf:REPO, module:factory, "
-        f"or one of {', '.join(SHORT_NAMES)}."
+        f"file.py:factory, or one of {', '.join(SHORT_NAMES)}. Weights go after --checkpoint."
     )

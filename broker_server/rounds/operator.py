@@ -117,7 +117,9 @@ def write_result(home: ServerHome, output: Path) -> Run:
 def _checked(run: Run) -> Run:
     recipe, rules = run.recipe, run.rules
     if rules.quorum > rules.sample:
-        raise InputError(f"A sample of {rules.sample} cannot make a quorum of {rules.quorum}.")
+        raise InputError(
+            f"A sample of {rules.sample} cannot make a quorum of {rules.quorum}. Raise --sample."
+        )
     if recipe.strategy != "fedavg" and recipe.architecture not in CONVOLUTIONAL:
         raise InputError(f"Fusion needs one of {', '.join(CONVOLUTIONAL)}. Use fedavg for others.")
     if recipe.architecture not in (*BUILT_IN, "dinov2-small") and ":" not in recipe.architecture:

@@ -33,11 +33,15 @@ def call_factory(reference: str) -> nn.Module:
         sys.path.insert(0, folder)
     hide_broken_torchvision()
     try:
-        module = getattr(_import_file(file) if file else importlib.import_module(source), factory)
-        if not isinstance(module, nn.Module):
+        module = getattr(
+            _import_file(file) if file else importlib.import_module(source), factory, None
+        )
+        if callable(module) and not isinstance(module, nn.Module):
             module = module()
     except Exception as error:  # It is the user's code.
         raise ExportError(f"Cannot make a network with {reference}. {cause_of(error)}") from error
+    if module is None:
+        raise ExportError(f"{source} has no {factory!r} that returns a network.")
     if not isinstance(module, nn.Module):
         raise ExportError(f"{reference} gives a {type(module).__name__}, not a torch.nn.Module.")
     return module

@@ -64,10 +64,9 @@ def train(
     classes, split = _find_classes(data, held_out, seed=recipe.seed)
     require_enough(split, classes, recipe)
     network = _starting_network(backbone, options, checkpoint, seed=recipe.seed)
-    resuming = resume_path.exists() and not restart
-    if not resuming:  # A network that cannot be exported should say so now, not after hours.
-        with tempfile.TemporaryDirectory() as scratch:
-            export_network(network, Path(scratch) / "trial.onnx")
+    with tempfile.TemporaryDirectory() as scratch:
+        # A network that cannot be exported should say so now, not after hours.
+        export_network(network, Path(scratch) / "trial.onnx")
     output.parent.mkdir(parents=True, exist_ok=True)
     images = load_images(classes, network.preprocessing, scratch=output.parent, progress=progress)
     require_enough(split, images.rows, recipe)  # Again, without the images that proved broken.
@@ -89,7 +88,7 @@ def train(
         fine_tuning=_is_fine_tuning(backbone, checkpoint),
         device=device,
     )
-    if resuming:
+    if resume_path.exists() and not restart:
         restore_run(resume_path, trainer, settings)
         logger.info("Resuming after episode %d of %d.", trainer.episode, recipe.episodes)
     while not trainer.finished:
@@ -101,12 +100,7 @@ def train(
                 save_checkpoint(network, best_path)
         on_check(check)
 
-    if best_of(trainer.history).episode == 0:
-        logger.warning(
-            "Training never beat the starting weights on the held-out classes, so the encoder "
-            "has those. Try a --learning-rate other than %.2g, or more episodes or classes.",
-            trainer.peak_rate,
-        )
+    _warn_unless_better(trainer)
     network.module.load_state_dict(trainer.best_weights)
     network.module.to(memory_format=torch.contiguous_format)
     save_checkpoint(network, best_path)
@@ -114,6 +108,17 @@ def train(
     export = export_network(network, output)
     resume_path.unlink()
     return Trained(export, best_path, curve_path, split, tuple(trainer.history))
+
+
+def _warn_unless_better(trainer: Trainer) -> None:
+    start, best = trainer.history[0], best_of(trainer.history)
+    if best.validation_accuracy == start.validation_accuracy:
+        logger.warning(
+            "Training never beat the starting weights on the held-out classes%s. Try a "
+            "--learning-rate other than %.2g, more episodes, or more classes to validate on.",
+            ", so the encoder has those" if best is start else "",
+            trainer.peak_rate,
+        )
 
 
 def _files_beside(output: Path, checkpoint: Path | None) -> tuple[Path, Path, Path]:

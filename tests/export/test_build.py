@@ -181,6 +181,7 @@ def test_failure_leaves_the_old_file(tmp_path, function, message):
         ("resnet-18", {}, "unknown. Use timm:NAME"),
         ("timm:no_such_net", {}, "Cannot load timm:no_such_net"),
         ("no_such_module:make", {}, "No module named 'no_such_module'"),
+        (f"{Path(__file__).with_name('networks.py')}:maek", {}, "networks.py has no 'maek'"),
         ("builtins:dict", {}, "gives a dict"),
         ("tests.export.networks:Sorter", {"head": "top"}, "Its layers are: body, mix, fc"),
         ("conv4", {"mean": (0.1, 0.2)}, "one finite number a channel"),

@@ -14,8 +14,9 @@ from exporter.checkpoints import save_checkpoint
 from exporter.cli import main
 from exporter.loading import load_network
 from exporter.options import Options
-from exporter.training.run import _starting_network
-from tests.training.symbols import symbol, write_symbols
+from exporter.training.recipe import Recipe
+from exporter.training.run import _starting_network, _warn_unless_better
+from tests.training.symbols import symbol, tiny_trainer, write_symbols
 
 TINY = ["--backbone", "tests.training.symbols:tiny_network", "--size", 8, "--grayscale"]
 
@@ -143,6 +144,14 @@ def test_a_run_that_cannot_work_says_why_and_writes_nothing(
     assert result.exit_code == code
     assert message in result.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_a_run_that_only_equals_its_start_says_so(caplog):
+    trainer, _ = tiny_trainer(Recipe(episodes=1, learning_rate=0), fine_tuning=True)
+    trainer.advance()
+    trainer.advance()
+    _warn_unless_better(trainer)
+    assert "never beat the starting weights" in caplog.text
 
 
 @pytest.mark.parametrize("backbone", ["conv4", "mnist-dense"])
