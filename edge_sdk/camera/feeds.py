@@ -1,5 +1,6 @@
 """Frames at a steady rate: all through a file, or the newest from a live source."""
 
+import atexit
 import logging
 import math
 import threading
@@ -17,7 +18,8 @@ if TYPE_CHECKING:
     from edge_sdk.camera.opencv import Capture
 
 _RECONNECT_S = 1.0
-_CLOSE_TIMEOUT_S = 1.0
+_CLOSE_TIMEOUT_S, _EXIT_TIMEOUT_S = 1.0, 30.0
+_THREAD_NAME = "edge-sdk camera"
 # A header's length is an estimate, and may be that of a longer sound track.
 _LEAST_SHARE_OF_LENGTH = 0.8
 
@@ -39,6 +41,11 @@ def open_feed(source: Source, *, play: bool = False) -> "FileFeed | LiveFeed":
     feed = LiveFeed(source)
     feed.start()
     return feed
+
+
+def any_feed_lingers() -> bool:
+    """A closed feed's thread stays in OpenCV until a stalled source times out."""
+    return any(thread.name == _THREAD_NAME for thread in threading.enumerate())
 
 
 def _connect(source: Source) -> "Capture":
@@ -93,7 +100,7 @@ class LiveFeed:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self._thread = threading.Thread(target=self._run, name="edge-sdk camera", daemon=True)
+        self._thread = threading.Thread(target=self._run, name=_THREAD_NAME, daemon=True)
         self._opened: Future[None] = Future()
         self._ended = threading.Event()
         self._news = threading.Condition()
@@ -103,6 +110,7 @@ class LiveFeed:
 
     def start(self) -> None:
         """The thread does the opening too, since Ctrl-C cannot interrupt OpenCV."""
+        atexit.register(self._before_exit)
         self._thread.start()
         try:
             self._opened.result()
@@ -129,7 +137,14 @@ class LiveFeed:
 
     def close(self) -> None:
         self._end()
-        self._thread.join(_CLOSE_TIMEOUT_S)  # In a stalled read, it ends at OpenCV's timeout.
+        self._thread.join(_CLOSE_TIMEOUT_S)
+        if not self._thread.is_alive():
+            atexit.unregister(self._before_exit)
+
+    def _before_exit(self) -> None:
+        """A thread that comes back from OpenCV while Python shuts down aborts the process."""
+        self._end()
+        self._thread.join(_EXIT_TIMEOUT_S)
 
     def _end(self) -> None:
         with self._news:

@@ -11,10 +11,12 @@ from edge_sdk.arrays import Floats, Pixels
 CELLS = 48
 """Along the shorter side. Averaging a cell removes most noise, and leaves a small object."""
 _LEAST_CELL_PX = 4
-# A cell has changed when one of its colours is off by this many times the median flicker of
-# cells. For Gaussian noise that is six standard deviations. The bounds are in levels of 255.
-_FLICKERS = 9
-_LEAST_STEP, _MOST_STEP = 8.0, 24.0
+# A cell has changed when one of its colours is off by a step: so many times the flicker, within
+# bounds in levels of 255. H.264 at a low bit rate moves the odd cell of a still scene by up to 16.
+_FLICKERS = 5
+_LEAST_STEP, _MOST_STEP = 16.0, 32.0
+# Over a patch of 4 x 4 cells such errors cancel, so a fainter change counts.
+_PATCH, _PATCH_SHARE_OF_STEP = 4, 0.375
 _FRAMES_OF_FLICKER = 15
 # As logarithms: how far the light may move from one frame to the next, and in all.
 _SUDDEN_LIGHT, _OTHER_LIGHT = 0.05, 0.3
@@ -29,6 +31,13 @@ def cell_means(pixels: Pixels, side: int) -> Floats:
     bands = pixels[: rows * side, : columns * side].reshape(rows, side, -1).sum(1, np.uint16)
     cells = np.einsum("rcsk->rck", bands.reshape(rows, columns, side, -1).astype(np.float32))
     return np.asarray(cells / np.float32(side * side))
+
+
+def _patch_means(cells: Floats) -> Floats:
+    rows, columns = (max(size // _PATCH, 1) for size in cells.shape[:2])
+    down, across = min(_PATCH, cells.shape[0]), min(_PATCH, cells.shape[1])
+    patches = cells[: rows * down, : columns * across].reshape(rows, down, columns, across, -1)
+    return np.asarray(patches.sum(axis=1).sum(axis=2) / np.float32(_PATCH**2))
 
 
 class Scene:
@@ -46,7 +55,8 @@ class Scene:
         remembered, previous, self._previous = self._remembered, self._previous, cells
         if remembered is None or previous is None or remembered.shape != cells.shape:
             return True
-        self._flicker.append(float(np.median(np.abs(cells - previous))))
+        # Not the median: a codec leaves most cells of a still scene exactly as they were.
+        self._flicker.append(float(np.quantile(np.abs(cells - previous), 0.99)))
         step = min(max(_FLICKERS * statistics.median_low(self._flicker), _LEAST_STEP), _MOST_STEP)
 
         # One gain for all three colours: with one each, a new colour would pass for new light.
@@ -59,7 +69,9 @@ class Scene:
         # Light scales a matt surface, but leaves a lamp or a blown highlight as it was.
         relit = remembered * (now / max(before, 1.0))
         darkest, brightest = np.minimum(remembered, relit), np.maximum(remembered, relit)
-        return bool(((cells < darkest - step) | (cells > brightest + step)).any())
+        off = cells - cells.clip(darkest, brightest)
+        patches = _patch_means(off)
+        return bool(np.abs(off).max() > step or np.abs(patches).max() > _PATCH_SHARE_OF_STEP * step)
 
     def remember(self) -> None:
         """Compare from now on with the frame that `differs` took last."""

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 SETTLE_S = 1.0
 """A scene that has come to rest gets one more look after this long, for the lens to focus."""
+REFRESH_S = 60.0
+"""And then one this often, so that a change too faint to be noticed is late and not lost."""
 
 _NOTHING = Prediction(None, 0.0)
 
@@ -49,17 +51,17 @@ class Watcher:
         self._steadier = Steadier(DEFAULT_THRESHOLD if threshold is None else threshold)
         self._vector: Floats | None = None
         self._prediction = _NOTHING
-        self._settles_at_s = math.inf
+        self._due_s = math.inf
 
     def see(self, frame_bgr: Pixels, position_s: float) -> Change | None:
         """Take the next frame. One that shows nothing new repeats the last prediction."""
         moving = self._scene.differs(frame_bgr)
-        settled = position_s >= self._settles_at_s
-        if moving or settled or self._knows_better():
+        due = position_s >= self._due_s
+        if moving or due or self._knows_better():
             self._look(frame_bgr[..., ::-1])
             self._scene.remember()
-        if moving or settled:
-            self._settles_at_s = position_s + SETTLE_S if moving else math.inf
+        if moving or due:
+            self._due_s = position_s + (SETTLE_S if moving else REFRESH_S)
         return _change(self._steadier.add(Vote(self._prediction, position_s), moving=moving))
 
     def finish(self) -> Change | None:

@@ -1,5 +1,6 @@
 """The window of `watch --show`. It is Tk's, so the headless OpenCV wheel is enough."""
 
+import time
 import tkinter as tk
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -102,7 +103,7 @@ class Window:
             self._answer.configure(text=text, bg=colour)
         # Not `mainloop`, which would swallow an error or a Ctrl-C that came during a callback.
         self._root.update()
-        self._root.after(500 // _FRAMES_A_SECOND)
+        time.sleep(0.5 / _FRAMES_A_SECOND)
 
     def _ask(self, _event: object) -> None:
         self._asked = self._entry.get()

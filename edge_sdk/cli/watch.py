@@ -1,9 +1,10 @@
 """`edge-sdk watch`."""
 
 import logging
+import os
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -82,7 +83,7 @@ def watch(
     if tls and publish is None:
         raise click.UsageError("Certificates are for --publish, which is not given.")
     logging.getLogger("edge_sdk").setLevel(logging.INFO)
-    with _until_stopped(), ExitStack() as stack:
+    with _until_stopped(device), ExitStack() as stack:
         chosen, status = Source.parse(source), device.status()
         listeners: list[Callable[[Change], None]] = [lambda change: say_json(asdict(change))]
         if publish is not None:
@@ -110,12 +111,19 @@ def watch(
 
 
 @contextmanager
-def _until_stopped() -> Iterator[None]:
+def _until_stopped(device: "Device") -> Iterator[None]:
     """Ctrl-C and SIGTERM interrupt whatever the block waits for, and are no failure."""
-    with suppress(KeyboardInterrupt), ExitStack() as undo:
+    from edge_sdk.camera.feeds import any_feed_lingers
+
+    with ExitStack() as undo:
         for number in (signal.SIGINT, signal.SIGTERM):
             undo.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
-        yield
+        try:
+            yield
+        except KeyboardInterrupt:
+            if any_feed_lingers():  # All is saved and sent, so do not wait for its timeout.
+                device.close()
+                os._exit(0)
 
 
 @contextmanager

@@ -31,9 +31,12 @@ def is_like(pixels, kind):
     return np.abs(pixels.astype(int) - picture(kind, 9)).mean() < 20
 
 
-def test_importing_the_sdk_or_its_camera_leaves_opencv_alone():
-    program = "import sys, edge_sdk.camera, edge_sdk.device; sys.exit('cv2' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+def test_opencv_loads_only_with_a_camera_and_one_left_open_does_not_spoil_the_exit(stream):
+    program = (
+        "import sys, edge_sdk.camera, edge_sdk.device; assert 'cv2' not in sys.modules\n"
+        "edge_sdk.camera.Camera.open(sys.argv[1])"
+    )
+    assert subprocess.run([sys.executable, "-c", program, stream.url]).returncode == 0
 
 
 def test_without_opencv_the_error_names_the_extra(clip, monkeypatch):

@@ -66,7 +66,7 @@ def test_watch_says_when_nothing_has_been_taught(tmp_path, tiny_encoder, clip):
 def test_a_signal_ends_watch_cleanly(start_watching, stream, number):
     process = start_watching()
     assert next_label(process) == "cat"
-    stream.stalled = number == signal.SIGTERM
+    stream.stalled = number == signal.SIGTERM  # Which leaves a thread waiting inside OpenCV.
     process.send_signal(number)
     assert process.communicate() == ("", "")
     assert process.returncode == 0

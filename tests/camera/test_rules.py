@@ -43,6 +43,12 @@ def test_sensor_noise_is_no_change(scene, deviation):
     assert looks([scene] * 25, deviation) == [0]
 
 
+def test_a_codecs_stray_blocks_are_no_change():
+    chance = np.random.default_rng(0)
+    places = chance.integers(0, 230, (25, 2))
+    assert looks((painted(GREY, (134, 120, 108), 8, *place) for place in places), 0) == [0]
+
+
 @pytest.mark.parametrize("end", [0.8, 1.25], ids=["dusk", "dawn"])
 def test_slowly_drifting_light_is_no_change(end):
     lamp = np.asarray(painted(GREY * 0, 255, 20), float)
@@ -60,6 +66,7 @@ def test_light_that_has_drifted_far_earns_a_look_now_and_then():
         pytest.param(PHOTO, painted(PHOTO, (0, 90, 200), 6, 314, 234), id="in-a-corner"),
         pytest.param(GREY, painted(GREY, (150, 105, 120), 30), id="colour-of-equal-brightness"),
         pytest.param(GREY + np.uint8([20, 0, 0]), GREY + np.uint8([0, 0, 20]), id="all-recoloured"),
+        pytest.param(GREY, painted(GREY, 129, 40), id="faint-object"),
         pytest.param(GREY, GREY - 14, id="suddenly-darker"),
         pytest.param(PHOTO, PHOTO[:100], id="another-size"),
         pytest.param(PHOTO[:1, :3], 255 - PHOTO[:1, :3], id="three-pixels"),
@@ -71,12 +78,12 @@ def test_a_change_is_seen_at_once_and_once_only(before, after):
 
 
 def test_an_object_that_creeps_in_is_seen():
-    assert len(looks(painted(GREY, 120 + step, 20) for step in range(20))) > 1
+    assert len(looks(painted(GREY, 120 + step, 40) for step in range(20))) > 1
 
 
 def test_a_faint_change_during_a_commotion_is_seen_when_that_ends():
     commotion = [np.roll(PHOTO, 40 * step, axis=1) for step in range(15)]
-    found = looks([*commotion, GREY, *[painted(GREY, 135, 20)] * 15])
+    found = looks([*commotion, GREY, *[painted(GREY, 129, 40)] * 15])
     assert found[-1] > 15
 
 

@@ -28,11 +28,12 @@ class Viewer:
         return [change.label for change in said if change]
 
 
-def test_a_still_scene_is_looked_at_when_it_begins_and_once_it_has_settled(device):
+def test_a_still_scene_is_looked_at_when_it_begins_once_it_has_settled_and_each_minute(device):
     viewer = Viewer(device)
     assert (viewer.show(CAT, 5), viewer.runs) == (["cat"], 1)
     assert (viewer.show(CAT, 100), viewer.runs) == ([], 2)
     assert (viewer.show(DOG, 100), viewer.runs) == (["dog"], 4)
+    assert (viewer.show(DOG, 520), viewer.runs) == ([], 5)
 
 
 def test_a_still_scene_follows_what_another_process_teaches_and_forgets(device, open_device):
