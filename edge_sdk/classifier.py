@@ -84,6 +84,11 @@ class Classifier:
         )
         self._rounding = max(rounding, 1e-30)
 
+    @property
+    def points(self) -> Floats:
+        """The prototypes (n, d), moved so that Euclidean distance is the one that decides."""
+        return self._points[: len(self._means)]
+
     def predict(
         self,
         vector: Floats,
