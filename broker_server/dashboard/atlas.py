@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from broker_server.dashboard.layout import lay_out
 from broker_server.database.survey import Tally
 from edge_sdk.arrays import Floats
+from edge_sdk.classifier import Classifier
 from edge_sdk.metric import Metric
 from edge_sdk.protocol.merge import Key
 
@@ -39,7 +40,7 @@ class Atlas:
         self.counts = [one.examples for one in tallies]
         self.spread = math.sqrt(metric.variance) if metric and metric.variance else None
         """How far an example usually lies from its class's mean; None without a metric."""
-        points = _damped(means, metric)
+        points = _as_devices_see(tallies, means, metric)
         numbers = {label: row for row, (label, _) in enumerate(self.keys)}
         owners = np.array([numbers[label] for label, _ in self.keys], np.int32)
         self._neighbours, self._distances = nearest_strangers(points, owners)
@@ -88,10 +89,15 @@ def nearest_strangers(points: Floats, owners: NDArray[np.int32]) -> tuple[NDArra
     return neighbours, distances
 
 
-def _damped(means: Floats, metric: Metric | None) -> Floats:
-    """Centred points (n, d) whose Euclidean distances are the metric's."""
-    points = means - means.sum(axis=0) / np.float32(max(len(means), 1))
-    if metric:
-        axes, scales = (part.astype(np.float32) for part in metric.damping())
-        points -= points @ axes.T @ (axes * (1 - scales)[:, None])
-    return points
+def _as_devices_see(tallies: Sequence[Tally], means: Floats, metric: Metric | None) -> Floats:
+    return Classifier(
+        labels=[one.label for one in tallies],
+        counts=[one.examples for one in tallies],
+        means=means,
+        example_ids=[],
+        example_labels=[],
+        example_vectors=means[:0],
+        metric=metric,
+        normalised=False,  # Only scores depend on it.
+        plain=False,
+    ).points

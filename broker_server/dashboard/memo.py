@@ -11,6 +11,8 @@ _T = TypeVar("_T")
 
 # So that a stalled database, which costs the worker nothing, does not freeze the page for hours.
 _LONGEST_REST_S = 120.0
+# This much rest may be owed, so that a small fleet's changes show at once.
+_CREDIT_S = 10.0
 
 
 @dataclass
@@ -58,6 +60,6 @@ class Memo(Generic[_T]):
             owed_until = max(self._owed_until, started) + (ended - started) / self._share
             self._owed_until = min(owed_until, ended + _LONGEST_REST_S)
             others = [pair for pair in self._entries.items() if pair[0] != key]
-            fresh = key, _Entry(value, version, self._owed_until)
+            fresh = key, _Entry(value, version, self._owed_until - _CREDIT_S)
             self._entries = dict([*others, fresh][-self._keep :])
             return value

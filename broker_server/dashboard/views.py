@@ -20,8 +20,8 @@ _NAMES_SHOWN = 3
 _MOST_VARIANTS = 100
 _MOST_POINTS = 500
 _LAST_ROUNDS = 10
-# In spreads. Among grocery photos, pairs under the first take each other's pictures about one
-# time in ten, and pairs over the second hardly ever.
+# In spreads. With the default encoder, grocery classes closer than the first take each other's
+# photos about one time in six, and those beyond the second hardly ever.
 _RISKY_GAP, _FAR_GAP = 0.5, 1.25
 
 

@@ -26,6 +26,11 @@ export function encoderOf({ space, current, prepared }) {
   return h("span.items", h("code", text(space)), remark);
 }
 
+function warningOf({ warning }) {
+  const sign = h("span.narrow", { title: warning }, badge("!", "warm"));
+  return warning && [h("span.optional", text(warning)), sign];
+}
+
 export const DEVICE_COLUMNS = {
   name: { title: "Device", sort: "name", cell: (row) => link("device", row.name) },
   state: { title: "State", cell: stateBadge },
@@ -33,7 +38,7 @@ export const DEVICE_COLUMNS = {
   space: { title: "Encoder", sort: "space", kind: "optional", cell: encoderOf },
   classes: { title: "Classes", kind: "number optional", cell: (row) => number(row.classes) },
   examples: { title: "Examples", kind: "number optional", cell: (row) => number(row.examples) },
-  warning: { title: "Warning", kind: "remark", cell: (row) => row.warning && text(row.warning) },
+  warning: { title: "Warning", kind: "remark", cell: warningOf },
 };
 
 export function devicesView() {

@@ -2,7 +2,7 @@
 
 function read() {
   const [view, query] = location.hash.slice(1).split("?");
-  return { view, values: new URLSearchParams(query) };
+  return { view: view || "classes", values: new URLSearchParams(query) };
 }
 
 export const currentView = () => read().view;

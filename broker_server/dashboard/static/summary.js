@@ -29,7 +29,7 @@ function showTotals({ classes, prototypes, examples, devices, warnings, active, 
   const tile = (view, title, value, ...remarks) =>
     h("a.card", { href: view, "data-key": title }, figure(title, value, h("span.hint", remarks)));
   const known = devices.active + devices.silent;
-  const variants = prototypes > classes && ` · ${counted(prototypes, "prototype")}`;
+  const variants = prototypes > classes && h("span.optional", ` · ${counted(prototypes, "prototype")}`);
   patch(
     tiles,
     tile("#classes", "Classes", number(classes), counted(examples, "example"), variants),
@@ -45,14 +45,14 @@ function showTotals({ classes, prototypes, examples, devices, warnings, active, 
       "Encoder",
       active ? h("code", text(active.id)) : "None yet",
       staged
-        ? `another is staged · ${percent(staged.ready, known)} prepared`
-        : active ? counted(active.dimensions, "dimension") : "the first device brings it",
+        ? `${percent(staged.ready, known)} ready for the next`
+        : active ? counted(active.dimensions, "dimension") : "a device brings it",
     ),
     tile(
       "#training",
       "Training rounds",
       run ? `${number(run.done)} of ${number(run.rounds)}` : "None",
-      run ? run.state : "no run has been started",
+      run ? run.state : "no run yet",
     ),
   );
 }
