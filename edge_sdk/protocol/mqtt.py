@@ -1,6 +1,7 @@
 """One MQTT connection, as a pipe that may lose anything. The only module that imports paho."""
 
 import contextlib
+import os
 import queue
 import socket
 import ssl
@@ -21,6 +22,7 @@ KEEPALIVE_S = 60
 # A longer payload is cut here, which is enough to refuse it, so that an inbox stays small.
 _LONGEST_KEPT_BYTES = 2 * MAX_MESSAGE_BYTES
 _MAX_UNSENT = 10_000
+_SELECT_LIMIT = 1024
 
 
 class LinkError(SyncError):
@@ -135,6 +137,14 @@ class Link:
                 f"Cannot reach the broker at {url.endpoint}: {error.strerror or error}.",
                 passing=True,
             ) from error
+        # paho waits with select(), on this socket and on two that it is about to open.
+        connection = self._client.socket()
+        if os.name == "posix" and connection and connection.fileno() + 2 >= _SELECT_LIMIT:
+            raise LinkError(
+                f"This process has about {_SELECT_LIMIT:,} files open, beyond which the MQTT "
+                "library cannot work. Run `edge-sdk sync --follow` beside it instead.",
+                passing=True,
+            )
         self._client.loop_start()
         code = self._await_answer(url, timeout_s)[0]
         if code in (diagnosis.BAD_LOGIN, diagnosis.NOT_AUTHORISED):

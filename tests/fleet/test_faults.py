@@ -1,6 +1,7 @@
 """Real processes, killed, frozen, cloned and starved. Each story ends with exact counts."""
 
 import gc
+import os
 import resource
 import shutil
 import signal
@@ -9,6 +10,7 @@ import sys
 import threading
 import time
 import tracemalloc
+from contextlib import ExitStack
 
 import psutil
 import pytest
@@ -301,7 +303,7 @@ def test_mistaken_commands_cannot_make_an_empty_backup(site, member, tmp_path):
     device.sync()
     output = ("--output", tmp_path / "backup")
     assert (
-        "nothing to back up"
+        "has no database"
         in operator("backup", *output, "--home", tmp_path / "typo", expect=1).stderr
     )
     second = spawn(
@@ -316,3 +318,16 @@ def test_mistaken_commands_cannot_make_an_empty_backup(site, member, tmp_path):
     )
     assert second.wait() == 1
     assert "1 class" in site.run("backup", *output).stdout
+
+
+def test_a_process_with_too_many_files_for_paho_is_told_so(site, member):
+    device, limits = member(site, "till"), resource.getrlimit(resource.RLIMIT_NOFILE)
+    with ExitStack() as files:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(limits[0], 2048), limits[1]))
+        files.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+        for _ in range(1024):
+            files.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+        with pytest.raises(SyncError, match="1,024 files open"):
+            device.sync(timeout_s=1)
+    device.sync()
+    assert device.status().last_error is None

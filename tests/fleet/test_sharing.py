@@ -5,13 +5,13 @@ import subprocess
 import numpy as np
 import pytest
 
+from benchmarks.services import free_port
 from edge_sdk import SyncError
 from edge_sdk.knowledge import Knowledge
 from edge_sdk.sync.replica import Replica
 from tests.commands import (
     counts,
     eventually,
-    free_port,
     records,
     save_pictures,
     sdk,
