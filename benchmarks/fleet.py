@@ -4,6 +4,8 @@ docs/scale.md has the method and the figures.
 """
 
 import asyncio
+import gc
+import os
 import resource
 import sys
 import tempfile
@@ -17,6 +19,8 @@ import click
 import psutil
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
+# As in deploy/: each process computes on one core.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 from benchmarks.crowd import trials
 from benchmarks.crowd.stage import Stage
@@ -25,7 +29,8 @@ from benchmarks.crowd.witness import witness
 from benchmarks.services import Postgres
 from edge_sdk.cli.console import json_option, note, say_fields, say_json
 
-_SENDERS = 100
+# Enough that some requests are always waiting, and too few for any to be turned away.
+_SENDERS = 400
 _SPARE_FILES = 200
 
 
@@ -50,18 +55,17 @@ class Run:
                 self.figures["broker_messages_per_s"] = await trials.bare_rate(stage, payload)
             for _ in range(workers):
                 stage.start_worker()
+            # Before the crowd, since paho needs file descriptors with low numbers.
+            seen = stage.enter_context(witness(self.folder / "witness", stage.witness_url))
             async with stage.crowd() as devices:
                 note("All teach at once" + (", and a worker is killed." if workers > 1 else "."))
                 victim = stage.workers[-1] if workers > 1 else None
                 self.figures |= await trials.storm(devices, truth, victim, self.left_s)
-                self.figures["visible_p95_s"] = None
-                if self.figures["converged_s"]:
-                    note("New classes spread.")
-                    with witness(self.folder / "witness", stage.witness_url, self.left_s) as seen:
-                        self.figures["visible_p95_s"] = await trials.visibility(
-                            devices, truth, seen, probes, self.left_s
-                        )
-                    await trials.settle(devices, truth, self.left_s)
+                note("New classes spread.")
+                self.figures["visible_p95_s"] = await trials.visibility(
+                    devices, truth, seen, probes, self.left_s
+                )
+                await trials.settle(devices, truth, self.left_s)
                 self.faults.update(trials.verdict(devices, truth))
                 self._note_memory(stage)
 
@@ -74,7 +78,7 @@ class Run:
             (None, 7 * history, each),
             ("contributions_per_s_tenfold_history", history, each),
         ]
-        with Stage(self.folder / "worker", _SENDERS, self.postgres) as stage:
+        with Stage(self.folder / "worker", min(_SENDERS, history // each), self.postgres) as stage:
             stage.start_worker()
             async with stage.crowd() as devices:
                 for name, total, size in steps:
@@ -83,6 +87,7 @@ class Run:
                     self.figures |= {name: rate} if name else {}
                     await trials.settle(devices, truth, self.left_s)
                 self.faults.update(trials.verdict(devices, truth))
+                self.figures["routine_syncs_per_s"] = await trials.routine_rate(devices)
 
     def _note_memory(self, stage: Stage) -> None:
         servers = {
@@ -105,7 +110,7 @@ class Run:
 @click.option("--probes", default=40, type=click.IntRange(1), help="New classes that are timed.")
 @click.option(
     "--history",
-    default=3000,
+    default=4000,
     type=click.IntRange(100),
     help="Contributions before a rate is taken.",
 )
@@ -121,6 +126,7 @@ def main(
     as_json: bool,
 ) -> None:
     _allow_open_files(max(devices, _SENDERS) + _SPARE_FILES)
+    gc.set_threshold(100_000)  # The crowd must not take the processor from the server.
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         postgres = None if embedded else stack.enter_context(closing(Postgres()))
         run = Run(Path(folder), postgres, time.monotonic() + timeout_s)

@@ -99,16 +99,17 @@ class Exchange:
         """Give each item its verdict. Returns the digests of the accepted contributions."""
         merge, accepted = self._merge, []
         for body, part in zip(upload.request.contributions, upload.contributions, strict=True):
+            item = digest(body)
             if isinstance(part, FormatError):
                 verdict = str(part)
-            elif merge.has_contribution(part.batch.id, digest(body)):
+            elif merge.has_contribution(part.batch.id, item):
                 verdict = ""
             else:
                 verdict = self._charge(device, body, correcting=merge.has_batch(part.batch.id))
                 if not verdict:
                     merge.add_contribution(body, part)
             if not verdict:
-                accepted.append(digest(body))
+                accepted.append(item)
             upload.verdicts.append(verdict)
         for body, edit in zip(upload.request.edits, upload.edits, strict=True):
             verdict = str(edit) if isinstance(edit, FormatError) else ""

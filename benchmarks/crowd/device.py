@@ -114,6 +114,8 @@ class LightDevice:
         self.machine = Machine(self.replica, chance)
         self._timer: asyncio.TimerHandle | None = None
         self._lessons: Iterator[Sequence[bytes]] = iter(())
+        self.restless = False
+        """Follow each exchange with another."""
         self.acknowledged_at = 0.0
         self.learned_at: dict[str, float] = {}
 
@@ -147,6 +149,8 @@ class LightDevice:
     def _speak(self) -> None:
         if not self.replica.has_unsent() and (lesson := next(self._lessons, None)):
             self.replica.taught += lesson
+            self.machine.ask()
+        elif self.restless and self.machine.finished:
             self.machine.ask()
         now = time.monotonic()
         if payload := self.machine.poll(now):

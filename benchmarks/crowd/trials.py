@@ -16,7 +16,7 @@ from benchmarks.local_fleet import ServerProcess
 
 CLASSES = 100
 CONTRIBUTIONS_EACH = 5
-_BARE_S = 2.0
+_SAMPLE_S = 2.0
 _BARE_IN_FLIGHT = 100
 
 Figures = dict[str, float | None]
@@ -45,7 +45,7 @@ async def bare_rate(stage: Stage, payload: bytes) -> float:
     for _ in range(_BARE_IN_FLIGHT):
         sender.publish(topic, payload)
     started = time.monotonic()
-    await asyncio.sleep(_BARE_S)
+    await asyncio.sleep(_SAMPLE_S)
     going, rate = False, heard / (time.monotonic() - started)
     sender.close()
     receiver.close()
@@ -136,3 +136,16 @@ async def throughput(
         device.teach(shared)
     await until(lambda: done() >= len(taught) * size, timeout_s, 0.01)
     return done() / (time.monotonic() - started)
+
+
+async def routine_rate(devices: Sequence[LightDevice]) -> float:
+    """Syncs a second that bring nothing and take nothing, as every device makes now and then."""
+    before, started = sum(device.machine.exchanges for device in devices), time.monotonic()
+    for device in devices:
+        device.restless = True
+        device.teach([])
+    await asyncio.sleep(_SAMPLE_S)
+    for device in devices:
+        device.restless = False
+    done = sum(device.machine.exchanges for device in devices) - before
+    return done / (time.monotonic() - started)

@@ -29,7 +29,7 @@ _INFO = EncoderInfo(
 
 
 @contextmanager
-def witness(home: Path, url: FleetUrl, timeout_s: float) -> Iterator[dict[str, float]]:
+def witness(home: Path, url: FleetUrl) -> Iterator[dict[str, float]]:
     """Joins and syncs, and then notes when each class becomes known to the device."""
     learned_at: dict[str, float] = {}
     stop = threading.Event()
@@ -42,7 +42,7 @@ def witness(home: Path, url: FleetUrl, timeout_s: float) -> Iterator[dict[str, f
     with device_with(home, cast(Encoder, SimpleNamespace(info=_INFO, provider="none"))) as device:
         device.join(url.with_password())
         device.start_sync()
-        device.sync(timeout_s=timeout_s)
+        device.sync()
         looking = threading.Thread(target=look)
         looking.start()
         try:

@@ -1,5 +1,6 @@
 """`broker-server run`, and `mosquitto`, which takes the same addresses."""
 
+import gc
 import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager, closing
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
     from broker_server.database import Database
     from broker_server.home import ServerHome
     from broker_server.vitals import Vitals
+
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 log = logging.getLogger(__name__)
 
@@ -164,6 +167,9 @@ def run(
         quota_mb=quota_mb,
         broadcast_rate=broadcast_rate or (BROADCAST_RATE if broker else EMBEDDED_BROADCAST_RATE),
     )
+    # A group of requests makes so many objects that collecting would take a tenth of the time.
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     Server(worker, source, vitals).run(stop, on_ready)
 
 

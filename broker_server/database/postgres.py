@@ -19,6 +19,7 @@ _CONNECTING = {
 }
 # A worker that freezes, or loses power, while it holds the fleet's lock is thrown out after this.
 _FROZEN_S = 30
+_BINARY = 1
 _MIGRATION_LOCK = int.from_bytes(b"fewshot", "big")
 
 
@@ -37,7 +38,8 @@ class Postgres:
             hide_parameters=True,
         )
         sa.event.listen(self.writer, "connect", _on_connect)
-        self.reader = self.writer.execution_options(
+        sa.event.listen(self.writer, "before_cursor_execute", _ask_for_binary)
+        self.reader: sa.Engine = self.writer.execution_options(
             isolation_level="REPEATABLE READ", postgresql_readonly=True
         )
 
@@ -59,3 +61,8 @@ def _on_connect(connection: Any, _record: object) -> None:
     connection.execute(f"SET idle_in_transaction_session_timeout = '{_FROZEN_S}s'")
     connection.execute(f"SET lock_timeout = '{2 * _FROZEN_S}s'")
     connection.commit()
+
+
+def _ask_for_binary(_connection: object, cursor: Any, *_: object) -> None:
+    """Most of what is read is bytes, which would otherwise come spelled in hexadecimal."""
+    cursor.format = _BINARY

@@ -16,7 +16,7 @@ class Sqlite:
         """The engine's driver must start no transactions of its own."""
         sa.event.listen(engine, "begin", _begin)
         self.reader = engine
-        self.writer = engine.execution_options(begin="BEGIN IMMEDIATE")
+        self.writer: sa.Engine = engine.execution_options(begin="BEGIN IMMEDIATE")
         self.name = engine.url.database or "the database"
         self.url = engine.url.render_as_string()
         self._file_id: int | None = None

@@ -114,6 +114,14 @@ def test_retry_after_is_obeyed(script):
     assert script.hear() == request
 
 
+def test_a_held_back_download_is_asked_for_later_and_the_upload_is_not_repeated(script):
+    teach(script.device, "cat", 0, range(3))
+    script.answer(hash=None, retry_after_s=30)
+    assert script.device.status().queued == 0
+    assert script.machine.poll(29) is None
+    assert script.hear().contributions == []
+
+
 def test_an_edit_of_an_unknown_kind_is_kept_and_does_not_block(script):
     script.answer(prototype(), edits=[encode(type="from the future", label="dog")])
     assert (script.machine.finished, counts(script.device)) == (True, {"dog": 2})

@@ -80,6 +80,7 @@ SAMPLES = {
             _hash,
             FILE,
             twin=True,
+            retry_after_s=2.5,
         ),
         decode_from_server,
     ),
