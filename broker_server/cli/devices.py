@@ -75,8 +75,8 @@ def enroll(home: "ServerHome", names: tuple[str, ...], public_url: str | None, y
                 progress("Enrolling", len(urls), len(names))
         _tell_mosquitto(home)
     finally:  # A secret that was stored but never shown would be lost.
-        for one in urls:
-            say(one.with_password())
+        for enrolled in urls:
+            say(enrolled.with_password())
 
 
 @click.command()

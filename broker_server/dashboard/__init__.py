@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from waitress import create_server, wasyncore
+from waitress import wasyncore
+from waitress.server import create_server
 
 from broker_server.dashboard.app import make_app
 from broker_server.dashboard.guard import find_token
@@ -18,6 +19,8 @@ from edge_sdk.errors import EdgeError
 from edge_sdk.protocol.url import is_loopback
 
 _THREADS = 8
+# A page holds several. Many more would push paho's socket past what `select` can watch.
+_CONNECTIONS = 400
 _MAX_REQUEST_BYTES = 64 * 1024
 _IDLE_S = 30
 _STOP_TIMEOUT_S = 2
@@ -37,6 +40,7 @@ def serve_dashboard(
             map=channels,
             sockets=[listener],
             threads=_THREADS,
+            connection_limit=_CONNECTIONS,
             ident="broker-server",
             max_request_header_size=_MAX_REQUEST_BYTES,
             max_request_body_size=_MAX_REQUEST_BYTES,

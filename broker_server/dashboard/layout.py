@@ -70,9 +70,9 @@ def _beside_neighbours(start: _Places, neighbours: NDArray[np.intp]) -> _Places:
 
 def _affinities(distances: Floats) -> Floats:
     """1 for the nearest neighbour, and less for those that are much further."""
-    distances = distances.astype(np.float64) + 1e-12
-    nearest = np.nan_to_num(distances[:, :1], posinf=0)
-    return np.asarray((nearest / distances) ** 6, np.float32)
+    padded = distances.astype(np.float64) + 1e-12
+    nearest = np.nan_to_num(padded[:, :1], posinf=0)
+    return np.asarray((nearest / padded) ** 6, np.float32)
 
 
 def _following(count: int, rivals: int) -> NDArray[np.intp]:

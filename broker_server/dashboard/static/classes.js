@@ -8,7 +8,8 @@ import { card, empty, link, measure, prototypeLink, some, text } from "./parts.j
 import { get } from "./state.js";
 import { liveTable } from "./table.js";
 
-const LEGEND = "Alike classes lie together. Larger dots have more examples; orange ones are at risk.";
+const LEGEND =
+  "Alike classes lie together. Larger dots have more examples; orange ones are at risk.";
 const GAP = "The gap in the fleet’s metric, where 1 is the spread within a class.";
 const EUCLIDEAN = "By Euclidean distance, until the fleet has learned a metric.";
 
@@ -16,7 +17,10 @@ const COLUMNS = [
   { title: "Class", sort: "name", cell: (row) => link("class", row.label) },
   { title: "Examples", sort: "-examples", kind: "number", cell: (row) => number(row.examples) },
   { title: "Variants", kind: "optional", cell: (row) => some(row.variants, text) },
-  { title: "Taught by", cell: (row) => some(row.teachers, (name) => link("device", name, row.label)) },
+  {
+    title: "Taught by",
+    cell: (row) => some(row.teachers, (name) => link("device", name, row.label)),
+  },
 ];
 
 export function classesView() {
@@ -29,20 +33,30 @@ export function classesView() {
     card("Most easily confused", pairsHint, pairs),
   );
 
-  follow(atlas, "map", () => ({}), (data) => {
-    atlas.hidden = !data.labels.length;
-    map.show(data);
-    const part = !data.complete && ` Only the ${number(data.labels.length)} largest are compared.`;
-    patch(mapHint, LEGEND, part);
-    patch(pairsHint, data.learned ? GAP : EUCLIDEAN);
-    patch(pairs, data.pairs.length ? data.pairs.map(pair) : h("li", empty("It takes two classes")));
-  });
+  follow(
+    atlas,
+    "map",
+    () => ({}),
+    (data) => {
+      atlas.hidden = !data.labels.length;
+      map.show(data);
+      const part =
+        !data.complete && ` Only the ${number(data.labels.length)} largest are compared.`;
+      patch(mapHint, LEGEND, part);
+      patch(pairsHint, data.learned ? GAP : EUCLIDEAN);
+      patch(
+        pairs,
+        data.pairs.length ? data.pairs.map(pair) : h("li", empty("It takes two classes")),
+      );
+    },
+  );
   for (const name of ["pointerover", "focusin"]) {
     pairs.addEventListener(name, ({ target }) => {
       map.light(JSON.parse(target.closest("li")?.dataset.rows ?? "[]"));
     });
   }
-  for (const name of ["pointerleave", "focusout"]) pairs.addEventListener(name, () => map.light([]));
+  for (const name of ["pointerleave", "focusout"])
+    pairs.addEventListener(name, () => map.light([]));
 
   const list = liveTable({
     source: "classes",

@@ -65,7 +65,10 @@ export function devicesView() {
       ...Object.entries(STATES).map(([state, [title]]) => [state, title, devices[state]]),
       ["warning", "Warnings", warnings],
     ];
-    patch(filters, choices.filter(([only, , count]) => count || (only && only === get("only"))).map(filter));
+    patch(
+      filters,
+      choices.filter(([only, , count]) => count || (only && only === get("only"))).map(filter),
+    );
   });
   return card("Devices", "A device is active if it has spoken in the last ten minutes.", list);
 }

@@ -27,24 +27,38 @@ export function showDrawer() {
   }
   const name = get(kind);
   const closer = h("button", { ...sets(drawerOn()), "aria-label": "Close" }, "×");
-  const title = h("div", h("p.hint", kind === "class" ? "Class" : "Device"), h("h2", { id: "drawer-title" }, text(name)));
-  dialog.replaceChildren(h("div.sheet", h("div.top", title, closer), (kind === "class" ? aClass : aDevice)(name)));
+  const title = h(
+    "div",
+    h("p.hint", kind === "class" ? "Class" : "Device"),
+    h("h2", { id: "drawer-title" }, text(name)),
+  );
+  dialog.replaceChildren(
+    h("div.sheet", h("div.top", title, closer), (kind === "class" ? aClass : aDevice)(name)),
+  );
   if (!dialog.open) dialog.showModal();
   closer.focus();
 }
 
 function aClass(name) {
   const [about, near] = [h("div"), h("div")];
-  follow(near, "near", () => ({ name }), ({ pairs }) => {
-    const item = (one) => h("li", h("span.names", prototypeLink(one.keys[1])), measure(one));
-    patch(near, pairs.length > 0 && [h("h3", "Nearest classes"), h("ol.pairs", pairs.map(item))]);
-  });
+  follow(
+    near,
+    "near",
+    () => ({ name }),
+    ({ pairs }) => {
+      const item = (one) => h("li", h("span.names", prototypeLink(one.keys[1])), measure(one));
+      patch(near, pairs.length > 0 && [h("h3", "Nearest classes"), h("ol.pairs", pairs.map(item))]);
+    },
+  );
   const teachers = teachings("class", name, "device", "Taught by", (one) =>
     patch(
       about,
       one.gone
         ? empty("The fleet has no such class now")
-        : facts({ Examples: number(one.examples), Variants: one.variants.total && some(one.variants, text) }),
+        : facts({
+            Examples: number(one.examples),
+            Variants: one.variants.total && some(one.variants, text),
+          }),
     ),
   );
   return [about, near, teachers];
@@ -59,7 +73,9 @@ function aDevice(name) {
       "Last contact": lastContact(one),
       Encoder: encoderOf(one),
       Access: one.access === "anonymous" ? "without credentials" : one.access,
-      Taught: one.examples ? `${counted(one.examples, "example")} of ${counted(one.classes, "class")}` : "nothing",
+      Taught: one.examples
+        ? `${counted(one.examples, "example")} of ${counted(one.classes, "class")}`
+        : "nothing",
       "Stored here": bytes(one.stored_bytes),
     });
   const taught = teachings("device", name, "class", "What it taught", (one) =>
@@ -76,7 +92,11 @@ function teachings(kind, name, other, title, describe) {
     order: "-examples",
     parameters: () => ({ name }),
     columns: [
-      { title: other === "class" ? "Class" : "Device", sort: "name", cell: ([one]) => link(other, one) },
+      {
+        title: other === "class" ? "Class" : "Device",
+        sort: "name",
+        cell: ([one]) => link(other, one),
+      },
       { title: "Examples", sort: "-examples", kind: "number", cell: ([, count]) => number(count) },
     ],
     nothing: () => null,

@@ -1,7 +1,11 @@
 // Numbers and times as people read them.
 
 const LOCALE = "en";
-const SPANS = [["d", 86400], ["h", 3600], ["min", 60]];
+const SPANS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["min", 60],
+];
 
 export const number = new Intl.NumberFormat(LOCALE).format;
 

@@ -27,7 +27,8 @@ function route() {
   for (const [name, link] of tabs) {
     link.ariaCurrent = name === view ? "page" : null;
     // Coming back to a view brings back its search and page.
-    if (name === view) link.href = currentView() === view && location.hash ? location.hash : `#${view}`;
+    if (name === view)
+      link.href = currentView() === view && location.hash ? location.hash : `#${view}`;
   }
   showDrawer();
   catchUp();

@@ -16,7 +16,11 @@ const REACH = 14;
 const PAIRS_DRAWN = 10;
 const PAN = { ArrowLeft: [60, 0], ArrowRight: [-60, 0], ArrowUp: [0, 60], ArrowDown: [0, -60] };
 
-const folded = (words) => words.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
+const folded = (words) =>
+  words
+    .normalize("NFKD")
+    .replace(/[\u0300-\u036f]/g, "")
+    .toLowerCase();
 
 export class PrototypeMap {
   #canvas = h("canvas", {
@@ -184,8 +188,16 @@ export class PrototypeMap {
     };
 
     if (this.#words.length) dots(seen, ink, 0.07);
-    dots(found.filter((point) => !point.confused), accent, found.length > 1000 ? 0.5 : 0.75);
-    Object.assign(pen, { strokeStyle: warm, lineWidth: 2, globalAlpha: this.#words.length ? 0.2 : 0.7 });
+    dots(
+      found.filter((point) => !point.confused),
+      accent,
+      found.length > 1000 ? 0.5 : 0.75,
+    );
+    Object.assign(pen, {
+      strokeStyle: warm,
+      lineWidth: 2,
+      globalAlpha: this.#words.length ? 0.2 : 0.7,
+    });
     pen.beginPath();
     for (const [one, other] of this.#pairs) {
       pen.moveTo(one.x, one.y);
@@ -197,7 +209,12 @@ export class PrototypeMap {
     dots(lit, ink, 1);
 
     Object.assign(pen, { font: `11px ${style.fontFamily}`, fillStyle: ink, strokeStyle: paper });
-    Object.assign(pen, { lineWidth: 3, lineJoin: "round", textBaseline: "middle", globalAlpha: 0.9 });
+    Object.assign(pen, {
+      lineWidth: 3,
+      lineJoin: "round",
+      textBaseline: "middle",
+      globalAlpha: 0.9,
+    });
     const candidates = [...new Set([...lit, ...confused, ...found.slice(0, LABEL_TRIES)])];
     drawLabels(pen, candidates, found.length <= LABEL_TRIES / 4 ? found : confused, width, height);
     this.#showTip(width);
@@ -224,7 +241,11 @@ export class PrototypeMap {
     this.#tip.hidden = !point;
     this.element.classList.toggle("pointing", Boolean(point));
     if (!point) return;
-    patch(this.#tip, h("strong", text(point.name)), h("span.hint", counted(point.count, "example")));
+    patch(
+      this.#tip,
+      h("strong", text(point.name)),
+      h("span.hint", counted(point.count, "example")),
+    );
     const { offsetWidth, offsetHeight } = this.#tip;
     const left = Math.max(4, Math.min(width - offsetWidth - 4, point.x - offsetWidth / 2));
     const top = point.y - offsetHeight - 12 < 0 ? point.y + 14 : point.y - offsetHeight - 12;
@@ -237,7 +258,8 @@ function toShares(values) {
   const sorted = values.toSorted((a, b) => a - b);
   const ranks = new Map(sorted.map((value, rank) => [value, rank / (sorted.length - 1)]));
   const span = sorted.at(-1) - sorted[0];
-  const share = (value) => (1 - BY_RANK) * ((value - sorted[0]) / span) + BY_RANK * ranks.get(value);
+  const share = (value) =>
+    (1 - BY_RANK) * ((value - sorted[0]) / span) + BY_RANK * ranks.get(value);
   const inset = 0.5 / sorted.length;
   return values.map((value) => (span ? inset + (1 - 2 * inset) * share(value) : 0.5));
 }
@@ -246,12 +268,16 @@ function toShares(values) {
 function drawLabels(pen, points, obstacles, width, height) {
   const taken = obstacles.map(({ x, y, radius: r }) => [x - r, y - r, 2 * r, 2 * r]);
   const clear = ([x, y, w, h]) =>
-    x > 0 && y > 0 && x + w < width && y + h < height &&
+    x > 0 &&
+    y > 0 &&
+    x + w < width &&
+    y + h < height &&
     taken.every(([X, Y, W, H]) => x > X + W || X > x + w || y > Y + H || Y > y + h);
   let left = points.length > LABEL_TRIES / 4 ? MOST_LABELS / 3 : MOST_LABELS;
   for (const { name, x, y, radius } of points) {
     const letters = [...name];
-    const shown = letters.length > LABEL_LETTERS ? `${letters.slice(0, LABEL_LETTERS - 1).join("")}…` : name;
+    const shown =
+      letters.length > LABEL_LETTERS ? `${letters.slice(0, LABEL_LETTERS - 1).join("")}…` : name;
     const [length, gap] = [pen.measureText(shown).width, radius + 3];
     const box = [
       [x + gap, y - LINE / 2],
@@ -262,7 +288,9 @@ function drawLabels(pen, points, obstacles, width, height) {
       [x - length, y - radius - 1 - LINE],
       [x, y + radius + 1],
       [x - length, y + radius + 1],
-    ].map((corner) => [...corner, length, LINE]).find(clear);
+    ]
+      .map((corner) => [...corner, length, LINE])
+      .find(clear);
     if (!box) continue;
     taken.push([box[0] - 3, box[1], length + 6, LINE]);
     pen.strokeText(shown, box[0], box[1] + LINE / 2);

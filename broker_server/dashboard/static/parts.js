@@ -50,7 +50,10 @@ export function figure(title, value, ...below) {
 
 export function facts(entries) {
   const given = Object.entries(entries).filter(([, value]) => value);
-  return h("dl", given.map(([name, value]) => [h("dt", name), h("dd", value)]));
+  return h(
+    "dl",
+    given.map(([name, value]) => [h("dt", name), h("dd", value)]),
+  );
 }
 
 export function describeSpace({ dimensions, copies }) {

@@ -20,11 +20,16 @@ const COLUMNS = [
 
 export function rolloutView() {
   const [overview, details] = [h("section.card", h("p.empty", "Loading…")), h("div.halves")];
-  follow(overview, "rollout", () => ({}), (data) => {
-    patch(overview, data.target ? progress(data) : atRest(data.active));
-    if (!data.target) details.replaceChildren();
-    else if (!details.firstChild) details.append(...tables());
-  });
+  follow(
+    overview,
+    "rollout",
+    () => ({}),
+    (data) => {
+      patch(overview, data.target ? progress(data) : atRest(data.active));
+      if (!data.target) details.replaceChildren();
+      else if (!details.firstChild) details.append(...tables());
+    },
+  );
   return [overview, details];
 }
 
@@ -32,7 +37,11 @@ function atRest(active) {
   return empty(
     "No roll-out",
     active
-      ? ["The fleet works in space ", h("code", text(active.id)), ". To move it to another encoder, with its classes:"]
+      ? [
+          "The fleet works in space ",
+          h("code", text(active.id)),
+          ". To move it to another encoder, with its classes:",
+        ]
       : "The fleet takes the encoder of its first device, or one that you stage:",
     "broker-server rollout stage new.onnx",
   );
@@ -67,11 +76,18 @@ function progress(data) {
 function verdict(missing) {
   return missing
     ? `Activating now would drop ${counted(missing, "class")}, until the devices that taught them catch up.`
-    : ["Every class is present, so the fleet can switch: ", h("code", "broker-server rollout activate")];
+    : [
+        "Every class is present, so the fleet can switch: ",
+        h("code", "broker-server rollout activate"),
+      ];
 }
 
 function space(one, role) {
-  return h("div.space", h("span.items", h("code", text(one.id)), role), h("span.hint", describeSpace(one)));
+  return h(
+    "div.space",
+    h("span.items", h("code", text(one.id)), role),
+    h("span.hint", describeSpace(one)),
+  );
 }
 
 function tables() {
@@ -100,5 +116,9 @@ function tables() {
 
 function coverage({ covered, count }) {
   const amount = covered ? percent(covered, count) : badge("Missing", "bad");
-  return h("span.gauge", bar(covered / count, covered >= count ? "good" : "accent"), h("span", amount));
+  return h(
+    "span.gauge",
+    bar(covered / count, covered >= count ? "good" : "accent"),
+    h("span", amount),
+  );
 }

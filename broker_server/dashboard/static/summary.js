@@ -29,7 +29,8 @@ function showTotals({ classes, prototypes, examples, devices, warnings, active, 
   const tile = (view, title, value, ...remarks) =>
     h("a.card", { href: view, "data-key": title }, figure(title, value, h("span.hint", remarks)));
   const known = devices.active + devices.silent;
-  const variants = prototypes > classes && h("span.optional", ` · ${counted(prototypes, "prototype")}`);
+  const variants =
+    prototypes > classes && h("span.optional", ` · ${counted(prototypes, "prototype")}`);
   patch(
     tiles,
     tile("#classes", "Classes", number(classes), counted(examples, "example"), variants),
@@ -46,7 +47,9 @@ function showTotals({ classes, prototypes, examples, devices, warnings, active, 
       active ? h("code", text(active.id)) : "None yet",
       staged
         ? `${percent(staged.ready, known)} ready for the next`
-        : active ? counted(active.dimensions, "dimension") : "a device brings it",
+        : active
+          ? counted(active.dimensions, "dimension")
+          : "a device brings it",
     ),
     tile(
       "#training",
@@ -68,12 +71,17 @@ function showPulse() {
   document.body.classList.toggle("stale", Boolean(away));
 }
 
-follow(tiles, "summary", () => ({}), (data) => {
-  [latest, heardAt] = [data, new Date()];
-  patch(name, "edge-fewshot", data.fleet !== "default" && h("span.hint", data.fleet));
-  document.title = data.fleet === "default" ? "edge-fewshot" : `${data.fleet} · edge-fewshot`;
-  showTotals(data);
-  tellListeners();
-});
+follow(
+  tiles,
+  "summary",
+  () => ({}),
+  (data) => {
+    [latest, heardAt] = [data, new Date()];
+    patch(name, "edge-fewshot", data.fleet !== "default" && h("span.hint", data.fleet));
+    document.title = data.fleet === "default" ? "edge-fewshot" : `${data.fleet} · edge-fewshot`;
+    showTotals(data);
+    tellListeners();
+  },
+);
 connection.addEventListener("change", showPulse);
 addEventListener("hashchange", tellListeners);

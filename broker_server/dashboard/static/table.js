@@ -9,9 +9,16 @@ import { get, set, sets } from "./state.js";
 const TYPING_MS = 150;
 
 /** A column is {title, cell(row), kind?}, where `kind` holds its CSS classes. */
-export function table(columns, rows, heading = (column) => h("th", attributes(column), column.title)) {
+export function table(
+  columns,
+  rows,
+  heading = (column) => h("th", attributes(column), column.title),
+) {
   const cells = (row) => columns.map((column) => h("td", attributes(column), column.cell(row)));
-  const body = h("tbody", rows.map((row) => h("tr", cells(row))));
+  const body = h(
+    "tbody",
+    rows.map((row) => h("tr", cells(row))),
+  );
   return h("div.scroller", h("table", h("thead", h("tr", columns.map(heading))), body));
 }
 
@@ -23,7 +30,11 @@ export function liveTable(options) {
   const { source, columns, what, nothing, prefix = "", order = "name" } = options;
   const { parameters = () => ({}), tools, also } = options;
   const [search, sort, page] = ["search", "sort", "page"].map((name) => prefix + name);
-  const input = h("input", { type: "search", placeholder: `Search ${what}`, "aria-label": `Search ${what}` });
+  const input = h("input", {
+    type: "search",
+    placeholder: `Search ${what}`,
+    "aria-label": `Search ${what}`,
+  });
   const content = h("div", h("p.empty", "Loading…"));
   const root = h("div", h("div.tools", input, tools), content);
   let typing;
@@ -52,7 +63,11 @@ export function liveTable(options) {
     const last = Math.ceil(total / size);
     const turn = (name, sign, to) => {
       const idle = to === at || to < 1 || to > last;
-      return h("button", { ...sets({ [page]: to }, name), "aria-label": name, "aria-disabled": idle }, sign);
+      return h(
+        "button",
+        { ...sets({ [page]: to }, name), "aria-label": name, "aria-disabled": idle },
+        sign,
+      );
     };
     const range = `${number((at - 1) * size + 1)}–${number(Math.min(total, at * size))}`;
     return h(
