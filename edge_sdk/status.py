@@ -8,13 +8,14 @@ from edge_sdk.knowledge import Knowledge
 from edge_sdk.results import Status
 from edge_sdk.store import Store
 from edge_sdk.sync.membership import Membership
-from edge_sdk.sync.replica import open_verdicts
 
 _LABELS_SHOWN = 10
 
 
 def read_status(home: Home, store: Store, encoders: Encoders, *, fault: str | None) -> Status:
     """`fault` is a failure of this process's sync that the database may not hold."""
+    from edge_sdk.sync.replica import open_verdicts  # The messages would slow every start.
+
     joined = Membership.load(home)
     with store.reading():
         state, verdicts = store.state.get(), open_verdicts(store)

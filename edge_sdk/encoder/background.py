@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFilter
+from PIL import Image
 
 from edge_sdk.arrays import Floats
 from edge_sdk.protocol.wire import Fields
@@ -82,6 +82,8 @@ def _blank_frames() -> Iterator[Image.Image]:
 
 def _heaps_of_shapes() -> Iterator[Image.Image]:
     """From a few large shapes to hundreds of small ones, sharp and blurred."""
+    from PIL import ImageDraw, ImageFilter  # Only the exporter draws, and these load FreeType.
+
     random = np.random.RandomState(0)
 
     def colour() -> tuple[int, ...]:

@@ -4,6 +4,7 @@ A protobuf library would load them all, and the `onnx` package is not in the bas
 field numbers are those of https://github.com/onnx/onnx/blob/main/onnx/onnx.proto.
 """
 
+import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -41,7 +42,7 @@ def read_metadata_props(path: Path) -> dict[str, str]:
         size = os.fstat(file.fileno()).st_size
         if size > MAX_FILE_BYTES:
             raise FormatError(f"It has {size:,} bytes, and the limit is {MAX_FILE_BYTES:,}.")
-        reader = _Reader(file)
+        reader = Reader(file)
         reader.check_self_contained("model", size, depth=0)
         reader.position = 0
         props = {}
@@ -52,10 +53,24 @@ def read_metadata_props(path: Path) -> dict[str, str]:
         return props
 
 
-class _Reader:
+def number_field(number: int, value: int) -> bytes:
+    return varint(number << 3 | _VARINT) + varint(value)
+
+
+def sized_field(number: int, content: bytes) -> bytes:
+    return varint(number << 3 | _SIZED) + varint(len(content)) + content
+
+
+def varint(value: int, *, at_least: int = 1) -> bytes:
+    count = max(at_least, math.ceil(value.bit_length() / 7))
+    return bytes(value >> 7 * n & 0x7F | (0x80 if n < count - 1 else 0) for n in range(count))
+
+
+class Reader:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self.position = 0  # `tell` would cost a system call for every field.
+        self.field_start = 0
         self._fields_left = _MAX_FIELDS
 
     def check_self_contained(self, kind: str, end: int, *, depth: int) -> None:
@@ -75,6 +90,7 @@ class _Reader:
             self._fields_left -= 1
             if self._fields_left < 0:
                 raise FormatError(f"It has more than {_MAX_FIELDS:,} fields.")
+            self.field_start = self.position
             number, encoding = divmod(self._varint(), 8)
             # protobuf would drop the high bits of a larger number, and see another field.
             if not 0 < number < 2**29 or encoding not in (_VARINT, _FIXED64, _SIZED, _FIXED32):

@@ -61,7 +61,7 @@ class Encoder:
         path, request = Path(path), short_name(provider)
         info = read_info(path)
         failures: dict[str, EncoderError] = {}
-        for candidate in _candidates(request, provider_options or {}):
+        for candidate in candidates(request, provider_options or {}):
             try:
                 session = start_session(path, info, candidate, threads=threads, cache_dir=cache_dir)
             except EncoderError as error:
@@ -157,7 +157,9 @@ def start_session(
                 raise
 
 
-def _candidates(request: str, options: Mapping[str, object]) -> list[Provider]:
+def candidates(request: str, options: Mapping[str, object]) -> list[Provider]:
+    """The installed providers that honour `request`, best first, or `EncoderError`."""
+    request = short_name(request)
     require_onnxruntime()
     from edge_sdk.encoder.discovery import installed_providers, load_plugins
 

@@ -5,13 +5,20 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
+from contextlib import (
+    AbstractContextManager,
+    contextmanager,
+    nullcontext,
+    redirect_stdout,
+    suppress,
+)
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from edge_sdk.arrays import Floats
+from edge_sdk.encoder.in_place import model_in_place
 from edge_sdk.encoder.metadata import EncoderInfo
 from edge_sdk.encoder.onnxruntime_api import ort
 from edge_sdk.encoder.preprocess import prepare, probe_picture
@@ -21,6 +28,9 @@ from edge_sdk.heap import loading_weights
 
 _FATAL_ONLY = 4  # Errors reach us as exceptions, and would also be printed.
 _REPORTS_ASSIGNMENT = hasattr(ort.InferenceSession, "get_provider_graph_assignment_info")
+_WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
+# Where this has been run. Releases before 1.21 ignore the setting and look in the working folder.
+_LOADS_IN_PLACE = sys.platform == "linux" and [*map(int, ort.__version__.split(".")[:2])] >= [1, 24]
 
 # The least cosine to the stored vector, and how far the length may be off. Accelerators compute
 # float32 graphs in float16, and processors round integer products differently.
@@ -122,6 +132,8 @@ def _start(
     if provider.plugin_device is not None:
         settings.add_provider_for_devices([provider.plugin_device], options)
         session = _NoFallback(str(path), settings)
+    elif provider.name == "cpu" and (quick := _start_in_place(path, settings, options)):
+        session = quick
     else:
         chain = [(provider.onnxruntime_name, options)]
         if provider.name == "tensorrt":
@@ -130,6 +142,15 @@ def _start(
     if provider.onnxruntime_name not in session.get_providers():
         raise EncoderError("it did not start, which usually means that its libraries are missing")
     return session
+
+
+def _start_in_place(path: Path, settings: Any, options: dict[str, str]) -> Any:
+    """The quick way to start, or None. The usual way then either works or names the fault."""
+    if _LOADS_IN_PLACE and (model := model_in_place(path := path.resolve())):
+        with suppress(Exception):  # onnxruntime's errors have no base class of their own.
+            settings.add_session_config_entry(_WEIGHTS_FOLDER, str(path.parent))
+            return _NoFallback(model, settings, providers=[("CPUExecutionProvider", options)])
+    return None
 
 
 def _preload_cuda() -> None:

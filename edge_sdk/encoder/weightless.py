@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from edge_sdk.arrays import Floats
+from edge_sdk.encoder.onnx_file import number_field, sized_field, varint
 
 _MODEL_GRAPH = 7
 _GRAPH_INITIALIZER = 5
@@ -55,7 +56,7 @@ def fill_graph(weightless: bytes, weights: Iterable[tuple[str, Floats]], output:
     with output.open("wb") as file:
         file.write(weightless[: start + length])
         for name, array in weights:
-            file.write(_sized(_GRAPH_INITIALIZER, _tensor(name, array)))
+            file.write(sized_field(_GRAPH_INITIALIZER, _tensor(name, array)))
         filled = file.tell() - start
         file.write(weightless[start + length :])
         file.seek(0)
@@ -63,22 +64,13 @@ def fill_graph(weightless: bytes, weights: Iterable[tuple[str, Floats]], output:
 
 
 def _graph_header(length: int) -> bytes:
-    return _varint(_MODEL_GRAPH << 3 | 2) + _varint(length, at_least=_LENGTH_BYTES)
+    return varint(_MODEL_GRAPH << 3 | 2) + varint(length, at_least=_LENGTH_BYTES)
 
 
 def _tensor(name: str, array: Floats) -> bytes:
     numbers = [*((_TENSOR_DIMS, side) for side in array.shape), (_TENSOR_TYPE, _FLOAT32)]
     return (
-        b"".join(_varint(field << 3) + _varint(value) for field, value in numbers)
-        + _sized(_TENSOR_NAME, name.encode())
-        + _sized(_TENSOR_RAW_DATA, array.astype("<f4", copy=False).tobytes())
+        b"".join(number_field(field, value) for field, value in numbers)
+        + sized_field(_TENSOR_NAME, name.encode())
+        + sized_field(_TENSOR_RAW_DATA, array.astype("<f4", copy=False).tobytes())
     )
-
-
-def _sized(field: int, content: bytes) -> bytes:
-    return _varint(field << 3 | 2) + _varint(len(content)) + content
-
-
-def _varint(value: int, *, at_least: int = 1) -> bytes:
-    count = max(at_least, math.ceil(value.bit_length() / 7))
-    return bytes(value >> 7 * n & 0x7F | (0x80 if n < count - 1 else 0) for n in range(count))
