@@ -3,7 +3,6 @@
 import platform
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import closing
 from dataclasses import dataclass, field
 from importlib.metadata import distributions
 from pathlib import Path
@@ -12,10 +11,9 @@ from typing import Literal
 from edge_sdk.encoder.metadata import EncoderInfo, read_info
 from edge_sdk.encoder.providers import Provider, choose, requirements
 from edge_sdk.encoder.runtime import LOW_GRAPH_SHARE, require_onnxruntime, start_session
-from edge_sdk.encoders import Encoders
+from edge_sdk.encoders import encoder_of
 from edge_sdk.errors import EdgeError, EncoderError, StorageError
 from edge_sdk.home import Home
-from edge_sdk.store import Store
 
 _REPLACE_ENCODER = "Copy the encoder again, or make one with `edge-sdk fetch-encoder`."
 
@@ -34,7 +32,7 @@ class Finding:
 def examine(home: Home, encoder: Path | None = None) -> Iterator[Finding]:
     """Every check, each as it finishes. `encoder` stands in for the home's own."""
     try:
-        own = _encoder_of(home)
+        own = encoder_of(home)
     except StorageError as error:
         own = None
         yield Finding(
@@ -57,15 +55,6 @@ def _check_link(home: Home) -> Iterator[Finding]:
     except EdgeError as error:
         repair = "Repair any problem above first, then run `edge-sdk join URL` again."
         yield Finding("fleet", "problem", f"The link cannot be checked. {error}", repair)
-
-
-def _encoder_of(home: Home) -> Path | None:
-    if not home.database.exists():
-        return None
-    with closing(Store.open(home.database)) as store, store.reading():
-        encoders = Encoders(home, store)
-        name = encoders.name_for(store.state.get().space)
-    return encoders.path(name) if name else None
 
 
 def check_runtime(encoder: Path | None, *, cache_dir: Path | None = None) -> Iterator[Finding]:

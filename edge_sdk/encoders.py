@@ -4,6 +4,7 @@ import shutil
 import threading
 import weakref
 from collections.abc import Collection, Mapping
+from contextlib import closing
 from pathlib import Path
 
 from edge_sdk.encoder.metadata import EncoderInfo, read_info
@@ -148,3 +149,13 @@ class Encoders:
             used = set(self._store.spaces.encoders().values())
         for name in filter(None, set(names) - used):
             self.path(name).unlink(missing_ok=True)
+
+
+def encoder_of(home: Home) -> Path | None:
+    """The file that a home predicts with, found without starting it."""
+    if not home.database.exists():
+        return None
+    with closing(Store.open(home.database)) as store, store.reading():
+        encoders = Encoders(home, store)
+        name = encoders.name_for(store.state.get().space)
+    return encoders.path(name) if name else None

@@ -59,6 +59,14 @@ def _pairs(_ctx: click.Context, _param: click.Parameter, values: tuple[str, ...]
     return dict(value.split("=", 1) for value in values)
 
 
+provider_options_option = click.option(
+    "--provider-option",
+    "provider_options",
+    multiple=True,
+    callback=_pairs,
+    metavar="KEY=VALUE",
+    help="An option for the provider; repeatable.",
+)
 _RUNTIME_OPTIONS = (
     click.option("--encoder", type=FILE, help="A new home's encoder.  [default: DINOv2-small]"),
     click.option(
@@ -68,14 +76,7 @@ _RUNTIME_OPTIONS = (
         metavar="NAME",
         help="auto, gpu, npu, or a name such as cpu or cuda.",
     ),
-    click.option(
-        "--provider-option",
-        "provider_options",
-        multiple=True,
-        callback=_pairs,
-        metavar="KEY=VALUE",
-        help="An option for the provider; repeatable.",
-    ),
+    provider_options_option,
     click.option(
         "--threads", type=click.IntRange(min=1), metavar="N", help="Threads for the encoder."
     ),
