@@ -1,0 +1,91 @@
+"""Speed and memory, beside what users would write instead. docs/speed.md explains each part.
+
+\b
+python -m benchmarks.speed
+python -m benchmarks.speed torch frames --threads 2 --json
+"""
+
+import multiprocessing
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+import click
+
+from benchmarks.speed_parts import lasting, predicting, sizes, starting, waiting
+from benchmarks.speed_parts.measuring import Figure
+from benchmarks.speed_parts.setting import Setting
+from edge_sdk.cli.console import json_option, say, say_json
+
+PARTS: dict[str, Callable[[Setting], Iterator[Figure]]] = {
+    "torch": predicting.against_torch,
+    "frames": predicting.against_a_bare_session,
+    "classes": predicting.among_many_classes,
+    "start": starting.cold_start,
+    "install": starting.base_install,
+    "learning": lasting.large_lessons,
+    "endurance": lasting.many_predictions,
+    "idle": lasting.idling,
+    "load": partial(waiting.under_load, classes=100, sync_elsewhere=False),
+    "load-large": partial(waiting.under_load, classes=10_000, sync_elsewhere=False),
+    "load-follow": partial(waiting.under_load, classes=10_000, sync_elsewhere=True),
+    "sizes": sizes.times_by_size,
+    "accuracy": sizes.accuracy_by_size,
+}
+
+_folder = click.Path(file_okay=False, path_type=Path)
+
+
+def figures_of(part: str, setting: Setting) -> list[Figure]:
+    return list(PARTS[part](setting))
+
+
+@click.command(help=__doc__)
+@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
+@click.option("--threads", default=1, type=click.IntRange(1), help="For every contestant.")
+@click.option("--data", type=_folder, help="Photos in train/ and test/, for the part 'accuracy'.")
+@click.option("--cache", type=_folder, help="Keep encoders, photos and vectors here between runs.")
+@click.option(
+    "--encoder",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="For 'learning' and 'endurance', in place of a very small one.",
+)
+@click.option(
+    "--scale", default=1.0, type=click.FloatRange(0, min_open=True), help="Multiplies every count."
+)
+@json_option
+def main(
+    parts: tuple[str, ...],
+    threads: int,
+    data: Path | None,
+    cache: Path | None,
+    encoder: Path | None,
+    scale: float,
+    as_json: bool,
+) -> None:
+    if "accuracy" in parts and data is None:
+        raise click.UsageError("The part 'accuracy' needs --data.")
+    os.environ.update(OMP_NUM_THREADS=str(threads), OPENBLAS_NUM_THREADS=str(threads))
+    with tempfile.TemporaryDirectory() as temporary:
+        kept = (cache or Path(temporary)).absolute()
+        kept.mkdir(parents=True, exist_ok=True)
+        for part in parts or PARTS:
+            # A process each, so that no part inherits another's heap or threads.
+            with (
+                tempfile.TemporaryDirectory() as scratch,
+                ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process,
+            ):
+                setting = Setting(kept, Path(scratch), threads, scale, data, encoder)
+                for figure in process.submit(figures_of, part, setting).result():
+                    if as_json:
+                        say_json({"part": part, **asdict(figure), "met": figure.met})
+                    else:
+                        say(f"{part:13}{figure}")
+
+
+if __name__ == "__main__":
+    main()
