@@ -28,6 +28,7 @@ PARTS: dict[str, Callable[[Setting], Iterator[Figure]]] = {
     "start": starting.cold_start,
     "install": starting.base_install,
     "learning": lasting.large_lessons,
+    "photos": lasting.large_photos,
     "endurance": lasting.many_predictions,
     "idle": lasting.idling,
     "load": partial(waiting.under_load, classes=100, sync_elsewhere=False),

@@ -2,10 +2,13 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Sized
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Generator, Iterable, Iterator, Sized
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, closing
+from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -24,7 +27,15 @@ from edge_sdk.store.examples import Lesson
 GROUP = 256
 """Images stored in one transaction. This bounds the memory, and what a power cut undoes."""
 _REASONS_SHOWN = 10
+_JPEG = (".jpg", ".jpeg")
 _DUPLICATE = "the class has this image already. To move it to another variant, forget it first."
+
+
+class _Reading(NamedTuple):
+    picture: Image.Image
+    pixel_hash: bytes
+    file_hash: bytes | None
+    source: str | None
 
 
 class Teaching:
@@ -55,15 +66,16 @@ class Teaching:
     ) -> Learned:
         inputs = self._expand(images)
         total = len(inputs) if isinstance(inputs, Sized) else 0
-        for done, image in enumerate(inputs, 1):
-            name = os.fspath(image) if isinstance(image, str | os.PathLike) else f"image {done}"
-            try:
-                self._take(name, image, region)
-            except ImageError as error:
-                self._skipped.append(Skipped(name, str(error).removeprefix(f"{name}: ")))
-            if len(self._pending) >= GROUP:
-                self._flush()
-            progress("Learning", done, max(total, done))
+        with closing(_reading_ahead(inputs, partial(self._read, region=region))) as readings:
+            for done, (image, read) in enumerate(readings, 1):
+                name = os.fspath(image) if isinstance(image, str | os.PathLike) else f"image {done}"
+                try:
+                    self._take(name, image, read())
+                except ImageError as error:
+                    self._skipped.append(Skipped(name, str(error).removeprefix(f"{name}: ")))
+                if len(self._pending) >= GROUP:
+                    self._flush()
+                progress("Learning", done, max(total, done))
         self._flush()
         if not (self._ids or any(skipped.duplicate for skipped in self._skipped)):
             raise ImageError(self._nothing_usable())
@@ -88,7 +100,7 @@ class Teaching:
             self._skipped.append(Skipped(os.fspath(image), "the folder holds no images."))
         return found
 
-    def _take(self, name: str, image: ImageInput, region: Region | None) -> None:
+    def _read(self, image: ImageInput, region: Region | None) -> _Reading:
         picture = self._encoder.load(image, region=region)
         pixel_hash = _hash(repr(picture.size).encode(), picture.tobytes())
         # A large JPEG's pixels depend on how small the encoder has it decoded; its bytes do not.
@@ -98,6 +110,10 @@ class Teaching:
             file_hash = _hash(repr(region).encode(), sha256_of(Path(image)).encode())
         elif isinstance(image, bytes):
             file_hash = _hash(repr(region).encode(), hashlib.sha256(image).hexdigest().encode())
+        return _Reading(picture, pixel_hash, file_hash, source)
+
+    def _take(self, name: str, image: ImageInput, reading: _Reading) -> None:
+        picture, pixel_hash, file_hash, source = reading
         with self._store.reading():
             examples, settings = self._store.examples, self._store.state.get()
             twin = examples.find(self._label, pixel_hash, file_hash)
@@ -148,6 +164,27 @@ class Teaching:
         if len(self._skipped) > _REASONS_SHOWN:
             lines.append(f"  and {len(self._skipped) - _REASONS_SHOWN:,} more.")
         return "\n".join(lines)
+
+
+def _reading_ahead(
+    images: Iterable[ImageInput], read: Callable[[ImageInput], _Reading]
+) -> Generator[tuple[ImageInput, Callable[[], _Reading]], None, None]:
+    """Pair each image with a call that reads it. A list's next JPEG is decoded in the meantime.
+
+    Only JPEGs decode to a size that is cheap to hold twice, and a generator may reuse its buffer.
+    """
+    listed = images if isinstance(images, list) else []
+    with ThreadPoolExecutor(1, "edge-sdk decoding") as decoder:
+        ahead = None
+        for place, image in enumerate(images, 1):
+            call = ahead.result if ahead else partial(read, image)
+            wanted = place < len(listed) and _is_jpeg(listed[place])
+            ahead = decoder.submit(read, listed[place]) if wanted else None
+            yield image, call
+
+
+def _is_jpeg(image: ImageInput) -> bool:
+    return isinstance(image, str | os.PathLike) and os.fsdecode(image).lower().endswith(_JPEG)
 
 
 def _hash(*parts: bytes) -> bytes:

@@ -1,14 +1,16 @@
 """Long jobs: a large lesson, many predictions, and doing nothing."""
 
+import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import psutil
 
 from benchmarks.local_fleet import running_server
-from benchmarks.speed_parts.measuring import Figure, Finished, run_python
-from benchmarks.speed_parts.setting import Setting, tiles
+from benchmarks.speed_parts.measuring import Figure, Finished, interleave, run_python
+from benchmarks.speed_parts.setting import Setting, tiles, write_classes
+from edge_sdk.encoder.metadata import read_info
 
 _CLASS_SIZE = 10
 _PREDICTIONS_A_LESSON = 500
@@ -44,6 +46,20 @@ def large_lessons(setting: Setting) -> Iterator[Figure]:
             yield Figure(f"{count:,} images as {shape}, peak memory", run.peak_mb, "MB")
 
 
+def large_photos(setting: Setting) -> Iterator[Figure]:
+    """A list is decoded ahead of the encoder, on another core; an iterator is not."""
+    paths = [setting.jpeg(size=(3264 - shot, 2448)) for shot in range(10)]
+    labels = map(str, itertools.count())
+    with setting.open_device("home", setting.default_encoder()) as device:
+        contestants: dict[str, Callable[[], object]] = {
+            "ahead": lambda: device.learn(next(labels), paths),
+            "in turn": lambda: device.learn(next(labels), iter(paths)),
+        }
+        times = interleave(contestants, setting.count(5))
+    yield Figure("an 8-megapixel JPEG", times.median("ahead") / len(paths), "ms")
+    yield Figure("speed-up from decoding ahead", times.ratio("in turn", "ahead"), "times")
+
+
 def many_predictions(setting: Setting) -> Iterator[Figure]:
     """Another device teaches all along, always the same classes, so knowledge does not grow."""
     encoder, total = setting.small_encoder(), setting.count(20_000, least=20)
@@ -74,9 +90,6 @@ def many_predictions(setting: Setting) -> Iterator[Figure]:
 
 def idling(setting: Setting) -> Iterator[Figure]:
     """A device that has predicted, among enough classes for it to keep watch on its home."""
-    from benchmarks.speed_parts.setting import write_classes
-    from edge_sdk.encoder.metadata import read_info
-
     encoder = setting.default_encoder()
     with (
         running_server(setting.scratch / "server") as server,

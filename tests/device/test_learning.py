@@ -149,6 +149,22 @@ def test_pictures_stop_at_their_cap_and_can_be_deleted(device):
     assert (device.status().picture_bytes, counts(device)) == (0, {"cat": 4})
 
 
+def test_jpegs_that_are_decoded_ahead_keep_their_order_and_their_errors(device, tmp_path):
+    paths = [tmp_path / name for name in ("0.jpg", "1.JPG", "2.jpg", "3.png", "4.jpeg", "5.jpg")]
+    for shot, path in enumerate(paths):
+        Image.fromarray(picture(0, shot)).save(path)
+    paths[2].write_bytes(b"")
+    learned = device.learn("cat", [*paths, paths[-1]])
+    assert [(one.source, one.duplicate) for one in learned.skipped] == [
+        (str(paths.pop(2)), False),
+        (str(paths[-1]), True),
+    ]
+    assert [example.source for example in device.examples()] == list(map(str, paths))
+    for path, id_ in zip(paths, learned.example_ids, strict=True):
+        assert device.predict(path, explain=True).neighbours[0].id == id_
+    assert not [one for one in threading.enumerate() if "decoding" in one.name]
+
+
 def test_predict_does_not_wait_for_a_writer(device, monkeypatch):
     teach(device, "cat", 0, range(3))
     device.warm_up()
