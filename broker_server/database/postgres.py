@@ -63,6 +63,9 @@ def _on_connect(connection: Any, _record: object) -> None:
     connection.commit()
 
 
-def _ask_for_binary(_connection: object, cursor: Any, *_: object) -> None:
-    """Most of what is read is bytes, which would otherwise come spelled in hexadecimal."""
-    cursor.format = _BINARY
+def _ask_for_binary(
+    _: object, cursor: Any, _sql: str, _values: object, context: Any, *__: object
+) -> None:
+    """Bytes would otherwise come in hexadecimal. SQLAlchemy's own statements need it so."""
+    if context.execution_options.get("reads_bytes"):
+        cursor.format = _BINARY

@@ -22,6 +22,7 @@ from broker_server.database.upserts import upsert
 from edge_sdk.protocol.chunks import FileRef
 
 _MOST_KEYS = 500
+_READS_BYTES = {"reads_bytes": True}
 
 _c, _p, _e, _m = t.contributions.c, t.prototypes.c, t.edits.c, t.metrics.c
 _keys: Any = bindparam("keys", expanding=True)
@@ -195,7 +196,7 @@ class Transaction:
         self._save(t.announcements, [{**row, **said.rest._asdict()}])
 
     def _all(self, statement: Executable, **values: object) -> Sequence[Any]:
-        return self.connection.execute(statement, values).all()
+        return self.connection.execute(statement, values, execution_options=_READS_BYTES).all()
 
     def _among(
         self, statement: Executable, keys: Collection[object], **values: object
