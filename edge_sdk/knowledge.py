@@ -1,7 +1,10 @@
 """What a device knows: the fleet's merged set, corrected by what no finished sync has covered."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 
@@ -15,60 +18,78 @@ from edge_sdk.results import ClassInfo
 from edge_sdk.review import Reviewer
 from edge_sdk.scoring import Scorer
 from edge_sdk.store import Store
+from edge_sdk.store.outbox import Term
 
 _REVIEW_SAMPLE = 64
 
 
-@dataclass(frozen=True)
+@dataclass
 class Knowledge:
-    prototypes: list[Prototype]
-    spares: list[Prototype]
-    mostly_local: bool
+    """Prototypes as columns, filled row by row.
+
+    SQLite lets go of the GIL between rows, so reading ten thousand does not hold up a prediction,
+    as a pass over that many objects, or the garbage collection that they set off, would.
+    """
+
+    spares: list[Prototype] = field(default_factory=list)
+    mostly_local: bool = True
     """Most examples are ones that the fleet's metric has not seen."""
+    _labels: list[str] = field(default_factory=list)
+    _variants: list[str] = field(default_factory=list)
+    _counts: list[int] = field(default_factory=list)
+    _means: bytearray = field(default_factory=bytearray)
 
     @classmethod
     def read(cls, store: Store, space: str | None) -> "Knowledge":
+        known = cls()
         if space is None:
-            return cls([], [], mostly_local=True)
+            return known
         with store.reading():
-            merged = {
-                prototype.key: prototype for prototype in store.prototypes.all(space, "merged")
-            }
-            corrections = store.contributions.corrections(space)
-            spares = store.prototypes.all(space, "spare")
-        fleet_count = sum(prototype.count for prototype in (*merged.values(), *spares))
-        sums: dict[Key, ExactSum] = {}
-        for term in corrections:
-            key = term.key
-            base = merged.setdefault(key, term)
-            if base is term:  # Alone, a term is its own mean.
-                continue
-            if key not in sums:
-                sums[key] = ExactSum.zero(term.mean.size).plus(base.count, base.mean)
-            sums[key] = sums[key].plus(term.count, term.mean)
-        merged.update((key, total.prototype(key)) for key, total in sums.items())
-        return cls(
-            [merged[key] for key in sorted(merged) if merged[key].count > 0],
-            spares,
-            mostly_local=sum(term.count for term in corrections) > fleet_count,
-        )
+            known.spares = store.prototypes.all(space, "spare")
+            local_lead = -sum(spare.count for spare in known.spares)
+            for key, group in groupby(store.contributions.terms(space), itemgetter(0, 1)):
+                terms = list(group)
+                for _, _, count, _, local in terms:
+                    local_lead += count if local else -count
+                known._add(key, *(terms[0][2:4] if len(terms) == 1 else _merge(key, terms)))
+        known.mostly_local = local_lead > 0
+        return known
+
+    @property
+    def prototypes(self) -> list[Prototype]:
+        means = np.frombuffer(self._means, "<f2").reshape(len(self._labels) or 1, -1)
+        return list(map(Prototype, self._labels, self._variants, self._counts, means))
 
     def counts(self) -> Counter[str]:
         """Examples by label. A spare keeps its label in here, but adds nothing to the count."""
         counts = Counter({spare.label: 0 for spare in self.spares})
-        for prototype in self.prototypes:
-            counts[prototype.label] += prototype.count
+        for label, count in zip(self._labels, self._counts, strict=True):
+            counts[label] += count
         return counts
 
     def matrix(self, dimensions: int) -> tuple[list[str], list[int], Floats]:
         """The labels, counts and means (n, dimensions) of the prototypes, then of the spares."""
-        matched = self.prototypes + self.spares
-        means = np.frombuffer(b"".join([one.mean.data for one in matched]), "<f2")
+        halves = [np.frombuffer(self._means, "<f2"), *(spare.mean for spare in self.spares)]
         return (
-            [one.label for one in matched],
-            [one.count for one in matched],
-            means.reshape(-1, dimensions).astype(np.float32),
+            self._labels + [spare.label for spare in self.spares],
+            self._counts + [spare.count for spare in self.spares],
+            np.concatenate(halves, dtype=np.float32).reshape(-1, dimensions),
         )
+
+    def _add(self, key: Key, count: int, mean: bytes) -> None:
+        if count > 0:
+            self._labels.append(key[0])
+            self._variants.append(key[1])
+            self._counts.append(count)
+            self._means += mean
+
+
+def _merge(key: Key, terms: Sequence[Term]) -> tuple[int, bytes]:
+    total = ExactSum.zero(len(terms[0][3]) // 2)
+    for _, _, count, mean, _ in terms:
+        total = total.plus(count, np.frombuffer(mean, "<f2"))
+    merged = total.prototype(key)
+    return merged.count, merged.mean.tobytes()
 
 
 def list_classes(store: Store) -> list[ClassInfo]:

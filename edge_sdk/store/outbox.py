@@ -4,16 +4,16 @@ import sqlite3
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
 from edge_sdk.protocol.contribution import Contribution
 from edge_sdk.protocol.edits import Edit, Renames, Withdrawal, decode_edit
-from edge_sdk.protocol.merge import Prototype
 from edge_sdk.protocol.wire import digest
 
 # Spelt as in the partial indexes of schema.sql, so that SQLite uses them.
 _OPEN = "verdict IS NOT ''"
 _JOINED = "contributions c JOIN batches b ON b.id = c.batch"
+
+Term = tuple[str, str, int, bytes, bool]
+"""A label, a variant, a count that may be negative, a float16 mean, and whether it is local."""
 
 
 @dataclass
@@ -119,18 +119,17 @@ class Contributions(_Queue):
             self._db.execute(statement, (space,))
         return self._db.total_changes > before
 
-    def corrections(self, space: str) -> list[Prototype]:
-        """What to add to the merged layer and, with negative counts, what to take from it."""
-        rows = self._db.execute(
-            f"SELECT b.label, b.variant, c.count, c.mean FROM {_JOINED}"
+    def terms(self, space: str) -> Iterator[Term]:
+        """The merged layer, what to add to it and what to take from it, by label and variant."""
+        return self._db.execute(
+            "SELECT label, variant, count, mean, 0 FROM prototypes"
+            " WHERE space = :space AND layer = 'merged'"
+            f" UNION ALL SELECT b.label, b.variant, c.count, c.mean, 1 FROM {_JOINED}"
             " WHERE c.space = :space AND NOT covered"
-            " UNION ALL SELECT label, variant, -count, mean FROM retractions WHERE space = :space",
+            " UNION ALL SELECT label, variant, -count, mean, 1 FROM retractions"
+            " WHERE space = :space ORDER BY 1, 2",
             {"space": space},
         )
-        return [
-            Prototype(label, variant, count, np.frombuffer(mean, "<f2"))
-            for label, variant, count, mean in rows
-        ]
 
 
 class Edits(_Queue):
