@@ -32,7 +32,7 @@ from edge_sdk.protocol.wire import Fields
 MOST_MAPPED = 20_000
 """The neighbours of n prototypes take n squared distances."""
 # Of the time, for each kind of work, however many pages are open.
-_SHARE = 0.02
+_SHARE, _SMALL_SHARE = 0.02, 0.01
 _PAGES_KEPT = 16
 # A few changes raise no revision, such as a second sender of one contribution.
 _RECHECK_S = 60
@@ -65,19 +65,19 @@ class Moment:
 class Fleet:
     """Thread-safe. It writes nothing, and takes none of the server's locks."""
 
-    def __init__(self, home: ServerHome, database: Database, *, share: float = _SHARE) -> None:
+    def __init__(self, home: ServerHome, database: Database) -> None:
         self._database = database
         self._plans = Plans(home)
         self._shelf = Shelf(home)
         self._enrolments = Admissions(Access(home.access))
         self._places: dict[str, dict[Key, complex]] = {}
-        self._admissions = Memo[dict[str, Admission]](share / 2)
-        self._rosters = Memo[Roster](share)
-        self._catalogues = Memo[Catalogue](share)
-        self._carryovers = Memo[Carryover](share / 2)
-        self._teachings = Memo[object](share, keep=_PAGES_KEPT)
-        self._atlases = Memo[Atlas](share)
-        self._histories = Memo[list[Record]](share / 2)
+        self._admissions = Memo[dict[str, Admission]](_SMALL_SHARE)
+        self._rosters = Memo[Roster](_SHARE)
+        self._catalogues = Memo[Catalogue](_SHARE)
+        self._carryovers = Memo[Carryover](_SMALL_SHARE)
+        self._teachings = Memo[object](_SHARE, keep=_PAGES_KEPT)
+        self._atlases = Memo[Atlas](_SMALL_SHARE)
+        self._histories = Memo[list[Record]](_SMALL_SHARE)
 
     def moment(self) -> Moment:
         """Raises `StorageError` while the database is away."""

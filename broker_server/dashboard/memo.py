@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 _T = TypeVar("_T")
 
 # So that a stalled database, which costs the worker nothing, does not freeze the page for hours.
-_LONGEST_REST_S = 120.0
+_MOST_CHARGED_S = 3.0
 # This much rest may be owed, so that a small fleet's changes show at once.
 _CREDIT_S = 10.0
 
@@ -58,7 +58,7 @@ class Memo(Generic[_T]):
                     entry.due_at = -math.inf
             ended = self._clock()
             owed_until = max(self._owed_until, started) + (ended - started) / self._share
-            self._owed_until = min(owed_until, ended + _LONGEST_REST_S)
+            self._owed_until = min(owed_until, ended + _MOST_CHARGED_S / self._share)
             others = [pair for pair in self._entries.items() if pair[0] != key]
             fresh = key, _Entry(value, version, self._owed_until - _CREDIT_S)
             self._entries = dict([*others, fresh][-self._keep :])

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import cached_property
 from typing import Literal, NamedTuple, get_args
 
 from broker_server.access import Access
@@ -51,7 +52,17 @@ class Roster:
             one.name: Member.of(one, admissions.get(one.name, "anonymous"), now)
             for one in (*heard.values(), *unheard)
         }
-        self.listing = Listing(
+        self.states = Counter(one.state for one in self.members.values())
+        self.warnings = sum(1 for one in self.members.values() if one.warning)
+        self._spaces = Counter(
+            (one.contact.space, one.contact.ready)
+            for one in self.members.values()
+            if one.takes_part
+        )
+
+    @cached_property
+    def listing(self) -> Listing[Member]:
+        return Listing(
             self.members.values(),
             name=lambda one: one.contact.name,
             text=lambda one: f"{one.contact.name} {one.contact.space or ''} {one.warning or ''}",
@@ -60,13 +71,6 @@ class Roster:
                 "space": lambda one: one.contact.space or "",
                 "warning": lambda one: bool(one.warning),
             },
-        )
-        self.states = Counter(one.state for one in self.members.values())
-        self.warnings = sum(1 for one in self.members.values() if one.warning)
-        self._spaces = Counter(
-            (one.contact.space, one.contact.ready)
-            for one in self.members.values()
-            if one.takes_part
         )
 
     def taking_part(self) -> int:

@@ -21,7 +21,7 @@ def vitals():
 @pytest.fixture
 def client(home, database, vitals, monkeypatch):  # noqa: F811
     """Sees every change at once."""
-    monkeypatch.setattr("broker_server.dashboard.memo._LONGEST_REST_S", 0)
+    monkeypatch.setattr("broker_server.dashboard.memo._MOST_CHARGED_S", 0)
     return make_app(home, database, vitals, host="127.0.0.1", token=None).test_client()
 
 

@@ -95,11 +95,12 @@ def test_from_signing_in_to_a_first_lesson_and_a_restart(page, home, open_device
         device = open_device()
         device.join(server.url, name="till-1")
         teach(device, HTML, 0, range(3))
-        teach(device, SCRIPT, 1, range(2))
+        teach(device, SCRIPT, 1, range(2), variant="a\u202egnp.exe")
         device.sync()
         eventually(lambda: page.labels() == [SCRIPT, HTML], 30)
         page.shows(HTML, ".pairs")
         page.shows("till-1", "td")
+        page.shows(r"a\u202egnp.exe", "td")
         page.assert_only_text()
         assert page.errors() == []
 

@@ -1,4 +1,4 @@
-// Numbers and times as people read them.
+// Numbers, times and names as people read them.
 
 const LOCALE = "en";
 const SPANS = [
@@ -42,4 +42,10 @@ export function ago(seconds) {
 
 export function moment(epochSeconds) {
   return new Date(epochSeconds * 1000).toLocaleString();
+}
+
+/** Spells out controls, and the marks that would make one label pass for another. */
+export function printable(words) {
+  const escaped = (sign) => `\\u${sign.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return words.replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, escaped);
 }

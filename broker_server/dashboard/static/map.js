@@ -1,7 +1,7 @@
 // The map of prototypes, on a canvas, since there may be ten thousand.
 
 import { h, patch } from "./dom.js";
-import { counted } from "./format.js";
+import { counted, printable } from "./format.js";
 import { text } from "./parts.js";
 import { drawerOn, set } from "./state.js";
 
@@ -61,7 +61,7 @@ export class PrototypeMap {
     const points = labels.map((label, row) => ({
       row,
       label,
-      name: variants[row] ? `${label} · ${variants[row]}` : label,
+      name: printable(variants[row] ? `${label} · ${variants[row]}` : label),
       count: counts[row],
       size: Math.sqrt(counts[row] / most),
       u: across[row],

@@ -1,7 +1,7 @@
 // Small pieces that several views use.
 
 import { h } from "./dom.js";
-import { bytes, counted, number } from "./format.js";
+import { bytes, counted, number, printable } from "./format.js";
 import { drawerOn, sets } from "./state.js";
 
 export function card(title, hint, ...content) {
@@ -13,7 +13,7 @@ export function empty(title, advice, command) {
 }
 
 /** Users' text, kept from reordering its surroundings if it runs right to left. */
-export const text = (words) => h("bdi", words);
+export const text = (words) => h("bdi", printable(words));
 
 /** Opens a class or a device in the drawer. `place` tells apart links to the same one. */
 export function link(kind, name, place = "") {
