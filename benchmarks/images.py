@@ -16,7 +16,7 @@ from PIL import Image
 from edge_sdk.encoder.preprocess import prepare
 from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.folders import find_images
-from edge_sdk.images import from_bgr, load_image
+from edge_sdk.images import load_image
 from edge_sdk.pictures import shrink_to_keep
 
 
@@ -50,10 +50,7 @@ def report_times(encoder: Encoder, photo: Image.Image) -> None:
     ready = photo.resize((preprocessing.resize,) * 2)
     network_ms = cpu_ms(lambda: encoder.embed_picture(ready))
     jpeg = as_jpeg(photo)
-    vga, full_hd = (np.array(photo.resize(size)) for size in ((640, 480), (1920, 1080)))
     loaders: dict[str, Callable[[], Image.Image]] = {
-        "640 x 480 BGR frame": lambda: encoder.load(from_bgr(vga)),
-        "1920 x 1080 BGR frame": lambda: encoder.load(from_bgr(full_hd)),
         "12-megapixel JPEG": lambda: encoder.load(jpeg),
         "12-megapixel JPEG, decoded whole": lambda: load_image(jpeg),
     }

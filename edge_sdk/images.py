@@ -75,7 +75,7 @@ def from_bgr(frame: Pixels, *, region: Region | None = None) -> Pixels:
             raise ImageError(f"a frame is a uint8 array, not {type(frame).__name__}.{hint}")
         pixels = _cut_array(frame, region, channels=(1, 3, 4), order="BGR")
     if pixels.shape[2] == 3:
-        return pixels.copy()[..., ::-1]  # `picture_of` swaps the bytes at no cost.
+        return pixels.copy()[..., ::-1]  # Far quicker than swapping the bytes.
     planes = (0, 0, 0) if pixels.shape[2] == 1 else (2, 1, 0)
     return np.stack([pixels[..., plane] for plane in planes], axis=-1)
 
@@ -94,7 +94,9 @@ def picture_of(pixels: Pixels) -> Image.Image:
         return Image.fromarray(pixels[..., 0]).convert("RGB")
     # numpy copies a view such as `frame[..., ::-1]` byte by byte, ten times slower.
     order, stored = ("BGR", pixels[..., ::-1]) if pixels.strides[2] < 0 else ("RGB", pixels)
-    return Image.frombytes("RGB", (width, height), np.ascontiguousarray(stored).data, "raw", order)
+    picture = Image.new("RGB", (width, height), None)  # `Image.frombytes` would first blacken it.
+    picture.frombytes(np.ascontiguousarray(stored).data, "raw", order)
+    return picture
 
 
 @contextmanager

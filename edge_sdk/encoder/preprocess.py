@@ -83,7 +83,8 @@ class Preprocessing:
 def prepare(picture: Image.Image, preprocessing: Preprocessing) -> Floats:
     """Turn an upright RGB picture into the network's input, of shape (1, channels, size, size)."""
     box = _crop_box(picture.size, preprocessing)
-    return _tensor(_in_mode(picture, preprocessing), box, preprocessing, OVERSAMPLING)
+    square = _square(_in_mode(picture, preprocessing), box, preprocessing, OVERSAMPLING)
+    return _tensor(square, preprocessing)
 
 
 def prepare_pixels(pixels: Pixels, preprocessing: Preprocessing) -> Floats:
@@ -104,17 +105,21 @@ def prepare_pixels(pixels: Pixels, preprocessing: Preprocessing) -> Floats:
         for scale in scales
     )
     x, y = max(0, int(left - margin_x)), max(0, int(top - margin_y))
-    window = pixels[y : math.ceil(bottom + margin_y), x : math.ceil(right + margin_x)]
+    # Pillow reads three bytes quickest in their own order, so BGR is swapped last, when small.
+    order = -1 if pixels.strides[2] < 0 and not preprocessing.grey else 1
+    window = pixels[y : math.ceil(bottom + margin_y), x : math.ceil(right + margin_x), ::order]
 
     height, width, _ = window.shape
     mode = "L" if preprocessing.grey else "RGB"
-    reduced = Image.new(mode, (math.ceil(width / across), math.ceil(height / down)))
+    reduced = Image.new(mode, (math.ceil(width / across), math.ceil(height / down)), None)
     rows = down * max(1, _STRIP_PIXELS // (width * down))
     for row in range(0, height, rows):
         strip = _in_mode(picture_of(window[row : row + rows]), preprocessing)
-        reduced.paste(strip.reduce((across, down)), (0, row // down))
+        reduced.paste(
+            strip.reduce((across, down)) if across * down > 1 else strip, (0, row // down)
+        )
     box = (left - x) / across, (top - y) / down, (right - x) / across, (bottom - y) / down
-    return _tensor(reduced, box, preprocessing, None)
+    return _tensor(_square(reduced, box, preprocessing, None)[..., ::order], preprocessing)
 
 
 def _in_mode(picture: Image.Image, preprocessing: Preprocessing) -> Image.Image:
@@ -131,13 +136,16 @@ def _crop_box(size: tuple[int, int], preprocessing: Preprocessing) -> _Box:
     return left, top, right, bottom
 
 
-def _tensor(
+def _square(
     picture: Image.Image, box: _Box, preprocessing: Preprocessing, reducing_gap: int | None
-) -> Floats:
+) -> Pixels:
     size, method = preprocessing.size, Image.Resampling[preprocessing.interpolation.upper()]
     square = picture.resize((size, size), method, box, reducing_gap)
-    planes = np.asarray(square).reshape(size, size, -1).transpose(2, 0, 1)
-    tensor = planes.astype(np.float32, order="C")[np.newaxis]
+    return np.asarray(square).reshape(size, size, -1)
+
+
+def _tensor(square: Pixels, preprocessing: Preprocessing) -> Floats:
+    tensor = square.transpose(2, 0, 1).astype(np.float32, order="C")[np.newaxis]
     tensor /= 255
     tensor -= np.array(preprocessing.mean, np.float32)[:, None, None]
     tensor /= np.array(preprocessing.std, np.float32)[:, None, None]
