@@ -25,7 +25,7 @@ class Baseline:
 
     def use_processor(self, backend: str) -> None:
         """The model's own, on "torchvision" or "pil", with its 87.5% crop at our input size."""
-        self._processor = AutoImageProcessor.from_pretrained(  # type: ignore[no-untyped-call]
+        self._processor = AutoImageProcessor.from_pretrained(
             self._source,
             revision=self._revision,
             backend=backend,

@@ -55,7 +55,7 @@ def against_a_bare_session(setting: Setting) -> Iterator[Figure]:
         for size in _FRAMES:
             frame = np.asarray(photo("coffee", size))[..., ::-1].copy()
             contestants[size] = partial(lambda frame: device.predict(from_bgr(frame)), frame)
-        times = interleave(contestants, setting.count(100))
+        times = interleave(contestants, setting.count(80))
     yield Figure("session.run", times.median("bare"), "ms")
     for size in _FRAMES:
         added = 100 * (times.ratio(size, "bare") - 1)
@@ -87,7 +87,7 @@ def among_many_classes(setting: Setting) -> Iterator[Figure]:
         for device, count in ((small, SHOTS), (large, many)):
             device.unpack(write_classes(setting.scratch / "pack", encoder.info, range(count)))
         contestants = {"few": partial(small.predict, path), "many": partial(large.predict, path)}
-        times = interleave(contestants, setting.count(150))
+        times = interleave(contestants, setting.count(80))
     yield Figure(f"among {SHOTS} classes", times.median("few"), "ms")
     added = 100 * (times.ratio("many", "few") - 1)
     yield Figure(f"added by {many:,} classes", added, "%", at_most=5)

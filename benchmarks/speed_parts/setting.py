@@ -106,7 +106,8 @@ def write_classes(path: Path, info: EncoderInfo, numbers: range) -> Path:
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
         batch = Batch(os.urandom(BATCH_ID_BYTES), f"class {number}")
         ids = [os.urandom(EXAMPLE_ID_BYTES) for _ in vectors]
-        sealed = Contribution.seal(batch, info.space, ids, vectors, share_spread=True)
+        shots = vectors.astype(np.float32)
+        sealed = Contribution.seal(batch, info.space, ids, shots, share_spread=True)
         contributions.append(sealed.encode())
     space = Space(info.space, info.dimensions, info.normalised)
     path.write_bytes(Pack(space, contributions, [], [], None).encode())

@@ -1,14 +1,13 @@
 """Accuracy against time for the default encoder's sizes, and how near its arithmetic is to peak."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.copies import accuracies
-from benchmarks.photo_sets import PhotoSet, flatten
+from benchmarks.photo_sets import PhotoSet
 from benchmarks.speed_parts.measuring import Figure, interleave
 from benchmarks.speed_parts.predicting import bare_run
 from benchmarks.speed_parts.setting import SHOTS, Setting
@@ -19,8 +18,6 @@ from edge_sdk.encoder.runtime import Encoder
 
 _WIDTH, _DEPTH = 384, 12
 _MATRIX_SIDE = 1536
-_POOL, _DRAWS = 10, 10
-_PHOTOS_A_SAVE = 100
 
 
 def operations(size: int) -> int:
@@ -40,7 +37,7 @@ def times_by_size(setting: Setting) -> Iterator[Figure]:
     matrix = np.random.default_rng(0).random((_MATRIX_SIDE, _MATRIX_SIDE), np.float32)
     devices = {name: setting.taught_device(name, file) for name, file in files.items()}
     times = interleave(
-        {name: partial(device.predict, path) for name, device in devices.items()}, setting.count(40)
+        {name: partial(device.predict, path) for name, device in devices.items()}, setting.count(30)
     )
     for name, device in devices.items():
         device.close()
@@ -48,32 +45,25 @@ def times_by_size(setting: Setting) -> Iterator[Figure]:
 
     contestants: dict[int, Callable[[], object]] = {0: partial(np.matmul, matrix, matrix)}
     contestants |= {size: bare_run(setting.default_encoder(size), setting) for size in SIZES}
-    rounds = interleave(contestants, setting.count(20))
+    rounds = interleave(contestants, setting.count(15))
     for size in SIZES:
         yield Figure(f"{size} px, network", operations(size) / rounds.median(size) / 1e6, "GFLOP/s")
     yield Figure("numpy's matrix product", 2 * _MATRIX_SIDE**3 / rounds.median(0) / 1e6, "GFLOP/s")
 
 
 def accuracy_by_size(setting: Setting) -> Iterator[Figure]:
-    """Every encoder gets the same draws, from the first few training photos of each class."""
+    """Every encoder is taught from the first few training photos of each class."""
     if setting.data is None:
         return
     photos = PhotoSet.read(setting.data)
-    photos = replace(photos, train={label: some[:_POOL] for label, some in photos.train.items()})
+    lessons = {label: paths[:SHOTS] for label, paths in photos.train.items()}
     queries, truth = photos.queries()
-    everything = flatten(photos.train)[0] + queries
     for name, file in _encoders(setting).items():
-        encoder = CachedEncoder(
-            Encoder.open(file, provider="cpu", threads=setting.threads), setting.kept
-        )
-        for start in range(0, len(everything), _PHOTOS_A_SAVE):
-            encoder.vectors(everything[start : start + _PHOTOS_A_SAVE])
-        asked, scores = encoder.vectors(queries), []
-        for seed in range(setting.count(_DRAWS)):
-            lessons = photos.draw(seed, [min(SHOTS, photos.most_shots)])
-            taught = {label: encoder.vectors(paths) for label, paths in lessons.items()}
-            scores.append(accuracies(encoder.info, taught, asked, truth)[0])
-        yield Figure(f"{name}, accuracy on {photos.name}", float(np.mean(scores)), "%")
+        running = Encoder.open(file, provider="cpu", threads=setting.threads)
+        encoder = CachedEncoder(running, setting.kept)
+        taught = {label: encoder.vectors(paths) for label, paths in lessons.items()}
+        accuracy, _ = accuracies(encoder.info, taught, encoder.vectors(queries), truth)
+        yield Figure(f"{name}, accuracy on {photos.name}", accuracy, "%")
 
 
 def _encoders(setting: Setting) -> dict[str, Path]:

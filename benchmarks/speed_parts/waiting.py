@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from multiprocessing.process import BaseProcess
 from multiprocessing.synchronize import Event
 from pathlib import Path
 
@@ -40,7 +41,7 @@ def under_load(setting: Setting, *, classes: int, sync_elsewhere: bool) -> Itera
         server = stack.enter_context(running_server(setting.scratch / "server"))
         device = stack.enter_context(setting.open_device("home", encoder))
         device.join(server.url, name="device")
-        workers = [
+        workers: list[BaseProcess | threading.Thread] = [
             spawn.Process(target=_peer, args=(setting, server.url, classes, ready, busy, done)),
             threading.Thread(target=_while_busy, args=(partial(_teach, device), busy, done)),
         ]

@@ -55,7 +55,8 @@ def bench(
     from edge_sdk.bench import FRAME_SIZE, best_of, measure, plan_trials
     from edge_sdk.encoder.metadata import read_info
 
-    planned, trials = plan_trials(provider, provider_options, threads), []
+    planned = plan_trials(provider, provider_options, threads)
+    trials: list[Trial] = []
     with progress_bars() as progress, _subject(home, encoder, progress) as (path, cache_dir):
         info = read_info(path)
         for trial in planned:
