@@ -3,6 +3,7 @@
 import time
 from dataclasses import replace
 
+from broker_server.rollout import Plans
 from broker_server.rounds.run import Record, Round, Rules, Run
 from broker_server.rounds.shelf import Shelf
 from edge_sdk.protocol.plan import Plan, Space
@@ -24,7 +25,7 @@ def send(worker, device, *lessons, **fields):
 
 
 def stage(home):
-    home.plan.write_bytes(Plan(SPACE, NEXT).encode())
+    Plans(home)._change(lambda _: Plan(SPACE, NEXT))
 
 
 def train(home, done, *, rounds=10, reason="It arrived damaged."):
