@@ -19,7 +19,7 @@ CLASSES_A_LAG = 100
 """While teaching, the briefing may lag by one change for every so many classes."""
 MOST_ROWS_TO_WAIT_FOR = 1000
 """With more prototypes and examples, a thread follows other processes, and not the prediction."""
-_LOOK_EVERY_S = 0.1
+_LOOK_EVERY_S = 0.25
 _STOP_TIMEOUT_S = 30.0
 
 log = logging.getLogger(__name__)
