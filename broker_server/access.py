@@ -2,12 +2,13 @@
 
 import hashlib
 import hmac
+import logging
 import secrets
 from base64 import b64decode, b64encode
 from dataclasses import dataclass
 from pathlib import Path
 
-from edge_sdk.errors import InputError
+from edge_sdk.errors import FormatError, InputError
 from edge_sdk.protocol.topics import check_name, is_name
 from edge_sdk.records import read_record, write_record
 
@@ -15,6 +16,8 @@ SERVER_USER = "_server"
 """No device's name starts with an underscore."""
 # Mosquitto's scheme and round count. A secret is 192 random bits, so stretching adds nothing.
 _SCHEME, _ROUNDS = "7", 101
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -66,8 +69,9 @@ class Access:
         self._write(name, hash_secret(secret))
         return secret
 
-    def revoke(self, name: str) -> None:
+    def revoke(self, name: str) -> Enrolment:
         self._write(name, "")
+        return Enrolment(name, "")
 
     def _write(self, name: str, secret_hash: str) -> None:
         other = _read(self._file(check_name(name, "device's name")))
@@ -80,5 +84,10 @@ class Access:
 
 
 def _read(file: Path) -> Enrolment | None:
-    record = read_record(file)
-    return Enrolment(record.get("name", str), record.get("secret_hash", str)) if record else None
+    """A damaged file shuts out its own device, and no other."""
+    try:
+        record = read_record(file)
+        return record and Enrolment(record.get("name", str), record.get("secret_hash", str))
+    except (FormatError, PermissionError) as error:
+        log.error("%s counts as revoked until it is enrolled again. %s", file.stem, error)
+        return Enrolment(file.stem, "")

@@ -60,9 +60,8 @@ class Metrics:
             cost_s += broadcast_s(devices, len(content), self._broadcast_rate)
         rest = Rest(now, before.rest.left_s(now) + cost_s / _FIT_SHARE)
         with self._database.writing() as transaction:
-            if (
-                transaction.metrics().get(space.id, MetricRow()) == before
-            ):  # Or another was quicker.
+            # Unless another worker was quicker.
+            if transaction.metrics().get(space.id, MetricRow()) == before:
                 transaction.save_metric(space.id, revision, edits, content, rest)
             return transaction.metrics()
 

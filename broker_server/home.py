@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, fields, replace
 from itertools import count
 from pathlib import Path
@@ -29,8 +29,6 @@ class Settings:
     database: str = field(default="", repr=False)
     mosquitto_folder: str = ""
     mosquitto_password: str = field(default="", repr=False)
-    id: str = ""
-    """Random, and the same in a backup. The database keeps it too."""
 
     @property
     def tunnelled(self) -> bool:
@@ -50,7 +48,14 @@ class ServerHome:
 
     @classmethod
     def create(cls, path: str | os.PathLike[str] | None) -> "ServerHome":
-        return cls(make_home(path or os.environ.get("BROKER_SERVER_HOME"), "server"))
+        home = cls(make_home(path or os.environ.get("BROKER_SERVER_HOME"), "server"))
+        with suppress(FileNotFoundError):
+            if os.name == "posix" and home.settings_file.stat().st_uid != os.geteuid():
+                raise InputError(
+                    f"{home.path} belongs to another user, whose server could not read the files "
+                    "that this would write there. Run the command as that user."
+                )
+        return home
 
     @property
     def database(self) -> Path:
@@ -89,19 +94,14 @@ class ServerHome:
         finally:
             slot.release()
 
-    @contextmanager
-    def stopped(self) -> Iterator[None]:
-        """Raise if a server runs in this home."""
-        with ExitStack() as slots:
+    def has_workers(self) -> bool:
+        try:
             for file in (self.path / "locks").glob("worker-*.lock"):
-                try:
-                    slots.enter_context(self.lock(file.stem, timeout_s=0))
-                except Timeout:
-                    raise InputError(
-                        f"A server is running in {self.path}. Stop it first; "
-                        "devices queue what they learn meanwhile."
-                    ) from None
-            yield
+                with self.lock(file.stem, timeout_s=0):
+                    pass
+        except Timeout:
+            return True
+        return False
 
     def settings(self) -> Settings:
         record = read_record(self.settings_file)

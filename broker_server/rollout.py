@@ -1,9 +1,11 @@
 """The fleet's plan and its encoder files. They are the operator's, and outlive the database."""
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+from filelock import FileLock
 
 from broker_server.database import Database
 from broker_server.home import ServerHome
@@ -30,11 +32,14 @@ class Plans:
 
     def adopt(self, space: Space) -> bytes:
         """A fleet without a plan works in the space of the first device that it hears."""
-        return self._change(lambda plan: plan or Plan(space)).encode()
+        with self.lock():
+            if (body := self.read()) is None:
+                self._write(body := Plan(space).encode())
+        return body
 
     def read_chunk(self, sha256: bytes, offset: int) -> bytes | None:
         try:
-            with self._file(sha256).open("rb") as file:
+            with self.file(sha256).open("rb") as file:
                 file.seek(offset)
                 return file.read(CHUNK_BYTES)
         except FileNotFoundError:
@@ -93,26 +98,44 @@ class Plans:
 
         return self._change(undone)
 
+    def receive(self, body: bytes, pieces_of: Callable[[bytes], Iterable[bytes]]) -> None:
+        """Take a plan that was made in another home, unless this one has a later one."""
+        plan = Plan.decode(body)
+        with self.lock():
+            if (own := self.current()) and own.serial > plan.serial:
+                return
+            for sha256 in plan.files:
+                if not self.file(sha256).exists():
+                    with replacing(self.file(sha256)) as scratch, scratch.open("wb") as file:
+                        file.writelines(pieces_of(sha256))
+            self._write(body)
+
+    def lock(self) -> FileLock:
+        """While this is held, the plan matches the files that it names."""
+        return self._home.lock("plan")
+
+    def file(self, sha256: bytes) -> Path:
+        return self._home.encoders / f"{sha256.hex()}.onnx"
+
     def _change(self, change: Callable[[Plan | None], Plan]) -> Plan:
-        with self._home.lock("plan"):
-            plan = change(self.current())
-            write_file(self._home.plan, plan.encode())
-            needed = {
-                self._file(c.file.sha256) for space in plan.spaces.values() for c in space.copies
-            }
-            for file in set(self._home.encoders.glob("*.onnx")) - needed:
-                file.unlink()
+        with self.lock():
+            before = self.current()
+            plan = replace(change(before), serial=before.serial + 1 if before else 1)
+            self._write(plan.encode())
         return plan
+
+    def _write(self, body: bytes) -> None:
+        write_file(self._home.plan, body)
+        needed = set(map(self.file, Plan.decode(body).files))
+        for file in set(self._home.encoders.glob("[!.]*.onnx")) - needed:
+            file.unlink()
 
     def _keep(self, file: Path) -> FileRef:
         sha256 = bytes.fromhex(sha256_of(file))
         sweep_scratch(self._home.encoders)
-        with replacing(self._file(sha256)) as scratch:
+        with replacing(self.file(sha256)) as scratch:
             shutil.copyfile(file, scratch)
-        return FileRef(sha256, self._file(sha256).stat().st_size)
-
-    def _file(self, sha256: bytes) -> Path:
-        return self._home.encoders / f"{sha256.hex()}.onnx"
+        return FileRef(sha256, self.file(sha256).stat().st_size)
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,8 @@ _INBOX_MESSAGES = 8192
 _LULL_S, _GATHER_S = 0.002, 0.25
 _CONNECT_TIMEOUT_S = 10.0
 _RECONNECT_S = 1.0
+# A broker throws a client out when another one takes its name.
+_BRIEF_S = 2.0
 
 log = logging.getLogger(__name__)
 
@@ -68,14 +70,16 @@ class Server:
                 log.info("Connected to the broker again.")
             else:
                 on_ready()
-            started, self._complaint = True, None
+            started, self._complaint, opened_at = True, None, time.monotonic()
             try:
                 self._serve(link, login.url.topics, stop)
             finally:
                 self._vitals.connected = False
                 link.close()
             if not stop.is_set():
-                log.warning("The connection to the broker was lost.")
+                brief = time.monotonic() - opened_at < _BRIEF_S and login.url.username
+                hint = f" Does another worker log in as {login.url.username}?" if brief else ""
+                log.warning("The connection to the broker was lost.%s", hint)
                 stop.wait(_RECONNECT_S * random.uniform(0.1, 0.3))
 
     def _connect(self, login: Login) -> Link:
@@ -116,9 +120,11 @@ class Server:
         try:
             heads = self._worker.heads(time.time(), everything=everything)
         except Exception as error:  # Devices also ask, so requests must still be served.
-            self._complain(f"Cannot announce changes. {error}")
+            self._complain(f"{error} Trying again.")
             return False
-        self._complaint = None
+        if self._complaint:
+            self._complaint = None
+            log.info("The storage works again.")
         for head in heads:
             link.publish(topics.head(head.space), head.encode())
             self._vitals.announcements.inc()
@@ -132,10 +138,11 @@ class Server:
             return []
         # The link's thread hardly reads while this one computes. Without a pause, a backlog
         # would stay at the broker, where it cannot be seen, sorted or told to come back.
-        until, waiting = time.monotonic() + _GATHER_S, -1
-        while waiting < (waiting := self._inbox.qsize()) and time.monotonic() < until:
+        until, seen = time.monotonic() + _GATHER_S, -1
+        while self._inbox.qsize() > seen and time.monotonic() < until:
+            seen = self._inbox.qsize()
             time.sleep(_LULL_S)
-        deliveries = [first, *(self._inbox.get() for _ in range(waiting))]
+        deliveries = [first, *(self._inbox.get() for _ in range(self._inbox.qsize()))]
         return list(dict.fromkeys(filter(None, deliveries)))
 
     def _complain(self, problem: str) -> None:

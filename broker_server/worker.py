@@ -9,6 +9,7 @@ from functools import partial
 
 from broker_server.access import Access
 from broker_server.database import Database
+from broker_server.database.queries import Transaction
 from broker_server.exchange import Exchange, Upload
 from broker_server.fitting import Metrics
 from broker_server.limits import (
@@ -18,6 +19,7 @@ from broker_server.limits import (
     Appointments,
     RateLimit,
 )
+from broker_server.mirror import share_plan
 from broker_server.publisher import announce
 from broker_server.rollout import Plans
 from broker_server.rounds.coordinator import Coordinator
@@ -77,7 +79,7 @@ class Worker:
         self._fault: str | None = None
 
     def answer(self, requests: Sequence[tuple[str, bytes]], now: float) -> Answers:
-        """Serve (device, payload) pairs in one commit; `now` is monotonic. This never raises.
+        """Serve (device, payload) pairs in one commit; `now` is monotonic. A failure is a refusal.
 
         Of more than `GROUP`, those that teach go first, and the rest are told when to come back.
         """
@@ -97,6 +99,7 @@ class Worker:
 
     def heads(self, now: float, *, everything: bool = False) -> list[Head]:
         """What is due to be announced; `now` is the wall clock's time, which workers share."""
+        share_plan(self._plans, self._access, self._database)
         plan = self._plans.read()
         if plan is None:
             return []
@@ -135,50 +138,75 @@ class Worker:
             return [(device, Refusal(one.id, "The request made the server fail; see its log."))]
 
     def _serve(self, requests: Sequence[tuple[str, Request]], now: float) -> Answers:
+        share_plan(self._plans, self._access, self._database)
         syncs = [(device, one) for device, one in requests if isinstance(one, SyncRequest)]
-        fetches = [(device, one) for device, one in requests if isinstance(one, FetchRequest)]
-        chunks = [(device, self._fetch(device, one)) for device, one in fetches]
-        rounds = [
-            (device, self._train(device, one))
-            for device, one in requests
-            if isinstance(one, RoundRequest | PutRequest)
-        ]
-        return chunks + rounds + (self._sync(syncs, now) if syncs else [])
+        others = [(device, one) for device, one in requests if not isinstance(one, SyncRequest)]
+        return (self._transfer(others) if others else []) + (
+            self._sync(syncs, now) if syncs else []
+        )
 
-    def _train(self, device: str, request: RoundRequest | PutRequest) -> Reply:
-        if self._access.is_revoked(device):
-            return Refusal(request.id, _REVOKED)
-        if self._rounds is None:
-            return Refusal(request.id, "It holds no training rounds.")
-        return self._rounds.serve(device, request, quota_bytes=self._quota_bytes, now=time.time())
+    def _transfer(
+        self, requests: Sequence[tuple[str, FetchRequest | RoundRequest | PutRequest]]
+    ) -> Answers:
+        with self._database.reading() as transaction:
+            revoked = self._revoked(transaction, requests)
+        answers: Answers = []
+        for device, request in requests:
+            if device in revoked:
+                reply: Reply = Refusal(request.id, _REVOKED)
+            elif isinstance(request, FetchRequest):
+                reply = self._fetch(request)
+            elif self._rounds is None:
+                reply = Refusal(request.id, "It holds no training rounds.")
+            else:
+                reply = self._rounds.serve(
+                    device, request, quota_bytes=self._quota_bytes, now=time.time()
+                )
+            answers.append((device, reply))
+        return answers
 
     def _sync(self, requests: Sequence[tuple[str, SyncRequest]], now: float) -> Answers:
-        body = self._plans.read()
-        for device, request in requests:
-            if body is None and request.space and not self._access.is_revoked(device):
-                body = self._plans.adopt(replace(request.space, copies=()))
+        body = self._plans.read() or self._adopt_plan(requests)
         plan = Plan.decode(body) if body else None
+        uploads = [Upload.check(device, request, plan) for device, request in requests]
         answers: Answers = []
-        uploads = []
-        for device, request in requests:
-            if plan and request.space and request.space.id not in plan.spaces:
-                reason = f"The fleet works in space {plan.active.id}, not {request.space.id}."
-                answers.append((device, Refusal(request.id, reason, plan=body)))
-            else:
-                uploads.append(Upload.check(device, request, plan))
+        welcome = []
         with self._database.writing() as transaction:
             # Asked under the lock, so that nothing slips in after `revoke --withdraw` has looked.
-            revoked = set(filter(self._access.is_revoked, {device for device, _ in requests}))
-            answers = [answer for answer in answers if answer[0] not in revoked]
-            answers += [(d, Refusal(one.id, _REVOKED)) for d, one in requests if d in revoked]
-            uploads = [upload for upload in uploads if upload.device not in revoked]
+            revoked = self._revoked(transaction, requests)
+            for upload in uploads:
+                device, request = upload.device, upload.request
+                if device in revoked:
+                    answers.append((device, Refusal(request.id, _REVOKED)))
+                elif plan and request.space and request.space.id not in plan.spaces:
+                    reason = f"The fleet works in space {plan.active.id}, not {request.space.id}."
+                    answers.append((device, Refusal(request.id, reason, plan=body)))
+                else:
+                    welcome.append(upload)
             postpone = partial(self._downloads.next_in_s, now)
             exchange = Exchange(transaction, body, self._quota_bytes, self._chance, postpone)
-            replies = exchange.serve(uploads, time.time())
+            replies = exchange.serve(welcome, time.time())
         if self._fault:
             self._fault = None
             log.info("The storage works again.")
-        return answers + self._complete(uploads, replies, plan)
+        return answers + self._complete(welcome, replies, plan)
+
+    def _adopt_plan(self, requests: Sequence[tuple[str, SyncRequest]]) -> bytes | None:
+        with self._database.reading() as transaction:
+            revoked = self._revoked(transaction, requests)
+        for device, request in requests:
+            if request.space and device not in revoked:
+                self._plans.adopt(replace(request.space, copies=()))
+                share_plan(self._plans, self._access, self._database)
+                log.info("%s is the first device, and works in space %s.", device, request.space.id)
+                break
+        return self._plans.read()
+
+    def _revoked(
+        self, transaction: Transaction, requests: Sequence[tuple[str, Request]]
+    ) -> set[str]:
+        devices = {device for device, _ in requests}
+        return transaction.revoked(devices) | set(filter(self._access.is_revoked, devices))
 
     def _complete(
         self, uploads: Sequence[Upload], replies: Sequence[SyncReply], plan: Plan | None
@@ -197,9 +225,7 @@ class Worker:
             answers.append((upload.device, replace(reply, metric=metric)))
         return answers
 
-    def _fetch(self, device: str, request: FetchRequest) -> Reply:
-        if self._access.is_revoked(device):
-            return Refusal(request.id, _REVOKED)
+    def _fetch(self, request: FetchRequest) -> Reply:
         data = self._plans.read_chunk(request.sha256, request.offset)
         if data is None and self._rounds:
             data = self._rounds.shelf.read_chunk(request.sha256, request.offset)

@@ -16,7 +16,7 @@ _COMMANDS = {
     "rounds": "rounds",
     "backup": "backup",
     "move-database": "backup",
-    "mosquitto": "run",
+    "mosquitto": "mosquitto",
 }
 
 

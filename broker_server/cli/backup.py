@@ -1,17 +1,17 @@
 """`broker-server backup` and `move-database`."""
 
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from broker_server.cli.options import open_database, pass_home
+from broker_server.cli.options import DATABASE_VARIABLE, open_database, pass_home
 from edge_sdk.cli.console import counted, progress_bars, say
 from edge_sdk.errors import InputError
 
 if TYPE_CHECKING:
-    from broker_server.database import Database
     from broker_server.home import ServerHome
 
 
@@ -38,7 +38,9 @@ def backup(home: "ServerHome", output: Path) -> None:
     from broker_server.backup import back_up
     from broker_server.reports import list_classes
 
-    database = _existing_database(home)
+    if DATABASE_VARIABLE not in os.environ:
+        _require_database(home)
+    database = open_database(home)
     back_up(home, database, output)
     say(f"Wrote {output}, with {counted(len(list_classes(home, database)), 'class')}.")
 
@@ -57,17 +59,19 @@ def move_database(home: "ServerHome", url: str) -> None:
       broker-server move-database postgresql://fleet@db.example/fleet
     """
     from broker_server import moving
+    from broker_server.database import Database
     from broker_server.reports import list_classes
 
-    source = _existing_database(home)
-    target = open_database(home, (sys.stdin.readline() or url) if url == "-" else url)
+    _require_database(home)
+    before = Database.name_of(home)
+    url = (sys.stdin.readline() if url == "-" else url) or "-"
     with progress_bars() as progress:
-        moving.move_database(home, source, target, progress)
+        moving.move_database(home, url, progress)
+    target = open_database(home, url)
     say(f"Moved {counted(len(list_classes(home, target)), 'class')} to {target.name}.")
-    say(f"`broker-server run` now uses it. {source.name} is no longer needed.")
+    say(f"`broker-server run` now uses it. {before} is no longer needed.")
 
 
-def _existing_database(home: "ServerHome") -> "Database":
+def _require_database(home: "ServerHome") -> None:
     if not (home.database.exists() or home.settings().database):
         raise InputError(f"No server has run in {home.path}, so it has no database.")
-    return open_database(home)

@@ -52,10 +52,12 @@ def enroll(home: "ServerHome", names: tuple[str, ...], public_url: str | None, y
       broker-server enroll $(cat names.txt) > urls.txt
     """
     from broker_server.access import Access
+    from broker_server.mirror import share_revocations
 
     _check_names(names)
     access = Access(home.access)
-    if live := [name for name in names if (one := access.find(name)) and not one.revoked]:
+    known = list(filter(None, map(access.find, names)))
+    if live := [one.name for one in known if not one.revoked]:
         more = f" and {len(live) - _NAMES_SHOWN:,} more" if len(live) > _NAMES_SHOWN else ""
         with redirect_stdout(sys.stderr):  # Older releases of click leak a space from the prompt.
             confirm(
@@ -67,6 +69,8 @@ def enroll(home: "ServerHome", names: tuple[str, ...], public_url: str | None, y
     url = home.settings().device_url()
     if not home.settings_file.exists():
         note(f"No server has run in {home.path} yet; if not at {url}, give --public-url.")
+    # A new name needs no database. An old one may stand there as revoked.
+    database = open_database(home) if known else None
     urls = []
     try:
         with progress_bars() as progress:
@@ -74,6 +78,8 @@ def enroll(home: "ServerHome", names: tuple[str, ...], public_url: str | None, y
                 urls.append(replace(url, username=name, password=access.enroll(name)))
                 progress("Enrolling", len(urls), len(names))
         _tell_mosquitto(home)
+        if database:
+            share_revocations(filter(None, map(access.find, names)), database)
     finally:  # A secret that was stored but never shown would be lost.
         for enrolled in urls:
             say(enrolled.with_password())
@@ -137,6 +143,7 @@ def revoke(home: "ServerHome", name: str, withdraw: bool, yes: bool) -> None:
     """
     from broker_server.access import Access
     from broker_server.edits import withdraw_device
+    from broker_server.mirror import share_revocations
     from broker_server.reports import describe_device
 
     database = open_database(home)
@@ -147,8 +154,9 @@ def revoke(home: "ServerHome", name: str, withdraw: bool, yes: bool) -> None:
     held = f"{examples} of {counted(len(device.taught), 'class')}"
     fate = f"withdraws its {held} for good" if withdraw else f"keeps its {held}"
     confirm(f"This shuts {name} out until it is enrolled again, and {fate}.", yes=yes)
-    Access(home.access).revoke(name)
+    enrolment = Access(home.access).revoke(name)
     _tell_mosquitto(home)
+    share_revocations([enrolment], database)
     withdrawn = (
         f" and withdrew {counted(withdraw_device(database, name), 'example')}" if withdraw else ""
     )

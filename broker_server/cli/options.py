@@ -1,5 +1,6 @@
 """What the operator's commands share."""
 
+import os
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from broker_server.database import Database
     from broker_server.home import ServerHome
 
+DATABASE_VARIABLE = "BROKER_SERVER_DATABASE"
 _SERVER_MODULES = [
     "alembic",
     "amqtt",
@@ -49,10 +51,21 @@ def pass_home(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def open_database(home: "ServerHome", url: str | None = None) -> "Database":
-    """Open the database for the rest of the command."""
+    """Open the database for the rest of the command, and bring the home's plan up to date."""
     from broker_server.database import Database
 
-    return click.get_current_context().with_resource(closing(Database.open(home, url)))
+    url = url or os.environ.get(DATABASE_VARIABLE)
+    database = click.get_current_context().with_resource(closing(Database.open(home, url)))
+    share_plan(home, database)
+    return database
+
+
+def share_plan(home: "ServerHome", database: "Database") -> None:
+    from broker_server import mirror
+    from broker_server.access import Access
+    from broker_server.rollout import Plans
+
+    mirror.share_plan(Plans(home), Access(home.access), database)
 
 
 public_url_option = click.option(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from broker_server.cli.options import open_database, pass_home
+from broker_server.cli.options import open_database, pass_home, share_plan
 from edge_sdk.cli.console import counted, json_option, note, say, say_fields, say_json, say_table
 from edge_sdk.cli.options import FILE
 from edge_sdk.errors import InputError
@@ -48,7 +48,9 @@ def stage(home: "ServerHome", files: tuple[Path, ...]) -> None:
     """
     from broker_server.rollout import Plans
 
+    database = open_database(home)
     plan, space = Plans(home).stage(files)
+    share_plan(home, database)
     if space == plan.active:
         say(f"The fleet works in space {_describe(space)}. New devices get its encoder.")
     else:
@@ -110,14 +112,14 @@ def activate(home: "ServerHome", force: bool) -> None:
     """
     from broker_server.rollout import Plans, coverage
 
-    plans = Plans(home)
+    database, plans = open_database(home), Plans(home)
     plan = plans.current()
     if plan is None:
         raise InputError("Nothing is staged. Run `broker-server rollout stage FILE` first.")
     if plan.staged is None:
         say(f"Nothing is staged; the fleet works in space {_describe(plan.active)}.")
         return
-    covered = coverage(open_database(home), plan.active, plan.staged)
+    covered = coverage(database, plan.active, plan.staged)
     dropped = [one.label for one in covered if not one.covered]
     if dropped and not force:
         raise InputError(
@@ -125,6 +127,7 @@ def activate(home: "ServerHome", force: bool) -> None:
             "add --force; they come back when those devices do."
         )
     plans.activate(plan.staged)
+    share_plan(home, database)
     if behind := sum(max(0, one.count - one.covered) for one in covered):
         note(f"{counted(behind, 'example')} will count again once re-embedded.")
     say(f"The fleet now works in space {_describe(plan.staged)}.")
@@ -144,15 +147,16 @@ def rollback(home: "ServerHome") -> None:
     """
     from broker_server.rollout import Plans, coverage
 
-    plans = Plans(home)
+    database, plans = open_database(home), Plans(home)
     before = plans.current()
     if before and before.previous and not before.staged:
-        covered = coverage(open_database(home), before.active, before.previous)
+        covered = coverage(database, before.active, before.previous)
         if waiting := [one.label for one in covered if not one.covered]:
             note(f"Missing until the devices that taught them re-embed: {_list(waiting)}.")
         if not before.previous.copies:
             note("Devices that joined since need the previous encoder: `rollout stage` its file.")
     plan = plans.roll_back()
+    share_plan(home, database)
     called_off = "The staged encoder is called off. " if before and before.staged else ""
     say(f"{called_off}The fleet works in space {_describe(plan.active)}.")
 

@@ -105,6 +105,8 @@ def start(home: "ServerHome", checkpoint: Path | None, yes: bool, **settings: An
     if last.state != "running" and last.rounds_done:
         confirm("This deletes the last run's weights; `rounds result` saves them.", yes=yes)
     start_run(home, Recipe(**settings), rules, checkpoint)
+    if home.settings().database.startswith("postgres"):
+        note(f"The run is kept in {home.path}, so every worker must have that as its home.")
     say(
         f"Started a run of {counted(rules.rounds, 'round')}. It needs "
         f"{counted(rules.quorum, 'participant')}, and has {len(last.participants):,} so far."

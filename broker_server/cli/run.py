@@ -1,23 +1,24 @@
-"""`broker-server run`, and `mosquitto`, which takes the same addresses."""
+"""`broker-server run`."""
 
 import gc
 import logging
-from collections.abc import Callable
 from contextlib import AbstractContextManager, closing
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
+from broker_server.cli.listening import choose_listeners, choose_topics, listening_options
 from broker_server.cli.options import (
+    DATABASE_VARIABLE,
     open_database,
     pass_home,
     public_url_option,
     remember_public_url,
 )
 from broker_server.limits import BROADCAST_RATE, DEFAULT_QUOTA_MB, EMBEDDED_BROADCAST_RATE
-from edge_sdk.cli.console import say, stop_signal
+from edge_sdk.cli.console import log_as_a_service, say, stop_signal
 from edge_sdk.cli.options import FILE
 from edge_sdk.errors import EdgeError
 from edge_sdk.protocol.tls import TlsFiles
@@ -35,22 +36,8 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 log = logging.getLogger(__name__)
 
 
-def _listening_options(command: Callable[..., None]) -> Callable[..., None]:
-    options: list[Any] = [
-        click.option("--listen", metavar="HOST:PORT", help="For MQTT.  [default: 127.0.0.1:1883]"),
-        click.option("--listen-websockets", metavar="HOST:PORT", help="For MQTT over WebSockets."),
-        click.option("--fleet", metavar="NAME", help="The fleet's name.  [default: as last time]"),
-        click.option("--cert-file", type=FILE, help="A PEM certificate, which switches TLS on."),
-        click.option("--key-file", type=FILE, help="That certificate's key."),
-        click.option("--allow-plaintext", is_flag=True, help="Listen off loopback without TLS."),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
-
-
 @click.command()
-@_listening_options
+@listening_options
 @click.option("--require-credentials", is_flag=True, help="Demand them on loopback too.")
 @public_url_option
 @click.option(
@@ -64,7 +51,7 @@ def _listening_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option(
     "--database",
     metavar="URL",
-    envvar="BROKER_SERVER_DATABASE",
+    envvar=DATABASE_VARIABLE,
     show_envvar=True,
     help="A postgresql:// or sqlite:// URL. It is remembered.  [default: SQLite, in the home]",
 )
@@ -117,7 +104,8 @@ def run(
     """
     from broker_server.access import Access
     from broker_server.broker.external import ExternalBroker
-    from broker_server.moving import claim
+    from broker_server.mirror import share_revocations
+    from broker_server.moving import serving
     from broker_server.rollout import Plans
     from broker_server.rounds.coordinator import Coordinator
     from broker_server.server import Server
@@ -128,20 +116,21 @@ def run(
         raise click.UsageError("With --broker, that broker's own settings decide who may connect.")
     if ca_file and not broker:
         raise click.UsageError("--ca-file goes with --broker.")
-    logging.getLogger("broker_server").setLevel(logging.INFO)
+    log_as_a_service("broker_server")
     stop, tls = stop_signal(), TlsFiles(ca_file, cert_file, key_file)
     keep = click.get_current_context().with_resource
-    slot = keep(home.worker_slot())
-    merge_database = open_database(home, database)
-    claim(home, merge_database)
+    merge_database, access = open_database(home, database), Access(home.access)
+    slot = keep(serving(home, merge_database))
+    if merge_database.shared:
+        share_revocations(access.all(), merge_database)
     source: EmbeddedBroker | ExternalBroker
     if broker:
         url = FleetUrl.parse(broker)
-        url = replace(url, topics=_topics(home, fleet, url.topics))
+        url = replace(url, topics=choose_topics(home, fleet, url.topics))
         source = ExternalBroker(home, url, tls, slot=slot, shared=merge_database.shared)
     else:
-        listeners = _listeners(listen, listen_websockets, tls, allow_plaintext)
-        topics = _topics(home, fleet)
+        listeners = choose_listeners(listen, listen_websockets, tls, allow_plaintext)
+        topics = choose_topics(home, fleet)
         source = keep(closing(_embedded(home, listeners, topics, tls, require_credentials)))
     remember_public_url(home, public_url)
     vitals = Vitals()
@@ -154,7 +143,8 @@ def run(
             urls = [listener.url(topics) for listener in source.listeners]
             is_open = source.allows_anonymous and not home.settings().tunnelled
             hint = "" if is_open else "; devices need `broker-server enroll`"
-        home.remember(url=str(urls[0]), **({"database": merge_database.url} if database else {}))
+        home.remember(url=str(urls[0]))
+        log.info("Worker %d of %s merges into %s.", slot + 1, home.path, merge_database.name)
         say(f"broker-server is ready on {' and '.join(map(str, urls))}{hint}")
         if page:
             log.info("The dashboard is at %s", page)
@@ -162,7 +152,7 @@ def run(
     worker = Worker(
         merge_database,
         Plans(home),
-        Access(home.access),
+        access,
         rounds=Coordinator.of(home),
         quota_mb=quota_mb,
         broadcast_rate=broadcast_rate or (BROADCAST_RATE if broker else EMBEDDED_BROADCAST_RATE),
@@ -171,49 +161,7 @@ def run(
     gc.freeze()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     Server(worker, source, vitals).run(stop, on_ready)
-
-
-@click.command()
-@click.option(
-    "--output",
-    "-o",
-    required=True,
-    type=click.Path(file_okay=False, path_type=Path),
-    help="The folder to write to.",
-)
-@_listening_options
-@click.option("--ca-file", type=FILE, help="Demand client certificates from this CA.")
-@pass_home
-def mosquitto(
-    home: "ServerHome",
-    output: Path,
-    listen: str | None,
-    listen_websockets: str | None,
-    fleet: str | None,
-    cert_file: Path | None,
-    key_file: Path | None,
-    allow_plaintext: bool,
-    ca_file: Path | None,
-) -> None:
-    """Write a Mosquitto configuration, with passwords and access rules.
-
-    From then on `enroll` and `revoke` keep the passwords current, and `run --broker` logs in
-    without credentials in its URL.
-
-    \b
-    Example:
-      broker-server mosquitto --output mosquitto/
-    """
-    from broker_server.broker.mosquitto import write_configuration
-
-    if ca_file and not cert_file:
-        raise click.UsageError("Client certificates need TLS: add --cert-file and --key-file.")
-    tls, topics = TlsFiles(ca_file, cert_file, key_file), _topics(home, fleet)
-    listeners = _listeners(listen, listen_websockets, tls, allow_plaintext)
-    file = write_configuration(home, output, listeners, topics, tls)
-    say(f"Wrote {file}. Start the broker, then the server:")
-    say(f"  mosquitto -c {file}")
-    say(f"  broker-server run --broker {listeners[0].url(topics)}")
+    log.info("Stopped.")
 
 
 def _dashboard(
@@ -224,29 +172,6 @@ def _dashboard(
 
     at = Listener.parse(address)
     return serve_dashboard(home, database, vitals, host=at.host, port=at.port)
-
-
-def _topics(home: "ServerHome", fleet: str | None, in_url: Topics | None = None) -> Topics:
-    """Those of the URL if it names any, or else last time's."""
-    topics = in_url if in_url and in_url != Topics() else FleetUrl.parse(home.settings().url).topics
-    return replace(topics, fleet=fleet or topics.fleet)
-
-
-def _listeners(
-    listen: str | None, websockets: str | None, tls: TlsFiles, allow_plaintext: bool
-) -> list["Listener"]:
-    from broker_server.broker.embedded import Listener, check_exposure
-
-    if tls:
-        tls.server_context()
-    listeners = []
-    if listen or not websockets:
-        default = f"127.0.0.1:{8883 if tls else 1883}"
-        listeners.append(Listener.parse(listen or default, tls=bool(tls)))
-    if websockets:
-        listeners.append(Listener.parse(websockets, tls=bool(tls), websockets=True))
-    check_exposure(listeners, allow_plaintext=allow_plaintext)
-    return listeners
 
 
 def _embedded(

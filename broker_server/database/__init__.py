@@ -3,11 +3,11 @@
 import logging
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Protocol
 
 import sqlalchemy as sa
-from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, IntegrityError
+from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, IntegrityError, ProgrammingError
 
 from broker_server.database.postgres import Postgres
 from broker_server.database.queries import Transaction
@@ -52,14 +52,18 @@ class Database:
     @classmethod
     def open(cls, home: ServerHome, url: str | None = None) -> "Database":
         """Open the home's database, or the one at `url`; create or migrate it as needed."""
-        url = url or home.settings().database
-        database = cls(_backend_at(url) if url else Sqlite.at(home.database), home)
+        database = cls(_backend_of(home, url), home)
         try:
             database._prepare()
         except BaseException:
             database.close()
             raise
         return database
+
+    @staticmethod
+    def name_of(home: ServerHome) -> str:
+        """The name of the database that a home works with, which need not be reachable."""
+        return _backend_of(home, None).name
 
     def close(self) -> None:
         self._backend.writer.dispose()
@@ -87,8 +91,7 @@ class Database:
             raise
         except DBAPIError as error:
             self._prepared = False  # What comes back may be an empty database, or an old one.
-            cause = str(error.orig).strip().partition("\n")[0].rstrip(".")
-            raise StorageError(f"Cannot use {self.name}: {cause}.") from error
+            raise StorageError(f"Cannot use {self.name}: {_cause(error)}.") from error
 
     def _prepare(self) -> None:
         with self._preparing:
@@ -98,7 +101,9 @@ class Database:
                 )
                 self._prepared = False
                 self.close()
-            if not self._prepared and self._revision() != REVISION:
+            if not self._prepared and (revision := self._revision()) != REVISION:
+                doing = f"Migrating from revision {revision}" if revision else "Making the tables"
+                log.info("%s in %s.", doing, self.name)
                 with self._home.lock("migrate") if self._home else nullcontext():
                     self._migrate()
             self._prepared = True
@@ -121,6 +126,11 @@ class Database:
             config.attributes["connection"] = connection
             try:
                 command.upgrade(config, revision)
+            except ProgrammingError as error:
+                raise StorageError(
+                    f"Cannot make the tables in {self.name}: {_cause(error)}. "
+                    "It needs a database of its own, which its role owns (createdb --owner)."
+                ) from error
             except CommandError as error:
                 raise StorageError(
                     f"{self.name} was written by a later release, or by another program. "
@@ -128,18 +138,26 @@ class Database:
                 ) from error
 
 
+def _cause(error: DBAPIError) -> str:
+    return str(error.orig).strip().partition("\n")[0].rstrip(".")
+
+
+def _backend_of(home: ServerHome, url: str | None) -> Backend:
+    url = url or home.settings().database
+    return _backend_at(url) if url else Sqlite.at(home.database)
+
+
 def _backend_at(url: str) -> Backend:
-    try:
+    with suppress(ArgumentError, ValueError):
         parsed = sa.make_url(url.strip())
-    except (ArgumentError, ValueError):
-        parsed = sa.URL.create("unreadable")
-    name = parsed.database or ""
-    # A second @ was part of the password, whose end would show in every message.
-    if parsed.drivername in Postgres.SCHEMES and name and "@" not in f"{parsed.host}{name}":
-        return Postgres(parsed)
-    if parsed.drivername == "sqlite" and name not in ("", ":memory:"):
-        return Sqlite.at(name)
+        name = parsed.database or ""
+        # A second @ was part of the password, whose end would show in every message.
+        if parsed.drivername in Postgres.SCHEMES and name and "@" not in f"{parsed.host}{name}":
+            return Postgres(parsed)
+        if parsed.drivername == "sqlite" and name not in ("", ":memory:"):
+            return Sqlite.at(name)
     raise InputError(
         "A database's URL looks like postgresql://user:password@host/name or "
-        "sqlite:////path/to/merge.db. In a password, write @ as %40."
+        "sqlite:////path/to/merge.db. In a password, write @ as %40. Several hosts go at the "
+        "end: ?host=one:5432&host=other:5432."
     )

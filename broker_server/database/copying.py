@@ -7,6 +7,8 @@ from edge_sdk.errors import InputError
 from edge_sdk.progress import Progress, no_progress
 
 _ROWS_AT_ONCE = 500
+# Any home fills these in again. See mirror.py.
+_MIRRORED = (tables.files, tables.revocations)
 
 
 def copy_database(source: Database, target: Database, progress: Progress = no_progress) -> None:
@@ -15,10 +17,13 @@ def copy_database(source: Database, target: Database, progress: Progress = no_pr
         if writing.spaces() or writing.fleet.edits:
             raise InputError(f"{target.name} holds a fleet already. Use an empty database.")
         for table in tables.metadata.sorted_tables:
-            total = reading.connection.scalar(sa.select(sa.func.count()).select_from(table)) or 0
             writing.connection.execute(table.delete())
+            if table in _MIRRORED:
+                continue
+            total = reading.connection.scalar(sa.select(sa.func.count()).select_from(table)) or 0
             query, done = table.select().execution_options(yield_per=_ROWS_AT_ONCE), 0
             for rows in reading.connection.execute(query).mappings().partitions():
                 writing.connection.execute(table.insert(), [dict(row) for row in rows])
                 done += len(rows)
                 progress(f"Copying {table.name}", done, total)
+        writing.connection.execute(tables.fleet.update().values(plan=None))

@@ -1,6 +1,7 @@
 """The merge database on a PostgreSQL server, which several workers can share."""
 
 from typing import Any
+from urllib.parse import unquote
 
 import sqlalchemy as sa
 
@@ -30,7 +31,9 @@ class Postgres:
     def __init__(self, url: sa.URL) -> None:
         require_extra("postgres", "psycopg")
         self.url = url.render_as_string(hide_password=False)
-        self.name = url.set(query={}).render_as_string()
+        where = {key: value for key, value in url.query.items() if key in ("host", "port")}
+        self.name = url._replace(password=None).set(query=where).render_as_string()
+        url = url.set(host=url.host and unquote(url.host))  # A socket's folder.
         # A writer first locks the fleet's row, and must then see what the last one committed.
         self.writer = sa.create_engine(
             url.set(drivername="postgresql+psycopg", query={**_CONNECTING, **url.query}),
@@ -60,6 +63,9 @@ class Postgres:
 def _on_connect(connection: Any, _record: object) -> None:
     connection.execute(f"SET idle_in_transaction_session_timeout = '{_FROZEN_S}s'")
     connection.execute(f"SET lock_timeout = '{2 * _FROZEN_S}s'")
+    # An acknowledgement promises that a power cut loses nothing. Stricter settings stay.
+    if connection.execute("SHOW synchronous_commit").fetchone() == ("off",):
+        connection.execute("SET synchronous_commit = on")
     connection.commit()
 
 

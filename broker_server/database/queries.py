@@ -1,9 +1,10 @@
 """Every statement that the server runs. Each is built once: building costs more than running."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import count
 from typing import Any
 
-from sqlalchemy import Connection, Executable, Table, bindparam, func, select, update
+from sqlalchemy import Connection, Executable, Table, bindparam, delete, func, select, update
 
 from broker_server.database import tables as t
 from broker_server.database.rows import (
@@ -29,7 +30,7 @@ _keys: Any = bindparam("keys", expanding=True)
 _space: Any = bindparam("space")
 _limit: Any = bindparam("limit")
 
-_FLEET = select(t.fleet.c.edits, t.fleet.c.edits_hash, t.fleet.c.renames, t.fleet.c.home)
+_FLEET = select(t.fleet.c.edits, t.fleet.c.edits_hash, t.fleet.c.renames, t.fleet.c.plan)
 _LOCK_FLEET = _FLEET.with_for_update()
 _SET_FLEET = update(t.fleet)
 _SPACES = select(t.spaces)
@@ -72,6 +73,12 @@ _CLASSES = select(_p.label, _p.variant, _p.examples).where(_p.space == _space, _
 _METRICS = select(_m.space, _m.revision, _m.edits, _m.sha256, _m.size, _m.sent_at, _m.rest_s)
 _METRIC = select(_m.content).where(_m.sha256 == bindparam("sha256"))
 _ANNOUNCEMENTS = select(t.announcements)
+_f = t.files.c
+_FILES = select(_f.sha256).distinct()
+_PIECE = select(_f.piece).where(_f.sha256 == bindparam("sha256"), _f.number == bindparam("number"))
+_DELETE_FILES = delete(t.files).where(_f.sha256.in_(_keys))
+_REVOKED = select(t.revocations).where(t.revocations.c.name.in_(_keys))
+_PARDON = delete(t.revocations).where(t.revocations.c.name == bindparam("key"))
 
 
 class Transaction:
@@ -194,6 +201,32 @@ class Transaction:
     def save_announcement(self, space: str, said: AnnouncementRow) -> None:
         row = {"space": space, "revision": said.revision, "digest": said.digest}
         self._save(t.announcements, [{**row, **said.rest._asdict()}])
+
+    # Copies of the operator's files
+
+    def files(self) -> set[bytes]:
+        return {sha256 for (sha256,) in self._all(_FILES)}
+
+    def file_pieces(self, sha256: bytes) -> Iterator[bytes]:
+        for number in count():
+            if not (rows := self._all(_PIECE, sha256=sha256, number=number)):
+                return
+            yield rows[0].piece
+
+    def add_file(self, sha256: bytes, pieces: Iterable[bytes]) -> None:
+        for number, piece in enumerate(pieces):
+            self._save(t.files, [{"sha256": sha256, "number": number, "piece": piece}])
+
+    def delete_files(self, hashes: Collection[bytes]) -> None:
+        self.connection.execute(_DELETE_FILES, {"keys": list(hashes)})
+
+    def revoked(self, names: Collection[str]) -> set[str]:
+        return {name for (name,) in self._among(_REVOKED, names)}
+
+    def set_revoked(self, verdicts: Mapping[str, bool]) -> None:
+        self._save(t.revocations, ({"name": name} for name in verdicts if verdicts[name]))
+        if pardoned := self.revoked([name for name in verdicts if not verdicts[name]]):
+            self.connection.execute(_PARDON, [{"key": name} for name in pardoned])
 
     def _all(self, statement: Executable, **values: object) -> Sequence[Any]:
         return self.connection.execute(statement, values, execution_options=_READS_BYTES).all()

@@ -11,7 +11,7 @@ class FleetRow:
     edits: int
     edits_hash: bytes
     renames: int
-    home: str | None
+    plan: bytes | None
 
 
 @dataclass

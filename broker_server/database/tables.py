@@ -24,8 +24,8 @@ fleet = Table(
     Column("edits_hash", LargeBinary, nullable=False),
     # The highest rename counter that any edit or contribution has shown.
     Column("renames", BigInteger, nullable=False),
-    # The id of the home from which a worker last started.
-    Column("home", Text),
+    # With `files` and `revocations`, a copy for workers that have another home. See mirror.py.
+    Column("plan", LargeBinary),
 )
 
 spaces = Table(
@@ -120,3 +120,13 @@ devices = Table(
     Column("earlier_run", LargeBinary),
     Column("twin_at", Double),
 )
+
+files = Table(
+    "files",
+    metadata,
+    Column("sha256", LargeBinary, primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("piece", LargeBinary, nullable=False),
+)
+
+revocations = Table("revocations", metadata, Column("name", Text, primary_key=True))

@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+import os
 import signal
 import sys
 import threading
@@ -61,9 +62,21 @@ class Program(click.Group):
             raise click.ClickException(_printable_lines(str(error))) from error
 
 
+def log_as_a_service(package: str) -> None:
+    """Also log what the package does. Lines get their time, unless systemd's journal adds it."""
+    logging.getLogger(package).setLevel(logging.INFO)
+    for handler in logging.getLogger().handlers:
+        if isinstance(handler.formatter, _PlainFormatter):
+            handler.formatter.timed = "JOURNAL_STREAM" not in os.environ
+
+
 class _PlainFormatter(logging.Formatter):
+    timed = False
+
     def format(self, record: logging.LogRecord) -> str:
         prefix = f"{record.levelname.capitalize()}: " if record.levelno > logging.INFO else ""
+        if self.timed:
+            prefix = f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S')} {prefix}"
         return prefix + _printable_lines(super().format(record))
 
 

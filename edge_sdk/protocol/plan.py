@@ -57,16 +57,24 @@ class Plan:
     active: Space
     staged: Space | None = None
     previous: Space | None = None
+    serial: int = 0
+    """How often the operator has changed the plan."""
 
     @cached_property
     def spaces(self) -> dict[str, Space]:
         return {space.id: space for space in (self.previous, self.staged, self.active) if space}
+
+    @property
+    def files(self) -> set[bytes]:
+        """The SHA-256 of each encoder."""
+        return {copy.file.sha256 for space in self.spaces.values() for copy in space.copies}
 
     def encode(self) -> bytes:
         return encode(
             active=self.active.fields(),
             staged=self.staged and self.staged.fields(),
             previous=self.previous and self.previous.fields(),
+            serial=self.serial or None,
         )
 
     @classmethod
@@ -76,7 +84,8 @@ class Plan:
             Space.read(fields.child(role)) if role in fields else None
             for role in ("staged", "previous")
         )
-        return cls(Space.read(fields.child("active")), staged, previous)
+        active = Space.read(fields.child("active"))
+        return cls(active, staged, previous, fields.integer("serial", default=0))
 
 
 def plan_hash(body: bytes) -> bytes:

@@ -1,3 +1,4 @@
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -12,7 +13,7 @@ from broker_server.access import Access
 from broker_server.database import Database, _backend_at, tables
 from broker_server.database import postgres as postgres_backend
 from broker_server.home import ServerHome
-from broker_server.moving import claim
+from broker_server.moving import serving
 from broker_server.rollout import Plans
 from broker_server.worker import Worker
 from edge_sdk import InputError, StorageError
@@ -25,10 +26,14 @@ def worker_on(database, home):
 
 
 def every_row(database):
+    """Without the copies of the home's files."""
+    own = set(tables.metadata.sorted_tables) - {tables.files, tables.revocations}
     with database.reading() as transaction:
         return {
-            table.name: set(map(tuple, transaction.connection.execute(table.select())))
-            for table in tables.metadata.sorted_tables
+            table.name: set(
+                transaction.connection.execute(sa.select(*(c for c in table.c if c.name != "plan")))
+            )
+            for table in own
         }
 
 
@@ -125,18 +130,47 @@ def test_a_move_spares_a_running_server_and_a_database_in_use(home, database, wo
 
 def test_a_backup_is_a_home_that_needs_no_database_server(home, database, worker, tmp_path):
     ask(worker, sync(seal("cat")))
+    home.remember(mosquitto_folder=str(tmp_path / "in service"))
     operator("backup", "--home", home.path, "--output", tmp_path / "backup")
+    operator("enroll", "drill", "--home", tmp_path / "backup")
+    assert not (tmp_path / "in service").exists()
     with closing(Database.open(ServerHome(tmp_path / "backup"))) as copy:
         assert copy.name == str(tmp_path / "backup" / "merge.db")
         assert every_row(copy) == every_row(database)
 
 
-def test_a_worker_from_another_home_is_warned(home, database, tmp_path, caplog):
-    claim(home, database)
-    claim(home, database)
-    assert not caplog.messages
-    claim(ServerHome.create(tmp_path / "elsewhere"), database)
-    assert "must share one" in caplog.text
+def test_the_workers_of_a_home_cannot_use_different_databases(home, database, tmp_path, caplog):
+    with closing(Database.open(home, f"sqlite:///{tmp_path / 'typo.db'}")) as other:
+        with serving(home, database) as first, serving(home, database) as second:
+            assert (first, second) == (0, 1)
+            with pytest.raises(InputError, match="the same --database"), serving(home, other):
+                pass
+        assert home.settings().database == database.url
+        with serving(home, other):
+            assert home.settings().database == other.url
+    assert f"database was {database.name}" in caplog.text
+
+
+def test_the_variable_names_the_database_for_every_command(database, worker, tmp_path, monkeypatch):
+    ask(worker, sync(seal("cat")))
+    monkeypatch.setenv("BROKER_SERVER_DATABASE", database.url)
+    operator("rename-class", "cat", "lion", "--yes", "--force", "--home", tmp_path / "laptop")
+    assert stored(database) == {"lion": 3}
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can write in another's home")
+def test_sudo_leaves_no_file_that_the_server_cannot_read(home):
+    home.remember()
+    os.chown(home.settings_file, 65534, -1)
+    assert "another user" in operator("enroll", "till", "--home", home.path, expect=1).stderr
+    assert not home.access.exists()
+
+
+def test_a_commit_waits_for_the_disk_whatever_the_database_says(home, postgres):
+    url = postgres.new_database()
+    postgres.run(f"ALTER DATABASE {sa.make_url(url).database} SET synchronous_commit = off")
+    with closing(Database.open(home, url)) as database, database.writing() as transaction:
+        assert transaction.connection.scalar(sa.text("SHOW synchronous_commit")) == "on"
 
 
 @pytest.mark.parametrize(
@@ -147,6 +181,7 @@ def test_a_worker_from_another_home_is_warned(home, database, tmp_path, caplog):
         "postgresql://me:x@hunter2/y@127.0.0.1/fleet",
         "postgresql://me:hunter2@127.0.0.1:port/fleet",
         "postgresql://me:hunter2@127.0.0.1",
+        "postgresql://me:hunter2@/fleet?host=127.0.0.1&port=x",
         "host=127.0.0.1 password=hunter2",
         "sqlite:///:memory:",
     ],

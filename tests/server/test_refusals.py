@@ -9,6 +9,7 @@ from broker_server.access import Access
 from broker_server.merge import Merge
 from edge_sdk.protocol.edits import Rename, Withdrawal
 from edge_sdk.protocol.messages import FetchRequest, Refusal
+from tests.commands import operator
 from tests.protocol.test_formats import any_value
 from tests.server.requests import ask, seal, spoil, stored, sync, unit_vectors
 
@@ -131,3 +132,13 @@ def test_a_revoked_device_is_refused_whatever_the_broker_lets_through(worker, da
         assert "revoked" in ask(worker, payload).reason
     assert stored(database) == {}
     assert not home.plan.exists()
+
+
+def test_a_damaged_enrolment_shuts_out_its_device_alone(worker, database, home):
+    Access(home.access).enroll("till")
+    (home.access / "till.json").write_text("{")
+    answers = dict(worker.answer([("till", sync(seal("dog"))), ("other", sync(seal("cat")))], 0))
+    assert "revoked" in answers["till"].reason
+    assert stored(database) == {"cat": 3}
+    operator("enroll", "till", "--home", home.path)
+    assert ask(worker, sync(seal("dog"))).verdicts == [""]

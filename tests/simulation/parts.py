@@ -114,11 +114,6 @@ class _PlansInMemory(Plans):
     def read_chunk(self, sha256, offset):
         return None
 
-    def _change(self, change):
-        plan = change(self.current())
-        self.body = plan.encode()
-        return plan
-
 
 class _NoMetrics:
     def current(self, wanted):

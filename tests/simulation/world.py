@@ -125,7 +125,7 @@ class World:
             if isinstance(reply, SyncReply) and not (request.more or reply.resend):
                 self.server.model.absorb(model)
             self.replies.append((name, reply.encode()))
-        if arriving and (not self.loss or self.chance.random() < 0.5):
+        if not self.loss or (arriving and self.chance.random() < 0.5):
             heads = self.chance.choice(self.server.workers).heads(self.now)
             self.replies += [(None, head.encode()) for head in heads if head.space == SPACE.id]
         for name, payload in self._deliver(self.replies):
