@@ -1,6 +1,6 @@
 """A whole fleet on loopback: does it lose or double anything, and how fast is it?
 
-docs/scale.md has the method and the figures.
+For Linux. docs/scale.md has the method and the figures.
 """
 
 import asyncio
@@ -71,11 +71,12 @@ class Run:
 
     async def one_worker(self, history: int) -> None:
         truth, each = Truth(1), trials.CONTRIBUTIONS_EACH
+        # The middle of the last step has ten times the history of the middle of the second.
         steps = [
             (None, history, each),
             ("contributions_per_s", history, each),
             ("contributions_per_s_one_a_request", history, 1),
-            (None, 7 * history, each),
+            (None, history * 23 // 2, each),
             ("contributions_per_s_tenfold_history", history, each),
         ]
         with Stage(self.folder / "worker", min(_SENDERS, history // each), self.postgres) as stage:
@@ -90,17 +91,18 @@ class Run:
                 self.figures["routine_syncs_per_s"] = await trials.routine_rate(devices)
 
     def _note_memory(self, stage: Stage) -> None:
-        servers = {
-            "worker": [psutil.Process(stage.workers[0].process.pid)],
-            "broker": [stage.broker],
-        }
+        self.figures["worker_peak_mb"] = _peak_mb(stage.workers[0].process.pid)
+        self.figures["broker_peak_mb"] = _peak_mb(stage.broker.pid)
         if self.postgres:
             main = psutil.Process(self.postgres.process.pid)
-            servers["database"] = [main, *main.children()]
-        for name, processes in servers.items():
-            # The proportional size counts shared pages once.
-            sizes = [process.memory_full_info() for process in processes]
-            self.figures[f"{name}_mb"] = sum(getattr(s, "pss", s.uss) for s in sizes) / 1e6
+            # The proportional size counts once the buffers that its processes share.
+            sizes = [process.memory_full_info().pss for process in (main, *main.children())]
+            self.figures["database_mb"] = sum(sizes) / 1e6
+
+
+def _peak_mb(pid: int) -> float:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
@@ -110,7 +112,7 @@ class Run:
 @click.option("--probes", default=40, type=click.IntRange(1), help="New classes that are timed.")
 @click.option(
     "--history",
-    default=4000,
+    default=3000,
     type=click.IntRange(100),
     help="Contributions before a rate is taken.",
 )

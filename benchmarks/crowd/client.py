@@ -13,6 +13,7 @@ from edge_sdk.protocol.url import FleetUrl
 _CONNECT, _PUBLISH, _PUBACK, _SUBSCRIBE, _SUBACK, _CONNACK = 0x10, 0x32, 0x40, 0x82, 0x90, 0x20
 _USER_PASSWORD_CLEAN = 0xC2
 _NO_KEEPALIVE = 0
+_CONNECT_TIMEOUT_S = 30
 
 
 class Client(asyncio.Protocol):
@@ -37,7 +38,7 @@ class Client(asyncio.Protocol):
         name, password = _text(url.username or ""), _text(url.password or "")
         header = _text("MQTT") + struct.pack(">BBH", 4, _USER_PASSWORD_CLEAN, _NO_KEEPALIVE)
         client._send(_CONNECT, header + name + name + password)
-        await client._subscribed
+        await asyncio.wait_for(client._subscribed, _CONNECT_TIMEOUT_S)
         return client
 
     def publish(self, topic: str, payload: bytes) -> None:

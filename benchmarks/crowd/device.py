@@ -116,6 +116,8 @@ class LightDevice:
         self._lessons: Iterator[Sequence[bytes]] = iter(())
         self.restless = False
         """Follow each exchange with another."""
+        self.repeats = 0
+        """Requests sent again for want of any reply."""
         self.acknowledged_at = 0.0
         self.learned_at: dict[str, float] = {}
 
@@ -154,6 +156,7 @@ class LightDevice:
             self.machine.ask()
         now = time.monotonic()
         if payload := self.machine.poll(now):
+            self.repeats += self.machine.unanswered > 1
             self.client.publish(self._url.topics.up(self._name), payload)
         if self._timer:
             self._timer.cancel()

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import signal
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from benchmarks.local_fleet import ServerProcess
 CLASSES = 100
 CONTRIBUTIONS_EACH = 5
 _SAMPLE_S = 2.0
+_FROZEN_S = 0.5
 _BARE_IN_FLIGHT = 100
 
 Figures = dict[str, float | None]
@@ -63,6 +65,9 @@ async def storm(
     if victim:
         third = len(devices) / 3
         await until(lambda: sum(bool(d.acknowledged_at) for d in devices) > third, timeout_s, 0.01)
+        # Frozen first, so that it is sure to take requests with it.
+        victim.process.send_signal(signal.SIGSTOP)
+        await asyncio.sleep(_FROZEN_S)
         victim.process.kill()
     settled = await settle(devices, truth, started + timeout_s - time.monotonic())
     return {
@@ -70,6 +75,7 @@ async def storm(
         if settled
         else None,
         "converged_s": time.monotonic() - started if settled else None,
+        "repeated_requests": sum(device.repeats for device in devices),
         "sent_bytes_per_device": np.mean([device.client.sent for device in devices]).item(),
         "received_bytes_per_device": np.mean([d.client.received for d in devices]).item(),
     }
