@@ -104,9 +104,12 @@ class World:
         for device in self.devices:
             device.connection.set_progress_handler(None, 0)
         self.now += machine.ASK_EVERY_S
+        calm_ticks = 0
         for _ in range(600):
             self.tick(self.devices)
-            if not self.requests and all(self._is_idle(device) for device in self.devices):
+            calm = not self.requests and all(self._is_idle(device) for device in self.devices)
+            calm_ticks = calm_ticks + 1 if calm else 0
+            if calm_ticks == 3:  # By then, an announcement that had to rest has gone out.
                 return
         raise AssertionError("the fleet never settles")
 
