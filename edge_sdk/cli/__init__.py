@@ -8,6 +8,7 @@ _COMMANDS = {
     "learn": "learn",
     "predict": "predict",
     "embed": "predict",
+    "watch": "watch",
     "evaluate": "evaluate",
     "classes": "classes",
     "examples": "classes",
@@ -22,6 +23,7 @@ _COMMANDS = {
     "switch-encoder": "home",
     "fetch-encoder": "fetch_encoder",
     "doctor": "doctor",
+    "bench": "bench",
 }
 
 

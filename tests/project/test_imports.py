@@ -36,6 +36,7 @@ def test_imports_point_one_way(package, forbidden):
 @pytest.mark.parametrize(
     ("package", "dependency", "door"),
     [
+        ("edge_sdk", "cv2", "edge_sdk/camera/opencv.py"),
         ("edge_sdk", "paho", "edge_sdk/protocol/mqtt.py"),
         ("edge_sdk", "onnxruntime", "edge_sdk/encoder/onnxruntime_api.py"),
         ("edge_sdk", "sqlite3", "edge_sdk/store/"),
