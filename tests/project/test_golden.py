@@ -5,6 +5,7 @@ import zipfile
 from contextlib import closing
 from pathlib import Path
 
+import psycopg
 import pytest
 
 from broker_server.access import Access
@@ -13,6 +14,7 @@ from broker_server.home import ServerHome
 from broker_server.rollout import Plans
 from broker_server.worker import Worker
 from edge_sdk import Device
+from edge_sdk.files import sha256_of
 from edge_sdk.sync.membership import Membership
 from edge_sdk.sync.replica import Outcome, Replica
 from tests.commands import counts, operator, records
@@ -66,3 +68,15 @@ def test_a_pack_opens(homes):
         device.unpack(GOLDEN / "knowledge-v1.pack")
         assert counts(device) == {"cat": 2, "dog": 0, "queued": 2}
         assert device.predict(picture(1, 9)).label == "dog"
+
+
+def test_a_postgresql_database_opens_and_gives_a_new_home_its_plan(postgres, tmp_path):
+    url = postgres.new_database()
+    with psycopg.connect(url) as connection:
+        connection.execute((GOLDEN / "postgres-v2.sql").read_bytes())
+    home = ServerHome.create(tmp_path / "server")
+    home.remember(database=url)
+    listed = records(operator("classes", "--json", "--home", home.path))
+    assert [(row["label"], row["count"]) for row in listed] == [("cat", 5), ("dog", 2)]
+    (encoder,) = home.encoders.iterdir()
+    assert sha256_of(encoder) == encoder.stem

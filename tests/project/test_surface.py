@@ -1,0 +1,64 @@
+"""What programs are written against. A line of the golden file, once released, never goes."""
+
+import dataclasses
+import inspect
+from pathlib import Path
+
+import click
+
+import edge_sdk
+import edge_sdk.camera
+import exporter
+from tests.project.test_docs import COMMANDS
+
+GOLDEN = Path(__file__).parents[1] / "golden" / "surface.txt"
+
+
+def of_function(name, function):
+    yield f"{name}()"
+    for place, one in enumerate(inspect.signature(function).parameters.values()):
+        if one.name not in ("self", "cls"):
+            where = "keyword" if one.kind is one.KEYWORD_ONLY else f"place {place}"
+            need = "required" if one.default is one.empty else "optional"
+            yield f"{name}({one.name}): {where}, {need}"
+
+
+def of_class(name, kind):
+    yield f"{name}: a {kind.__base__.__name__}"
+    if dataclasses.is_dataclass(kind):
+        yield from (f"{name}.{field.name}" for field in dataclasses.fields(kind))
+    for member, value in vars(kind).items():
+        if member.startswith("_"):
+            continue
+        if isinstance(value, property):
+            yield f"{name}.{member}"
+        elif inspect.isroutine(value):
+            yield from of_function(f"{name}.{member}", getattr(kind, member))
+
+
+def of_command(name, command):
+    yield name
+    for one in command.params:
+        if isinstance(one, click.Argument):
+            yield f"{name} {one.name.upper()}"
+        elif not one.hidden:
+            yield from (f"{name} {flag}" for flag in (*one.opts, *one.secondary_opts))
+            yield from [f"{name} ${one.envvar}"] if one.envvar else []
+            yield from (f"{name} {one.opts[0]} {word}" for word in getattr(one.type, "choices", ()))
+
+
+def surface():
+    for package in (edge_sdk, edge_sdk.camera, exporter):
+        for name in package.__all__:
+            value = getattr(package, name)
+            describe = of_class if inspect.isclass(value) else of_function
+            yield from describe(f"{package.__name__}.{name}", value)
+    for name, command in COMMANDS.items():
+        if not command.hidden:
+            yield from of_command(name, command)
+
+
+def test_nothing_public_has_gone_and_nothing_has_become_public_unnoticed():
+    pinned, present = set(GOLDEN.read_text(encoding="utf-8").splitlines()), set(surface())
+    assert sorted(pinned - present) == [], "this breaks programs written against a release"
+    assert sorted(present - pinned) == [], "if it is to stay for ever, add it to the golden file"
