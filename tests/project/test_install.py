@@ -94,10 +94,10 @@ def test_the_demo_runs(default_encoder):
 
 
 def test_the_readmes_commands_and_program_run(tmp_path, default_encoder):
-    readme = (
-        (ROOT / "README.md").read_text(encoding="utf-8").replace("1883", str(port := free_port()))
-    )
-    lines = "".join(re.findall(r"```sh\n(.*?)```", readme, re.DOTALL)).splitlines()
+    readme, port = (ROOT / "README.md").read_text(encoding="utf-8"), free_port()
+    readme = readme.replace("1883", str(port)).replace("8080", str(free_port()))
+    lines = re.findall(r"^\$ (.*)", readme, re.MULTILINE)
+    lines += "".join(re.findall(r"```sh\n(.*?)```", readme, re.DOTALL)).splitlines()
     (program,) = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)
     (tmp_path / "images").mkdir()
     for shot in range(5):
@@ -105,6 +105,7 @@ def test_the_readmes_commands_and_program_run(tmp_path, default_encoder):
             tmp_path / f"images/{shot}.jpg"
         )
     Image.fromarray(data.chelsea()[:-30, :-50]).save(tmp_path / "photo.jpg")
+    Image.fromarray(data.rocket()).save(tmp_path / "rocket.jpg")
     environment = {
         **os.environ,
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
@@ -120,6 +121,7 @@ def test_the_readmes_commands_and_program_run(tmp_path, default_encoder):
                 eventually(lambda: (tmp_path / "data/edge-fewshot/server/server.json").exists())
             elif words[0] != "pip":
                 said.append(call(*words, **here).stdout)
-        assert said[1].startswith("photo.jpg: cat")
+        assert said[0] in readme
+        assert re.match("photo.jpg: cat .*\nrocket.jpg: unknown", said[1])
         assert said[-1].startswith("photo.jpg: cat")
         assert call(sys.executable, "-c", program, **here).stdout.startswith("cat 0.")
