@@ -30,10 +30,17 @@ def share_plan(plans: Plans, access: Access, database: Database) -> None:
         if (ours := plans.read()) and _serial(ours) > _serial(transaction.fleet.plan):
             _publish(plans, ours, transaction)
     if theirs is None:  # A new database.
-        share_revocations(access.all(), database)
+        share_revocations(access, database)
 
 
-def share_revocations(enrolments: Iterable[Enrolment], database: Database) -> None:
+def share_revocations(access: Access, database: Database) -> None:
+    """This lets nobody back in, since a revocation may have been made in another home."""
+    if database.shared:
+        share_enrolments([one for one in access.all() if one.revoked], database)
+
+
+def share_enrolments(enrolments: Iterable[Enrolment], database: Database) -> None:
+    """After the operator has enrolled or revoked these devices."""
     if database.shared and (revoked := {one.name: one.revoked for one in enrolments}):
         with database.writing() as transaction:
             transaction.set_revoked(revoked)

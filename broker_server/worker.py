@@ -141,9 +141,8 @@ class Worker:
         share_plan(self._plans, self._access, self._database)
         syncs = [(device, one) for device, one in requests if isinstance(one, SyncRequest)]
         others = [(device, one) for device, one in requests if not isinstance(one, SyncRequest)]
-        return (self._transfer(others) if others else []) + (
-            self._sync(syncs, now) if syncs else []
-        )
+        answers = self._transfer(others) if others else []
+        return answers + (self._sync(syncs, now) if syncs else [])
 
     def _transfer(
         self, requests: Sequence[tuple[str, FetchRequest | RoundRequest | PutRequest]]

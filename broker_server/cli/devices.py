@@ -52,7 +52,7 @@ def enroll(home: "ServerHome", names: tuple[str, ...], public_url: str | None, y
       broker-server enroll $(cat names.txt) > urls.txt
     """
     from broker_server.access import Access
-    from broker_server.mirror import share_revocations
+    from broker_server.mirror import share_enrolments
 
     _check_names(names)
     access = Access(home.access)
@@ -79,7 +79,7 @@ def enroll(home: "ServerHome", names: tuple[str, ...], public_url: str | None, y
                 progress("Enrolling", len(urls), len(names))
         _tell_mosquitto(home)
         if database:
-            share_revocations(filter(None, map(access.find, names)), database)
+            share_enrolments(filter(None, map(access.find, names)), database)
     finally:  # A secret that was stored but never shown would be lost.
         for enrolled in urls:
             say(enrolled.with_password())
@@ -143,7 +143,7 @@ def revoke(home: "ServerHome", name: str, withdraw: bool, yes: bool) -> None:
     """
     from broker_server.access import Access
     from broker_server.edits import withdraw_device
-    from broker_server.mirror import share_revocations
+    from broker_server.mirror import share_enrolments
     from broker_server.reports import describe_device
 
     database = open_database(home)
@@ -156,7 +156,7 @@ def revoke(home: "ServerHome", name: str, withdraw: bool, yes: bool) -> None:
     confirm(f"This shuts {name} out until it is enrolled again, and {fate}.", yes=yes)
     enrolment = Access(home.access).revoke(name)
     _tell_mosquitto(home)
-    share_revocations([enrolment], database)
+    share_enrolments([enrolment], database)
     withdrawn = (
         f" and withdrew {counted(withdraw_device(database, name), 'example')}" if withdraw else ""
     )

@@ -121,8 +121,7 @@ def run(
     keep = click.get_current_context().with_resource
     merge_database, access = open_database(home, database), Access(home.access)
     slot = keep(serving(home, merge_database))
-    if merge_database.shared:
-        share_revocations(access.all(), merge_database)
+    share_revocations(access, merge_database)
     source: EmbeddedBroker | ExternalBroker
     if broker:
         url = FleetUrl.parse(broker)

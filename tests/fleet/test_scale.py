@@ -36,8 +36,11 @@ def chain(make_site, postgres):
     return make_site("mosquitto", postgres=postgres).start()
 
 
-def test_workers_share_the_requests_and_one_carries_on_alone(chain, member):
-    second = ServerProcess(chain.home, *chain.options)
+def test_workers_share_the_requests_and_one_carries_on_alone(chain, member, tmp_path):
+    login = f"mqtt://_server-16:{ServerHome(chain.home).settings().mosquitto_password}@"
+    second = ServerProcess(
+        tmp_path / "empty", *(one.replace("mqtt://", login) for one in chain.options)
+    )
     with RawClient(chain.enroll("raw")) as raw:
         raw.subscribe(TOPICS.down("raw"))
         chain.server.process.send_signal(signal.SIGSTOP)  # Frozen, it still takes its turns.

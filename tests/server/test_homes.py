@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from broker_server.access import Access
 from broker_server.database import Database
 from broker_server.home import ServerHome
+from broker_server.mirror import share_revocations
 from broker_server.rollout import Plans
 from broker_server.worker import Worker
 from edge_sdk.protocol.messages import FetchRequest
@@ -69,6 +70,15 @@ def test_a_revocation_reaches_every_worker_until_the_device_is_enrolled_again(ho
         assert "revoked" in ask(other.worker, request).reason
     laptop.run("enroll", "till")
     assert ask(other.worker, sync(seal())).verdicts == [""]
+
+
+def test_a_worker_that_starts_lets_nobody_back_in(host):
+    first, laptop = host("first"), host("laptop")
+    first.run("enroll", "till")
+    ask(first.worker, sync())
+    laptop.run("revoke", "till", "--yes")
+    share_revocations(Access(first.home.access), first.database)
+    assert "revoked" in ask(first.worker, sync()).reason
 
 
 def test_a_home_puts_a_lost_database_right(host, postgres, tiny_encoder):
