@@ -5,18 +5,13 @@ from pathlib import Path
 import click
 
 from edge_sdk.cli.console import json_option, progress_bars, say, say_json
+from edge_sdk.cli.options import FILE
 from edge_sdk.encoder.default import DEFAULT_SIZE, SIZES, fetch_default
 from edge_sdk.encoder.metadata import read_info
 
 
 @click.command("fetch-encoder")
-@click.option(
-    "--output",
-    "-o",
-    required=True,
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="The .onnx file to write.",
-)
+@click.option("--output", "-o", required=True, type=FILE, help="The .onnx file to write.")
 @click.option(
     "--size",
     type=click.Choice(SIZES),

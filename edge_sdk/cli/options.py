@@ -51,6 +51,13 @@ threshold_option = click.option(
     metavar="T",
     help="Say unknown under this score, from 0 (never) to 1.  [default: 0.5]",
 )
+labels_option = click.option(
+    "--class",
+    "labels",
+    multiple=True,
+    metavar="LABEL",
+    help="Choose only among these classes; repeatable.",
+)
 
 
 def _pairs(_ctx: click.Context, _param: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:

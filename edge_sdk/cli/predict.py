@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from edge_sdk.cli.console import counted, json_option, note, progress_bars, say, say_json
-from edge_sdk.cli.options import pass_running_device, region_option, threshold_option
+from edge_sdk.cli.options import labels_option, pass_running_device, region_option, threshold_option
 from edge_sdk.errors import ImageError, InputError
 from edge_sdk.prediction import Prediction
 
@@ -23,13 +23,7 @@ paths_argument = click.argument("paths", metavar="PATH...", nargs=-1, required=T
 @click.command()
 @paths_argument
 @threshold_option
-@click.option(
-    "--class",
-    "labels",
-    multiple=True,
-    metavar="LABEL",
-    help="Choose only among these classes; repeatable.",
-)
+@labels_option
 @click.option("--explain", is_flag=True, help="Show this device's nearest examples.")
 @region_option
 @pass_running_device

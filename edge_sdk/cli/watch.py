@@ -12,7 +12,13 @@ from typing import TYPE_CHECKING
 import click
 
 from edge_sdk.cli.console import counted, note, progress_bars, say_json
-from edge_sdk.cli.options import FILE, pass_running_device, region_option, threshold_option
+from edge_sdk.cli.options import (
+    FILE,
+    labels_option,
+    pass_running_device,
+    region_option,
+    threshold_option,
+)
 from edge_sdk.errors import EdgeError, InputError, SyncError
 from edge_sdk.protocol.tls import TlsFiles
 from edge_sdk.protocol.url import FleetUrl
@@ -30,13 +36,7 @@ _FLUSH_S, _LAST_FLUSH_S = 10.0, 1.0
 @click.command()
 @click.argument("source", envvar="EDGE_SDK_SOURCE")
 @threshold_option
-@click.option(
-    "--class",
-    "labels",
-    multiple=True,
-    metavar="LABEL",
-    help="Choose only among these classes; repeatable.",
-)
+@labels_option
 @region_option
 @click.option("--show", is_flag=True, help="Show the answer in a window, where you can teach.")
 @click.option(
