@@ -2,12 +2,12 @@
 
 import multiprocessing
 import os
+import signal
 import sys
 import time
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, replace
+from multiprocessing.connection import Connection
 from pathlib import Path
 
 import numpy as np
@@ -61,13 +61,24 @@ def thread_counts(cores: int) -> list[int]:
 
 def measure(trial: Trial, encoder: Path, *, duration_s: float, cache_dir: Path | None) -> Trial:
     """In a new process, so that the memory is this trial's alone and a crash ends only it."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+    context = multiprocessing.get_context("spawn")
+    reader, writer = context.Pipe(duplex=False)
+    child = context.Process(target=_report, args=(writer, trial, encoder, duration_s, cache_dir))
+    with reader:
+        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Inherited, so Ctrl-C is ours.
         try:
-            return process.submit(_measure_here, trial, encoder, duration_s, cache_dir).result()
-        except EncoderError as error:
-            return replace(trial, error=str(error))
-        except BrokenProcessPool:
-            return replace(trial, error="It crashed, or ran out of memory.")
+            with writer:
+                child.start()
+        finally:
+            signal.signal(signal.SIGINT, handler)
+        try:
+            measured: Trial = reader.recv()
+        except EOFError:
+            measured = replace(trial, error="It crashed, or ran out of memory.")
+        finally:
+            child.kill()
+            child.join()
+    return measured
 
 
 def best_of(trials: Sequence[Trial]) -> Trial | None:
@@ -76,6 +87,15 @@ def best_of(trials: Sequence[Trial]) -> Trial | None:
     limit = _AS_GOOD * min((ms for ms, _ in timed), default=0)
     close = [trial for ms, trial in timed if ms <= limit]
     return min(close, key=lambda trial: (trial.threads or 0, trial.latency_ms), default=None)
+
+
+def _report(
+    to: Connection, trial: Trial, path: Path, duration_s: float, cache_dir: Path | None
+) -> None:
+    try:
+        to.send(_measure_here(trial, path, duration_s, cache_dir))
+    except EncoderError as error:
+        to.send(replace(trial, error=str(error)))
 
 
 def _measure_here(trial: Trial, path: Path, duration_s: float, cache_dir: Path | None) -> Trial:

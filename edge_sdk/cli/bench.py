@@ -10,7 +10,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from edge_sdk.cli.console import json_option, note, progress_bars, say, say_json, say_table
+from edge_sdk.cli.console import (
+    interruptible,
+    json_option,
+    note,
+    progress_bars,
+    say,
+    say_json,
+    say_table,
+)
 from edge_sdk.cli.options import FILE, home_option, provider_options_option
 from edge_sdk.errors import EncoderError
 from edge_sdk.progress import Progress
@@ -43,9 +51,10 @@ def bench(
     duration: float,
     as_json: bool,
 ) -> None:
-    """Measure latency and memory here, and find the best provider and thread count.
+    """Measure latency and memory on this machine.
 
-    Run it while the machine is otherwise idle. It changes no setting.
+    It finds the best provider and thread count, and changes no setting. Run it while the machine
+    is otherwise idle.
 
     \b
     Examples:
@@ -57,7 +66,11 @@ def bench(
 
     planned = plan_trials(provider, provider_options, threads)
     trials: list[Trial] = []
-    with progress_bars() as progress, _subject(home, encoder, progress) as (path, cache_dir):
+    with (
+        interruptible(),
+        progress_bars() as progress,
+        _subject(home, encoder, progress) as (path, cache_dir),
+    ):
         info = read_info(path)
         for trial in planned:
             progress("Measuring", len(trials), len(planned))

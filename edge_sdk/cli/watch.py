@@ -2,7 +2,6 @@
 
 import logging
 import os
-import signal
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from edge_sdk.cli.console import counted, note, progress_bars, say_json
+from edge_sdk.cli.console import counted, interruptible, note, progress_bars, say_json
 from edge_sdk.cli.options import (
     FILE,
     labels_option,
@@ -62,7 +61,7 @@ def watch(
     cert_file: Path | None,
     key_file: Path | None,
 ) -> None:
-    """Say what a camera sees, in a line of JSON whenever that changes.
+    """Say what a camera sees, in JSON, whenever that changes.
 
     SOURCE is a camera's index, a video file or an RTSP address. A file is read to its end; a live
     source is watched until stopped, through any outage. A joined device syncs meanwhile.
@@ -115,9 +114,7 @@ def _until_stopped(device: "Device") -> Iterator[None]:
     """Ctrl-C and SIGTERM interrupt whatever the block waits for, and are no failure."""
     from edge_sdk.camera.feeds import any_feed_lingers
 
-    with ExitStack() as undo:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            undo.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
+    with interruptible():
         try:
             yield
         except KeyboardInterrupt:

@@ -2,14 +2,17 @@
 
 import os
 import shlex
+import signal
+import subprocess
 
 import onnx
+import psutil
 import pytest
 
 from edge_sdk import bench
 from edge_sdk.bench import Trial, best_of, measure, plan_trials, thread_counts
 from edge_sdk.encoder.providers import Provider
-from tests.commands import records, save_pictures, sdk
+from tests.commands import eventually, records, save_pictures, sdk, spawn
 
 BRIEFLY = ("--duration", 0.01)
 
@@ -62,6 +65,25 @@ class _Fatal:
 def test_a_crash_ends_only_its_trial():
     trial = measure(Trial("cpu", {}, 1), _Fatal(), duration_s=0.01, cache_dir=None)
     assert "crashed" in trial.error
+
+
+@pytest.mark.parametrize(
+    ("send", "number"),
+    [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)],
+    ids=["ctrl-c", "sigterm"],
+)
+def test_a_signal_ends_the_trial_too(tiny_encoder, send, number):
+    words = "bench", "--encoder", tiny_encoder, "--duration", 100
+    with spawn("edge_sdk", *words, stderr=subprocess.PIPE, start_new_session=True) as process:
+        children = psutil.Process(process.pid).children
+        (trial,) = eventually(
+            lambda: [one for one in children() if "--multiprocessing-fork" in one.cmdline()]
+        )
+        eventually(lambda: trial.cpu_times().user > 0.05)
+        send(process.pid, number)
+        assert process.wait(60) == 1
+        assert not trial.is_running()
+        assert process.stderr.read().strip() == b"Aborted!"
 
 
 def test_threads_are_varied_only_on_the_processor(monkeypatch):
