@@ -47,7 +47,7 @@ class Source:
         if isinstance(given, int) or _INDEX.fullmatch(os.fspath(given)):
             return _camera(int(str(given)))
         text = os.fspath(given)
-        if not os.path.lexists(text) and _ADDRESS.search(text):
+        if is_address(text):
             return _stream(text.strip().strip("\"'"))
         if not os.path.exists(text):  # noqa: PTH110
             raise CameraError(f"There is no video file or camera {text!r}.")
@@ -81,10 +81,14 @@ class Source:
         return CameraError(f"{self.name} is not a video that OpenCV can decode, or it is damaged.")
 
 
+def is_address(text: str) -> bool:
+    return not os.path.lexists(text) and bool(_ADDRESS.search(text))
+
+
 def is_source(text: str) -> bool:
     """Whether an argument that might also name images means a source. A folder "0" is a folder."""
     if not os.path.exists(text):  # noqa: PTH110
-        return bool(_INDEX.fullmatch(text) or _ADDRESS.search(text))
+        return bool(_INDEX.fullmatch(text)) or is_address(text)
     path = Path(text)
     return path.is_char_device() or (path.is_file() and path.suffix.lower() in VIDEO_SUFFIXES)
 

@@ -57,7 +57,7 @@ def learn(
     region: "Region | None",
     as_json: bool,
 ) -> None:
-    """Teach a class from images, folders of them, a video or a camera.
+    """Teach a class from images, folders, a video or a camera.
 
     From a camera's index, a video file or an RTSP address, sharp and varied frames are picked.
     Without --class, each subfolder of PATH is a class. A joined device then tries to sync for a
@@ -78,7 +78,9 @@ def learn(
             raise InputError("A camera or a video shows one class. Name it with --class LABEL.")
         lessons += [_Lesson(name, images, region) for name, images in _by_subfolder(paths).items()]
     else:
-        label = clean_label(label)  # Now, not after somebody has posed for the camera.
+        # Checked now, not after somebody has posed for the camera.
+        label = clean_label(label)
+        variant = None if variant is None else clean_label(variant, "variant")
         if files := [path for path in paths if not is_source(path)]:
             lessons.append(_Lesson(label, files, region))
         if sources:

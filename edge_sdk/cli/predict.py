@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -45,6 +46,10 @@ def predict(
       edge-sdk predict --json --threshold 0 photos/
     """
 
+    @cache
+    def sources() -> dict[str, str | None]:
+        return {one.id: one.source for one in device.examples()}
+
     def answer(path: str) -> None:
         result = device.predict(
             path, labels=labels or None, threshold=threshold, region=region, explain=explain
@@ -54,9 +59,8 @@ def predict(
             say_json({key: record[key] for key in record if explain or key != "neighbours"})
         else:
             say(f"{path}: {_describe(result)}")
-            sources = {one.id: one.source for one in device.examples()} if explain else {}
             for near in result.neighbours:
-                source = sources.get(near.id) or ""
+                source = sources().get(near.id) or ""
                 say(f"  {near.id}  {near.label}  distance {near.distance:.2f}  {source}".rstrip())
 
     _for_each_image(device, paths, "Predicting", answer)
@@ -92,10 +96,19 @@ def _for_each_image(
     from edge_sdk.folders import find_images
 
     images: list[str] = []
+    empty = []
     for path in paths:
-        images += map(str, find_images(Path(path))) if os.path.isdir(path) else [path]  # noqa: PTH112
-    if not images:
-        raise InputError(f"There are no images in {', '.join(paths)}.")
+        if not os.path.isdir(path):  # noqa: PTH112
+            images.append(path)
+        elif found := find_images(Path(path)):
+            images += map(str, found)
+        else:
+            empty.append(path)
+    if empty:
+        nothing = f"There are no images in {', '.join(empty)}."
+        if not images:
+            raise InputError(nothing)
+        note(f"Warning: {nothing}")
     failures = 0
     with progress_bars() as progress:
         device.warm_up(progress=progress)
@@ -103,13 +116,25 @@ def _for_each_image(
             try:
                 answer(image)
             except ImageError as error:
+                problem = _meant_for_watch(image) or str(error)
                 if len(images) == 1:
-                    raise
-                note(f"Skipped {error}")
+                    raise ImageError(problem) from None
+                note(f"Skipped {problem}")
                 failures += 1
             progress(task, done, len(images))
     if failures == len(images):
         raise ImageError(f"None of the {counted(failures, 'image')} could be used.")
+
+
+def _meant_for_watch(path: str) -> str | None:
+    """What to say of a video, a camera or an address, which may hold a password."""
+    from edge_sdk.camera.sources import is_address, is_source
+
+    if is_address(path):
+        return "An address: not a file. Download an image first; a stream is for `edge-sdk watch`."
+    if is_source(path):
+        return f"{path}: not an image. A video or a camera is for `edge-sdk watch`."
+    return None
 
 
 def _describe(result: Prediction) -> str:

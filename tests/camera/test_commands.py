@@ -165,3 +165,17 @@ def test_learn_tells_sources_from_folders(device, home, clip, monkeypatch, caplo
     assert "from 2 images" in sdk("learn", "--class", "x", 98, "--home", home).stdout
     assert "Passed over 98/clip.mp4" in caplog.text
     assert counts(device)["x"] == 2
+
+
+@pytest.mark.parametrize("command", ["predict", "embed"])
+def test_a_source_in_place_of_an_image_points_to_watch(command, home, clip, stream):
+    for source in (clip, 0, stream.url):
+        said = sdk(command, source, "--home", home, expect=1).stderr
+        assert "`edge-sdk watch`" in said
+        assert "hunter2" not in said
+    assert "hunter2" not in sdk(command, clip, stream.url, "--home", home, expect=1).stderr
+
+
+def test_a_bad_variant_is_refused_before_the_camera_opens(home):
+    said = sdk("learn", "--class", "x", "--variant", " ", 98, "--home", home, expect=1).stderr
+    assert "The variant is empty" in said
