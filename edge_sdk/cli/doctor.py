@@ -14,7 +14,7 @@ from edge_sdk.cli.options import FILE, home_option
 @click.option("--encoder", type=FILE, help="Try this encoder instead of the home's.")
 @json_option
 def doctor(home: Path | None, encoder: Path | None, as_json: bool) -> None:
-    """Check the install, the providers and the link to the fleet.
+    """Check the install, the providers and the fleet's link.
 
     Whatever is wrong comes with its repair. Exits 1 on a problem, but not on a warning.
 

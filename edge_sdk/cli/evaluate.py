@@ -46,9 +46,10 @@ def evaluate(
     region: "Region | None",
     as_json: bool,
 ) -> None:
-    """Measure accuracy on labelled images: each subfolder of FOLDER is a class.
+    """Measure accuracy on labelled images.
 
-    Images of a class that the device does not know should be unknown, and are counted apart.
+    Each subfolder of FOLDER is a class. Images of a class that the device does not know should be
+    unknown, and are counted apart.
 
     \b
     Example:

@@ -22,7 +22,7 @@ from edge_sdk.encoder.metadata import read_info
 @click.option("--home", expose_value=False, hidden=True)  # Every command takes it.
 @json_option
 def fetch_encoder(output: Path, size: int, as_json: bool) -> None:
-    """Save the default encoder as a file, for devices with no network.
+    """Save the default encoder, for devices with no network.
 
     The weights (88 MB) come once from huggingface.co, or from the mirror in HF_ENDPOINT.
 

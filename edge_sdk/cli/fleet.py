@@ -1,6 +1,5 @@
 """`edge-sdk join`, `leave` and `sync`."""
 
-import logging
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +10,7 @@ from edge_sdk.cli.console import (
     at_a_terminal,
     counted,
     json_option,
+    log_as_a_service,
     note,
     progress_bars,
     say,
@@ -113,7 +113,7 @@ def leave(device: "Device") -> None:
     device.leave()
     say("This device now stands alone.")
     if queued := device.status().queued:
-        note(f"Not sent: {counted(queued, 'change')}. Joining again sends them.")
+        note(f"Not sent: {counted(queued, 'change')}. Joining a fleet sends them.")
 
 
 @click.command()
@@ -138,7 +138,7 @@ def sync(device: "Device", follow: bool, timeout: float | None, as_json: bool) -
     """
     before = device.status()
     if follow:
-        logging.getLogger("edge_sdk").setLevel(logging.INFO)
+        log_as_a_service("edge_sdk")
         stop = stop_signal()
         device.start_sync()
         if stop.wait(timeout):

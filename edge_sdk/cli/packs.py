@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 @pass_device
 @json_option
 def pack(device: "Device", output: Path, as_json: bool) -> None:
-    """Write what this device knows to a file, for a site with no broker.
+    """Write what this device knows to a file.
 
-    The file holds no pictures.
+    It is for a site with no broker, and holds no pictures.
 
     \b
     Example:

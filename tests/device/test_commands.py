@@ -157,3 +157,14 @@ def test_a_damaged_membership_can_be_left(run, tmp_path):
     assert "fleet.json" in run("status", expect=1).stderr
     run("leave")
     run("status")
+
+
+def test_an_empty_folder_beside_images_is_named(run, tmp_path):
+    (tmp_path / "empty").mkdir()
+    answered = run("predict", "set/cat", "empty", "--json")
+    assert len(records(answered)) == 3
+    assert "There are no images in empty." in answered.stderr
+
+
+def test_the_list_of_commands_cuts_no_summary_short():
+    assert "..." not in sdk("--help").stdout.partition("Commands:")[2]
