@@ -48,7 +48,7 @@ def load_image(
     """
     if isinstance(image, np.ndarray):
         return picture_of(view_pixels(image, region))
-    region = None if region is None else _whole_region(region)
+    region = check_region(region)
     with blaming(image):
         if isinstance(image, Image.Image):
             with _decoding():
@@ -68,7 +68,7 @@ def from_bgr(frame: Pixels, *, region: Region | None = None) -> Pixels:
 
     A fourth channel is dropped, since cameras use it as padding. The result need not be contiguous.
     """
-    region = None if region is None else _whole_region(region)
+    region = check_region(region)
     with blaming(frame):
         if not isinstance(frame, np.ndarray):
             hint = " OpenCV gives None when a read fails." if frame is None else ""
@@ -82,7 +82,7 @@ def from_bgr(frame: Pixels, *, region: Region | None = None) -> Pixels:
 
 def view_pixels(array: Pixels, region: Region | None) -> Pixels:
     """Check an RGB or grey array, and view `region` of it as (height, width, channels)."""
-    region = None if region is None else _whole_region(region)
+    region = check_region(region)
     with blaming(array):
         return _cut_array(array, region, channels=(1, 3), order="RGB")
 
@@ -170,8 +170,10 @@ def _cut_array(
     return pixels[top:bottom, left:right]
 
 
-def _whole_region(region: Any) -> Region:
-    """Detectors give floats and numpy numbers."""
+def check_region(region: Any) -> Region | None:
+    """In whole pixels, or `InputError`. Detectors give floats and numpy numbers."""
+    if region is None:
+        return None
     try:
         x, y, width, height = (round(float(number)) for number in region)
     except (TypeError, ValueError, OverflowError):

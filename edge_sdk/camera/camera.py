@@ -10,7 +10,7 @@ from edge_sdk.camera.feeds import FileFeed, LiveFeed, open_feed
 from edge_sdk.camera.sources import CameraError, Source, SourceInput
 from edge_sdk.camera.watching import Change, Watcher, loss
 from edge_sdk.errors import InputError
-from edge_sdk.images import Region, from_bgr, view_pixels
+from edge_sdk.images import Region, check_region, from_bgr, view_pixels
 from edge_sdk.progress import Progress, no_progress
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ class Camera:
 
         Raises `CameraError` if it gives no frame. A live source that is lost later is reconnected.
         """
+        region = check_region(region)
         return cls(open_feed(Source.parse(source)), region)
 
     def close(self) -> None:

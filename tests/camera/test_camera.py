@@ -236,3 +236,8 @@ def test_frames_are_picked_from_the_whole_file_or_its_start(clip):
             camera.pick(0)
         with pytest.raises(InputError, match="above 0 seconds"):
             camera.pick(duration_s=float("nan"))
+
+
+def test_a_bad_region_is_refused_on_opening(clip):
+    with pytest.raises(InputError, match="Give x, y, width and height"):
+        Camera.open(clip, region=(1, 2))
