@@ -30,15 +30,19 @@ def main(source: str, classes: Path) -> None:
             if answer != said:
                 print(f"I see {answer}.", flush=True)
                 said = answer
-        lessons.result()  # Raises whatever went wrong on the other thread.
+            if lessons.done():
+                lessons.result()  # Raises whatever went wrong on the other thread.
+        lessons.result()
     video.release()
 
 
 def teach(device: Device, classes: Path) -> None:
-    for folder in sorted(filter(Path.is_dir, classes.iterdir())):
+    for folder in sorted(filter(Path.is_dir, classes.glob("[!.]*"))):
         learned = device.learn(folder.name, folder)
         print(f"Learned {learned.label}.", file=sys.stderr)
 
 
 if __name__ == "__main__":
+    if len(sys.argv) != 3 or not Path(sys.argv[2]).is_dir():
+        sys.exit(__doc__)
     main(sys.argv[1], Path(sys.argv[2]))

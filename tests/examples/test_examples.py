@@ -72,7 +72,22 @@ def test_the_till_asks_once_about_a_new_product(device):
     assert counts(device) == {"cat": 1, "dog": 5}
 
 
+@pytest.mark.parametrize("name", ["embedded.py", "opencv_loop.py", "asyncio_service.py"])
+def test_without_arguments_an_example_says_how_to_run_it(name):
+    done = subprocess.run(["python", EXAMPLES / name], capture_output=True, text=True, check=False)
+    assert (done.returncode, f"python examples/{name}" in done.stderr) == (1, True)
+
+
+def test_the_opencv_loop_does_not_hide_a_failed_lesson_while_the_camera_runs(device):
+    Path("pets", "bat").mkdir()
+    with closing(Stream(picture(DOG, 9))) as stream:
+        command = ["python", EXAMPLES / "opencv_loop.py", stream.url, "pets"]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
+    assert "Nothing to learn for 'bat'" in done.stderr
+
+
 def test_the_opencv_loop_sees_what_its_other_thread_teaches(device):
+    Path("pets", ".thumbnails").mkdir()
     with (
         closing(Stream(picture(DOG, 9))) as stream,
         running("python", EXAMPLES / "opencv_loop.py", stream.url, "pets") as loop,
