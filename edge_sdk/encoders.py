@@ -75,6 +75,10 @@ class Encoders:
         self._in_use = self.load(name)
         return self._in_use
 
+    def release(self) -> None:
+        """Let go of the kept session, and so of its memory."""
+        self._in_use = None
+
     def best_provider(self) -> str:
         """The provider to choose a copy of an encoder for."""
         if self._provider != "auto":

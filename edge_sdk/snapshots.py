@@ -59,6 +59,8 @@ class Snapshots:
         self._closing.set()
         if self._watcher:
             self._watcher.join(_STOP_TIMEOUT_S)
+        self._encoder = self._briefing = self._latest = None
+        self._encoders.release()
 
     def current(self) -> Snapshot | None:
         """For a prediction. None while the home has no encoder."""

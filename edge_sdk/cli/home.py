@@ -18,7 +18,7 @@ from edge_sdk.cli.console import (
     show_time,
     yes_option,
 )
-from edge_sdk.cli.options import FILE, pass_device, pass_running_device
+from edge_sdk.cli.options import FILE, pass_device, pass_switching_device
 
 if TYPE_CHECKING:
     from edge_sdk.device import Device
@@ -114,7 +114,7 @@ def configure(
 @click.command("switch-encoder")
 @click.argument("file", type=FILE)
 @click.option("--force", is_flag=True, help="Switch even if classes without pictures are lost.")
-@pass_running_device
+@pass_switching_device
 def switch_encoder(device: "Device", file: Path, force: bool) -> None:
     """Move this device and its classes to another encoder.
 

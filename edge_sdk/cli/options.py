@@ -74,8 +74,10 @@ provider_options_option = click.option(
     metavar="KEY=VALUE",
     help="An option for the provider; repeatable.",
 )
+_encoder_option = click.option(
+    "--encoder", type=FILE, help="A new home's encoder.  [default: DINOv2-small]"
+)
 _RUNTIME_OPTIONS = (
-    click.option("--encoder", type=FILE, help="A new home's encoder.  [default: DINOv2-small]"),
     click.option(
         "--provider",
         default="auto",
@@ -111,13 +113,21 @@ def pass_device(command: Callable[..., None]) -> Callable[..., None]:
 
 def pass_running_device(command: Callable[..., None]) -> Callable[..., None]:
     """As `pass_device`, with the options of a command that runs the encoder."""
+    return _pass_device_with(command, _encoder_option, *_RUNTIME_OPTIONS)
 
+
+def pass_switching_device(command: Callable[..., None]) -> Callable[..., None]:
+    """As `pass_running_device`, for a command that names the encoder itself."""
+    return _pass_device_with(command, *_RUNTIME_OPTIONS)
+
+
+def _pass_device_with(command: Callable[..., None], *options: Any) -> Callable[..., None]:
     @wraps(command)
     def run(home: Path | None, **rest: Any) -> None:
-        names = ("encoder", "provider", "provider_options", "threads")
+        names = rest.keys() & {"encoder", "provider", "provider_options", "threads"}
         runtime = {name: rest.pop(name) for name in names}
         command(device=open_device(home, **runtime), **rest)
 
-    for option in reversed((home_option, *_RUNTIME_OPTIONS)):
+    for option in reversed((home_option, *options)):
         run = option(run)
     return run

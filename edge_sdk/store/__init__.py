@@ -137,4 +137,4 @@ def _translating(name: str) -> Iterator[None]:
         raise
     except sqlite3.DatabaseError as error:
         hint = " The disk may be full." if "disk I/O" in str(error) else ""
-        raise StorageError(f"Cannot use {name}: {error}.{hint}") from error
+        raise StorageError(f"Cannot use {name}: {str(error).rstrip('.')}.{hint}") from error

@@ -2,6 +2,7 @@ import io
 import shutil
 import sqlite3
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -302,3 +303,21 @@ def test_a_closed_home_is_private_and_keeps_what_a_full_disk_could_not_make(tmp_
     modes = {file.name: file.stat().st_mode & 0o777 for file in tmp_path.glob("device.db*")}
     assert modes == {"device.db": 0o600, "device.db-wal": 0o600, "device.db-shm": 0o600}
     assert (tmp_path / "device.db-wal").stat().st_size == 0
+
+
+def test_an_open_file_is_not_taken_for_a_list_of_its_lines(open_device):
+    with pytest.raises(InputError, match="BytesIO"):
+        open_device().learn("cat", io.BytesIO(b"one\ntwo\n"))
+
+
+def test_a_setting_that_is_no_truth_value_is_refused(open_device):
+    with pytest.raises(InputError, match="True or False"):
+        open_device().configure(share_spread="no")
+
+
+def test_a_closed_device_lets_go_of_its_encoder(open_device):
+    device = open_device()
+    device.predict(picture(0, 0))
+    encoder = weakref.ref(device._snapshots.encoder())
+    device.close()
+    assert encoder() is None

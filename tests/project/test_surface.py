@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import re
 from pathlib import Path
 
 import click
@@ -9,7 +10,7 @@ import click
 import edge_sdk
 import edge_sdk.camera
 import exporter
-from tests.project.test_docs import COMMANDS
+from tests.project.test_docs import COMMANDS, ROOT
 
 GOLDEN = Path(__file__).parents[1] / "golden" / "surface.txt"
 
@@ -39,11 +40,11 @@ def of_class(name, kind):
 def of_command(name, command):
     yield name
     for one in command.params:
+        yield from [f"{name} ${one.envvar}"] if one.envvar else []
         if isinstance(one, click.Argument):
             yield f"{name} {one.name.upper()}"
         elif not one.hidden:
             yield from (f"{name} {flag}" for flag in (*one.opts, *one.secondary_opts))
-            yield from [f"{name} ${one.envvar}"] if one.envvar else []
             yield from (f"{name} {one.opts[0]} {word}" for word in getattr(one.type, "choices", ()))
 
 
@@ -56,6 +57,10 @@ def surface():
     for name, command in COMMANDS.items():
         if not command.hidden:
             yield from of_command(name, command)
+    for package in ("edge_sdk", "broker_server"):
+        for file in (ROOT / package).rglob("*.py"):
+            found = re.findall(r'"((?:EDGE_SDK|BROKER_SERVER)_[A-Z_]+)"', file.read_text("utf-8"))
+            yield from (f"${variable}" for variable in found)
 
 
 def test_nothing_public_has_gone_and_nothing_has_become_public_unnoticed():
