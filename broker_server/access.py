@@ -87,7 +87,9 @@ def _read(file: Path) -> Enrolment | None:
     """A damaged file shuts out its own device, and no other."""
     try:
         record = read_record(file)
-        return record and Enrolment(record.get("name", str), record.get("secret_hash", str))
+        if record is None:
+            return None
+        return Enrolment(record.get("name", str), record.get("secret_hash", str))
     except (FormatError, PermissionError) as error:
         log.error("%s counts as revoked until it is enrolled again. %s", file.stem, error)
         return Enrolment(file.stem, "")

@@ -87,7 +87,7 @@ class Classifier:
     @property
     def points(self) -> Floats:
         """The prototypes (n, d), moved so that Euclidean distance is the one that decides."""
-        return self._points[: len(self._means)]
+        return np.asarray(self._points[: len(self._means)])
 
     def predict(
         self,

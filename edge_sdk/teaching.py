@@ -28,10 +28,6 @@ from edge_sdk.store.examples import Lesson
 GROUP = 256
 """Images stored in one transaction. This bounds the memory, and what a power cut undoes."""
 _REASONS_SHOWN = 10
-# Each of these is iterable too, or could be taken for a collection.
-_ONE_IMAGE = (
-    str | os.PathLike | bytes | bytearray | memoryview | io.IOBase | Image.Image | np.ndarray
-)
 _JPEG = (".jpg", ".jpeg")
 _DUPLICATE = "the class has this image already. To move it to another variant, forget it first."
 
@@ -89,7 +85,9 @@ class Teaching:
 
     def _expand(self, images: ImageInput | Iterable[ImageInput]) -> Iterable[ImageInput]:
         """Replace folders by their images. A generator stays one, so its frames never pile up."""
-        if isinstance(images, _ONE_IMAGE):
+        if isinstance(images, io.IOBase):  # It would pass for a list, of its lines.
+            raise InputError(f"Give a path or bytes, not an open {type(images).__name__}.")
+        if isinstance(images, str | os.PathLike | bytes | bytearray | Image.Image | np.ndarray):
             images = [images]
         if not isinstance(images, Iterable):
             raise InputError(f"Give images, or folders of them, not {type(images).__name__}.")

@@ -1,6 +1,6 @@
 """The statements that describe the fleet to its operator. They only read."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Select, func, select
@@ -75,13 +75,13 @@ class Survey:
 
     def teachers(self, space: str, label: str) -> dict[str, int]:
         """The examples that each device sent of a class."""
-        rows = self._execute(_teachings(space, _c.label == label))
-        return dict(sorted((device, int(examples)) for device, _, examples in rows.all()))
+        rows: Sequence[Any] = self._execute(_teachings(space, _c.label == label)).all()
+        return dict(sorted((device, int(examples)) for device, _, examples in rows))
 
     def taught(self, space: str, name: str) -> dict[str, int]:
         """The examples that a device sent of each class."""
-        rows = self._execute(_teachings(space, _s.device == name))
-        return dict(sorted((label, int(examples)) for _, label, examples in rows.all()))
+        rows: Sequence[Any] = self._execute(_teachings(space, _s.device == name)).all()
+        return dict(sorted((label, int(examples)) for _, label, examples in rows))
 
     def chief_teachers(self, space: str, labels: Collection[str], most: int) -> dict[str, Foremost]:
         each = _teachings(space, _c.label.in_(labels)).subquery()
