@@ -30,8 +30,9 @@ def test_a_download_that_could_not_catch_up_is_put_off_but_the_upload_stands(wor
 
 
 @pytest.fixture
-def crowd(make_worker):
+def crowd(make_worker, monkeypatch):
     """Two workers, for 20 devices on a broker that takes 2 s to reach them all."""
+    monkeypatch.setattr(fitting, "_FIT_BURST_S", 1e6)  # Or the real clock decides when it refits.
     workers = [make_worker(broadcast_rate=10) for _ in "ab"]
     workers[0].answer([(f"device-{number}", sync()) for number in range(19)], 0)
     return workers
