@@ -18,6 +18,16 @@ from edge_sdk.protocol.url import FleetUrl, is_loopback
 from edge_sdk.records import read_record, write_record
 
 DEFAULT_URL = "mqtt://127.0.0.1:1883"
+_PRIVATE = (
+    "access",
+    "http-token",
+    "merge.db*",
+    "plan.msgpack",
+    "rounds",
+    "server.damaged",
+    "server.json",
+    "spare",
+)
 
 Role = Literal["worker", "command"]
 
@@ -54,7 +64,7 @@ class ServerHome:
 
     @classmethod
     def create(cls, path: str | os.PathLike[str] | None) -> "ServerHome":
-        home = cls(make_home(path or os.environ.get("BROKER_SERVER_HOME"), "server"))
+        home = cls(make_home(path or os.environ.get("BROKER_SERVER_HOME"), "server", _PRIVATE))
         with suppress(FileNotFoundError):
             if os.name == "posix" and home.settings_file.stat().st_uid != os.geteuid():
                 raise InputError(

@@ -4,6 +4,7 @@ import hashlib
 import os
 import secrets
 import shutil
+import stat
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -41,9 +42,10 @@ def locking(lock_file: Path, doing: str, *, timeout_s: float | None = None) -> I
 def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
     """Yield a scratch file that becomes `path` if the block succeeds, and vanishes if not.
 
-    A private file is readable by its owner alone, from its first byte on.
+    A private file is readable by its owner alone, from its first byte on, as is a folder that is
+    made for it.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
+    path.parent.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
     scratch = path.with_name(f".{secrets.token_hex(6)}.part{path.suffix}")
     scratch.touch(0o600 if private else 0o666, exist_ok=False)
     try:
@@ -51,6 +53,21 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
         move_into_place(scratch, path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def keep_private(path: Path) -> None:
+    """Give its owner alone a file or a folder that is open to every user.
+
+    One that is shared with a group only is somebody's choice, and stays. So do a link, and what
+    cannot be changed, as on a read-only disk.
+    """
+    with suppress(OSError):
+        mode = path.lstat().st_mode
+        if os.name == "posix" and mode & stat.S_IRWXO and not stat.S_ISLNK(mode):
+            if stat.S_ISDIR(mode):  # Its content first, so that the next try ends a cut one's work.
+                for inner in path.iterdir():
+                    keep_private(inner)
+            path.chmod(mode & stat.S_IRWXU)
 
 
 def sweep_scratch(folder: Path) -> None:
@@ -67,8 +84,8 @@ def write_file(path: Path, content: bytes, *, private: bool = False) -> None:
 
 
 def copy_file(source: Path, path: Path, *, sha256: str) -> None:
-    """The copy has this hash, or is not made."""
-    with replacing(path) as scratch:
+    """The copy has this hash, or is not made. It is for encoders, which are not private."""
+    with replacing(path, private=False) as scratch:
         shutil.copyfile(source, scratch)
         if sha256_of(scratch) != sha256:
             raise StorageError(f"{source} changed while it was being copied. Try again.")

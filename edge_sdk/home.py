@@ -1,10 +1,15 @@
 """The folder that holds a device's whole state."""
 
 import os
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from edge_sdk.errors import StorageError
+from edge_sdk.files import keep_private
+
+_PRIVATE = ("device.db*", "fleet.json", "rounds")
 
 
 @dataclass(frozen=True)
@@ -14,7 +19,7 @@ class Home:
     @classmethod
     def create(cls, path: str | os.PathLike[str] | None) -> "Home":
         """Find or make the home; by default in $EDGE_SDK_HOME or the platform's data folder."""
-        return cls(make_home(path or os.environ.get("EDGE_SDK_HOME"), "device"))
+        return cls(make_home(path or os.environ.get("EDGE_SDK_HOME"), "device", _PRIVATE))
 
     def was_used(self) -> bool:
         """Whether it holds anything that comes only after its database."""
@@ -48,8 +53,11 @@ class Home:
         return self.path / "sync.lock"
 
 
-def make_home(path: str | os.PathLike[str] | None, role: str) -> Path:
-    """A new home is closed to other users: it holds pictures or credentials."""
+def make_home(path: str | os.PathLike[str] | None, role: str, private: Iterable[str]) -> Path:
+    """A new home is closed to other users: it holds pictures or credentials.
+
+    A folder that exists may have other uses, so only what matches `private` is closed in it.
+    """
     if not path:
         from platformdirs import user_data_path
 
@@ -60,4 +68,8 @@ def make_home(path: str | os.PathLike[str] | None, role: str) -> Path:
     except OSError as error:
         problem = "it is a file" if folder.is_file() else error.strerror
         raise StorageError(f"Cannot use {folder} as a home: {problem}.") from error
+    with suppress(OSError):
+        for pattern in private:
+            for entry in folder.glob(pattern):
+                keep_private(entry)
     return folder

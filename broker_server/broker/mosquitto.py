@@ -47,8 +47,9 @@ def write_configuration(
         text += f"# The owner of these files, who alone can read the passwords.\nuser {user}\n"
     text += "".join(_listener(listener, tls) for listener in listeners)
     password = home.settings().mosquitto_password or new_secret()
-    write_file(folder / "mosquitto.conf", os.fsencode(text))
-    write_file(folder / "acl", _access_rules(topics).encode())
+    # These hold no secret, and a Mosquitto that runs as another user must read them.
+    write_file(folder / "mosquitto.conf", os.fsencode(text), private=False)
+    write_file(folder / "acl", _access_rules(topics).encode(), private=False)
     home.remember(
         url=str(listeners[0].url(topics)), mosquitto_folder=str(folder), mosquitto_password=password
     )

@@ -68,9 +68,10 @@ def outlasting_readers() -> Iterator[None]:
 
 @contextmanager
 def handing_over(loss: str) -> Iterator[None]:
-    """For results that cannot be printed a second time. Raises `EdgeError(loss)` if one is lost."""
+    """For secrets that cannot be printed a second time. Raises `EdgeError(loss)` if one is lost."""
     if sys.stdout is None:
         raise EdgeError("Standard output is closed, so the results would be lost.")
+    keep_stdout_private()
     _stdout.patience_s = _HANDOVER_PATIENCE_S
     try:
         yield
@@ -78,6 +79,26 @@ def handing_over(loss: str) -> Iterator[None]:
         _stdout.patience_s = 0.0
     if _stdout.failure:
         raise EdgeError(f"Not every line could be delivered: {_stdout.failure.strerror}. {loss}")
+
+
+def keep_stdout_private() -> None:
+    """Call it before printing a secret: the file that a shell makes for `>` is open to all."""
+    if sys.platform == "win32" or sys.stdout is None:
+        return
+    try:
+        file = sys.stdout.fileno()
+    except ValueError:  # It is no file of the system's.
+        return
+    mode = os.fstat(file).st_mode
+    if stat.S_ISREG(mode) and mode & stat.S_IRWXO:
+        try:
+            os.fchmod(file, mode & stat.S_IRWXU)
+        except OSError as error:
+            echo(
+                "Warning: secrets go to a file that every user may read, and that this user cannot "
+                f"close to them: {error.strerror}. Run `chmod 600` on it.",
+                err=True,
+            )
 
 
 def _await_reader() -> None:
