@@ -20,6 +20,7 @@ import numpy as np
 
 from broker_server.access import Access
 from broker_server.dashboard import serve_dashboard
+from broker_server.dashboard.guard import find_token
 from broker_server.database import Database
 from broker_server.home import ServerHome
 from broker_server.rollout import Plans
@@ -92,7 +93,7 @@ def work(worker: Worker, groups: Iterator[Group], seconds: float) -> tuple[float
     return merged / busy_s, (time.process_time() - time.thread_time() - others_s) / elapsed
 
 
-def watch(url: str, feeds: list[str], seconds: float) -> list[list[float]]:
+def watch(url: str, token: str, feeds: list[str], seconds: float) -> list[list[float]]:
     """Poll as the page does, and return each feed's waits."""
     until = time.monotonic() + seconds
 
@@ -102,7 +103,8 @@ def watch(url: str, feeds: list[str], seconds: float) -> list[list[float]]:
             while len(waits) < 2 or time.monotonic() + _POLL_S < until:
                 time.sleep(_POLL_S if waits else 0)
                 began = time.perf_counter()
-                connection.request("GET", f"/api/{feed}", headers={"If-None-Match": tag})
+                headers = {"Authorization": f"Bearer {token}", "If-None-Match": tag}
+                connection.request("GET", f"/api/{feed}", headers=headers)
                 response = connection.getresponse()
                 body, tag = response.read(), response.getheader("ETag", tag)
                 if response.status >= 400:
@@ -132,7 +134,8 @@ def main(devices: int, classes: int, seconds: float, pairs: int, as_json: bool) 
             with serve_dashboard(home, database, Vitals(), host="127.0.0.1", port=0) as url:
                 browser.submit(time.sleep, 0).result()
                 before, _ = work(worker, groups, seconds / 6)
-                watching = browser.submit(watch, url, list(_FEEDS) * pairs, seconds)
+                feeds = list(_FEEDS) * pairs
+                watching = browser.submit(watch, url, find_token(home), feeds, seconds)
                 watched, share = work(worker, groups, seconds)
                 waits = watching.result()
                 after, idle_share = work(worker, groups, seconds / 6)

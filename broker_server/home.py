@@ -29,7 +29,7 @@ _PRIVATE = (
     "spare",
 )
 
-Role = Literal["worker", "command"]
+Role = Literal["worker", "command", "dashboard"]
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +45,8 @@ class Settings:
     database: str = field(default="", repr=False)
     mosquitto_folder: str = ""
     mosquitto_password: str = field(default="", repr=False)
+    dashboard_url: str = ""
+    """Where the worker that started last serves it."""
 
     @property
     def tunnelled(self) -> bool:
@@ -88,6 +90,10 @@ class ServerHome:
     @property
     def plan(self) -> Path:
         return self.path / "plan.msgpack"
+
+    @property
+    def tickets(self) -> Path:
+        return self.path / "tickets"
 
     @property
     def settings_file(self) -> Path:

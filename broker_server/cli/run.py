@@ -146,7 +146,7 @@ def run(
         log.info("Worker %d of %s merges into %s.", slot + 1, home.path, merge_database.name)
         say(f"broker-server is ready on {' and '.join(map(str, urls))}{hint}")
         if page:
-            log.info("The dashboard is at %s", page)
+            log.info("The dashboard is at %s (`broker-server dashboard` signs you in).", page)
 
     worker = Worker(
         merge_database,

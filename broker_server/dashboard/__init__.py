@@ -16,7 +16,6 @@ from broker_server.database import Database
 from broker_server.home import ServerHome
 from broker_server.vitals import Vitals
 from edge_sdk.errors import EdgeError
-from edge_sdk.protocol.url import is_loopback
 
 _THREADS = 8
 # A page holds several. Many more would push paho's socket past what `select` can watch.
@@ -31,12 +30,12 @@ def serve_dashboard(
     home: ServerHome, database: Database, vitals: Vitals, *, host: str, port: int
 ) -> Iterator[str]:
     """Serve from background threads until the block ends. Yields the page's URL."""
-    with _listen(host, port) as listener:
-        address, port = listener.getsockname()[:2]
-        token = find_token(home, needed=not is_loopback(address))
+    with _listen(host, port) as listener, home.slot("dashboard"):
+        url = _url(host, listener.getsockname()[1])
+        home.remember(dashboard_url=url)
         channels: dict[int, Any] = {}
         server: Any = create_server(
-            make_app(home, database, vitals, host=host, token=token),
+            make_app(home, database, vitals, token=find_token(home)),
             map=channels,
             sockets=[listener],
             threads=_THREADS,
@@ -52,7 +51,7 @@ def serve_dashboard(
         loop = threading.Thread(target=server.run, name="dashboard", daemon=True)
         loop.start()
         try:
-            yield _url(host, port)
+            yield url
         finally:
             server.task_dispatcher.shutdown(timeout=_STOP_TIMEOUT_S)
             # Run by the loop's own thread, which ends once it has no socket left.

@@ -4,8 +4,7 @@ import json
 import mimetypes
 from functools import lru_cache
 
-from flask import Blueprint, Flask, redirect, render_template, request
-from flask.typing import ResponseReturnValue
+from flask import Blueprint, Flask, render_template, request
 from prometheus_client import CollectorRegistry, make_wsgi_app
 from werkzeug import Response
 
@@ -13,8 +12,9 @@ from broker_server.dashboard import views
 from broker_server.dashboard.atlas import Atlas
 from broker_server.dashboard.fleet import Fleet
 from broker_server.dashboard.gauges import FleetGauges
-from broker_server.dashboard.guard import Lock, names_this_machine
+from broker_server.dashboard.guard import Guard
 from broker_server.dashboard.listing import Query
+from broker_server.dashboard.tickets import Tickets
 from broker_server.database import Database
 from broker_server.home import ServerHome
 from broker_server.vitals import Vitals
@@ -32,37 +32,18 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
 }
-_CHALLENGE = {"WWW-Authenticate": "Bearer"}
 _LONGEST_SEARCH = 200
-_FOREIGN_HOST = (
-    "Without a token, the dashboard answers only at a loopback address such as localhost. "
-    "To reach it under another name, set $BROKER_SERVER_HTTP_TOKEN."
-)
 
 
-def make_app(
-    home: ServerHome, database: Database, vitals: Vitals, *, host: str, token: str | None
-) -> Flask:
+def make_app(home: ServerHome, database: Database, vitals: Vitals, *, token: str) -> Flask:
     # Browsers run a module only with this type, and Windows' registry may name another.
     mimetypes.add_type("text/javascript", ".js")
     app, fleet = Flask(__name__), Fleet(home, database)
-    lock = Lock(token) if token else None
+    Guard(token, Tickets(home.tickets)).protect(app, open_endpoints=("healthz", "static"))
     registry = CollectorRegistry()
     registry.register(vitals.registry)
     registry.register(FleetGauges(fleet))
     app.register_blueprint(_api(home, fleet, vitals), url_prefix="/api")
-
-    @app.before_request
-    def guard() -> ResponseReturnValue | None:
-        if request.endpoint in ("healthz", "static"):
-            return None
-        if lock is None:
-            return None if names_this_machine(request, host) else _text(_FOREIGN_HOST, 403)
-        if request.endpoint == "sign_in" or lock.admits(request):
-            return None
-        if request.endpoint == "page":
-            return render_template("sign-in.html"), 401, _CHALLENGE
-        return _text("Send the dashboard's token as `Authorization: Bearer`.", 401), _CHALLENGE
 
     @app.after_request
     def harden(response: Response) -> Response:
@@ -79,17 +60,9 @@ def make_app(
     def page() -> str:
         return render_template("index.html")
 
-    @app.post("/")
-    def sign_in() -> ResponseReturnValue:
-        response = redirect("./", 303)
-        if lock:
-            if not lock.fits(request.form.get("token", "")):
-                return render_template("sign-in.html", refused=True), 401, _CHALLENGE
-            lock.sign_in(request, response)
-        return response
-
     @app.get("/healthz")
     def healthz() -> Response:
+        """Open to all, so it names no cause."""
         if vitals.trouble():
             return _text("not serving", 503)
         try:

@@ -5,6 +5,8 @@ from broker_server.dashboard.guard import TOKEN_VARIABLE
 from broker_server.vitals import Vitals
 from tests.server.conftest import database, home, make_worker, worker  # noqa: F401
 
+TOKEN = "0123456789abcdef-token"
+
 
 @pytest.fixture(autouse=True)
 def no_token_in_the_environment(monkeypatch):
@@ -22,7 +24,9 @@ def vitals():
 def client(home, database, vitals, monkeypatch):  # noqa: F811
     """Sees every change at once."""
     monkeypatch.setattr("broker_server.dashboard.memo._MOST_CHARGED_S", 0)
-    return make_app(home, database, vitals, host="127.0.0.1", token=None).test_client()
+    client = make_app(home, database, vitals, token=TOKEN).test_client()
+    client.post("/", data={"token": TOKEN})
+    return client
 
 
 @pytest.fixture

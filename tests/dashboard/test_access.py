@@ -13,8 +13,7 @@ from broker_server.dashboard.guard import TOKEN_FILE, TOKEN_VARIABLE, find_token
 from broker_server.database import Database
 from edge_sdk.errors import EdgeError, InputError
 from tests.commands import eventually
-
-TOKEN = "0123456789abcdef-token"
+from tests.dashboard.conftest import TOKEN
 
 
 @pytest.fixture
@@ -25,12 +24,12 @@ def database(home):
 
 @pytest.fixture
 def locked(home, database, vitals):
-    return lambda token=TOKEN: make_app(home, database, vitals, host="0.0.0.0", token=token)
+    return lambda token=TOKEN: make_app(home, database, vitals, token=token)
 
 
-def status(url, path, **headers):
+def status(url, path):
     with closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=30)) as connection:
-        connection.request("GET", path, headers=headers)
+        connection.request("GET", path)
         return connection.getresponse().status
 
 
@@ -62,19 +61,6 @@ def test_a_browser_trades_the_token_for_a_cookie_that_a_new_token_voids(locked):
         assert restarted.get("/api/summary", headers=shown).status_code == expected
 
 
-@pytest.mark.parametrize(
-    ("host", "expected"),
-    [
-        *((own, 200) for own in ("localhost:80", "LOCALHOST", "127.0.0.1:9000", "[::1]:8080")),
-        *((other, 403) for other in ("shop.example", "127.0.0.1.shop.example", "localhost.a.b")),
-    ],
-)
-def test_without_a_token_only_this_machines_names_are_answered(client, host, expected):
-    for path in ("/", "/metrics", "/api/classes"):
-        assert client.get(path, headers={"Host": host}).status_code == expected
-    assert client.get("/healthz", headers={"Host": host}).status_code == 200
-
-
 def test_the_page_may_load_nothing_from_elsewhere_and_changes_nothing(client):
     policy = client.get("/").headers["Content-Security-Policy"]
     assert "default-src 'none'" in policy
@@ -90,9 +76,8 @@ def test_health_follows_the_worker(client, vitals):
 
 def test_a_token_is_made_once_kept_private_and_never_logged(home, caplog):
     caplog.set_level(logging.INFO, "broker_server")
-    assert find_token(home, needed=False) is None
-    token = find_token(home, needed=True)
-    assert token == find_token(home, needed=True) == find_token(home, needed=False)
+    token = find_token(home)
+    assert token == find_token(home)
     assert (home.path / TOKEN_FILE).stat().st_mode & 0o077 == 0
     assert TOKEN_FILE in caplog.text
     assert token not in caplog.text
@@ -100,38 +85,30 @@ def test_a_token_is_made_once_kept_private_and_never_logged(home, caplog):
 
 def test_the_environment_overrides_a_file_as_an_editor_saves_it(home, monkeypatch):
     (home.path / TOKEN_FILE).write_bytes(f"\ufeff{TOKEN}\r\n".encode())
-    assert find_token(home, needed=False) == TOKEN
+    assert find_token(home) == TOKEN
     monkeypatch.setenv(TOKEN_VARIABLE, TOKEN.upper())
-    assert find_token(home, needed=False) == TOKEN.upper()
+    assert find_token(home) == TOKEN.upper()
 
 
 @pytest.mark.parametrize("token", ["", "hunter2", "sixteen or more with spaces", "é" * 16])
 def test_an_unfit_token_stops_the_server_rather_than_opening_it(home, monkeypatch, token):
     monkeypatch.setenv(TOKEN_VARIABLE, token)
     with pytest.raises(InputError, match=f"{TOKEN_VARIABLE} must be 16") as raised:
-        find_token(home, needed=False)
+        find_token(home)
     assert not token or token not in str(raised.value)
 
 
 def test_a_link_to_a_missing_secret_does_not_open_it_either(home):
     (home.path / TOKEN_FILE).symlink_to(home.path / "not-mounted")
     with pytest.raises(FileNotFoundError):
-        find_token(home, needed=False)
-
-
-def test_off_loopback_a_token_is_demanded_unasked(home, database, vitals, monkeypatch):
-    monkeypatch.setattr("broker_server.dashboard.is_loopback", lambda _: False)
-    with serve_dashboard(home, database, vitals, host="127.0.0.1", port=0) as url:
-        token = (home.path / TOKEN_FILE).read_text().strip()
-        assert status(url, "/metrics") == 401
-        assert status(url, "/metrics", Authorization=f"Bearer {token}") == 200
+        find_token(home)
 
 
 def test_a_busy_port_is_explained_and_a_stopped_dashboard_leaves_nothing(home, database, vitals):
     threads = set(threading.enumerate())
     with serve_dashboard(home, database, vitals, host="127.0.0.1", port=0) as url:
         port = urlsplit(url).port
-        assert status(url, "/") == 200
+        assert status(url, "/") == 401
         with pytest.raises(EdgeError, match=f"127.0.0.1:{port}: Address already in use. Give"):
             serve_dashboard(home, database, vitals, host="127.0.0.1", port=port).__enter__()
     socket.create_server(("127.0.0.1", port)).close()

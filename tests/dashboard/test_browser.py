@@ -11,16 +11,17 @@ from benchmarks.local_fleet import running_server
 from benchmarks.services import find_program, free_port
 from broker_server.access import Access
 from broker_server.dashboard.guard import TOKEN_FILE
+from broker_server.dashboard.tickets import Tickets
 from broker_server.database import Database
 from broker_server.rollout import Plans
 from broker_server.worker import Worker
 from tests.commands import eventually, teach
+from tests.dashboard.conftest import TOKEN
 from tests.dashboard.fleets import NEXT, lesson, send, stage, train
 from tests.services import need
 
 HTML = '<img src=x onerror="document.title=1"><b>&amp;'
 SCRIPT = "</script><script>document.title=1</script>#?&name=%s"
-TOKEN = "0123456789abcdef-token"
 
 
 class Page:
@@ -125,7 +126,8 @@ def test_a_fleet_can_be_explored_while_it_changes(page, home):
         stage(home)
         send(worker, "till-1", lesson("item 10", space=NEXT), ready=NEXT.id)
         train(home, 4, reason=HTML)
-        page.driver.get(f"http://127.0.0.1:{port}/")
+        page.driver.get(Tickets(home.tickets).link(home.settings().dashboard_url))
+        assert page.driver.current_url == f"http://127.0.0.1:{port}/"
 
         search_and_page_survive_changes(page, worker)
         the_drawer_follows_links_and_history(page)

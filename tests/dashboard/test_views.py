@@ -13,6 +13,7 @@ from broker_server.database.survey import Survey
 from broker_server.reports import describe_rollout
 from broker_server.rollout import Plans
 from broker_server.rounds.shelf import Shelf
+from tests.dashboard.conftest import TOKEN
 from tests.dashboard.fleets import NEXT, lesson, send, stage, train
 from tests.server.requests import seal, unit_vectors
 
@@ -166,7 +167,8 @@ def test_while_the_database_is_away_every_route_says_so(home, postgres, vitals):
     url = postgres.new_database()
     name = url.rpartition("/")[2]
     with closing(Database.open(home, url)) as database:
-        client = make_app(home, database, vitals, host="localhost", token=None).test_client()
+        client = make_app(home, database, vitals, token=TOKEN).test_client()
+        client.post("/", data={"token": TOKEN})
         assert client.get("/api/summary").status_code == 200
         postgres.run(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
         postgres.run(

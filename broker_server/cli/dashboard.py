@@ -1,0 +1,39 @@
+"""`broker-server dashboard`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from broker_server.cli.options import pass_home
+from edge_sdk.cli.console import note, say
+from edge_sdk.cli.output import keep_stdout_private
+from edge_sdk.errors import InputError
+
+if TYPE_CHECKING:
+    from broker_server.home import ServerHome
+
+
+@click.command()
+@click.argument("url", required=False)
+@pass_home
+def dashboard(home: "ServerHome", url: str | None) -> None:
+    """Print a link that signs a browser in to the dashboard.
+
+    URL is where the browser reaches it, if that is through a proxy or a tunnel.
+
+    \b
+    Examples:
+      broker-server dashboard
+      broker-server dashboard https://fleet.example/dashboard/
+    """
+    from broker_server.dashboard.tickets import VALID_S, Tickets
+
+    if not home.has_running("dashboard"):
+        raise InputError(
+            f"No server in {home.path} serves a dashboard. "
+            "Start one with `broker-server run --http 127.0.0.1:8080`."
+        )
+    link = Tickets(home.tickets).link(url or home.settings().dashboard_url)
+    keep_stdout_private()
+    say(link)
+    note(f"It works once, within {VALID_S // 60} minutes.")
