@@ -71,7 +71,7 @@ def _copy(home: ServerHome, database: Database, copy: ServerHome) -> int:
 def _copy_files(files: list[Path], home: ServerHome, copy: ServerHome) -> None:
     for file in files:
         target = copy.path / file.relative_to(home.path)
-        target.parent.mkdir(parents=True, exist_ok=True)
+        target.parent.mkdir(0o700, parents=True, exist_ok=True)
         scratch = shutil.copy(file, target.with_name(".copying"))
         move_into_place(Path(scratch), target)
 

@@ -39,7 +39,7 @@ def locking(lock_file: Path, doing: str, *, timeout_s: float | None = None) -> I
 
 
 @contextmanager
-def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
+def replacing(path: Path, *, private: bool = True) -> Iterator[Path]:
     """Yield a scratch file that becomes `path` if the block succeeds, and vanishes if not.
 
     A private file is readable by its owner alone, from its first byte on, as is a folder that is
@@ -78,7 +78,7 @@ def sweep_scratch(folder: Path) -> None:
                 scratch.unlink()
 
 
-def write_file(path: Path, content: bytes, *, private: bool = False) -> None:
+def write_file(path: Path, content: bytes, *, private: bool = True) -> None:
     with replacing(path, private=private) as scratch:
         scratch.write_bytes(content)
 

@@ -85,7 +85,7 @@ def save_checkpoint(network: Network, path: Path) -> None:
         tensors[GEM_KEY] = network.module.gem.p
     # Copies, because safetensors refuses tensors that share memory or are not contiguous.
     copies = {key: value.detach().cpu().contiguous().clone() for key, value in tensors.items()}
-    write_file(path, save(copies, metadata_for(network.options)))
+    write_file(path, save(copies, metadata_for(network.options)), private=False)
 
 
 def metadata_for(options: Options) -> dict[str, str]:

@@ -15,7 +15,7 @@ def write_default_graph(folder: Path, size: int) -> Path:
     with tempfile.TemporaryDirectory() as scratch:
         build("dinov2-small", Path(scratch, "encoder.onnx"), size=size)
         model = onnx.load(Path(scratch, "encoder.onnx"))
-    write_file(folder / graph_name(size), without_weights(model))
+    write_file(folder / graph_name(size), without_weights(model), private=False)
     return folder / graph_name(size)
 
 

@@ -65,6 +65,6 @@ def probe_of(vector: Floats, *, normalised: bool) -> tuple[float, ...]:
 def write_encoder(model: onnx.ModelProto, info: EncoderInfo, output: Path) -> None:
     """Write the file, provided that it then opens as it would on a device."""
     onnx.helper.set_model_props(model, info.to_metadata())
-    with replacing(output) as scratch:
+    with replacing(output, private=False) as scratch:
         scratch.write_bytes(model.SerializeToString())
         Encoder.open(scratch, provider="cpu", threads=1)

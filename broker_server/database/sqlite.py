@@ -8,6 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from edge_sdk.files import keep_private
 from edge_sdk.store.connection import DURABLE, Connection, trim_log
 
 _BUSY_TIMEOUT_S = 30
@@ -37,6 +38,7 @@ class Sqlite:
             hide_parameters=True,
         )
         backend = cls(engine)
+        sa.event.listen(engine, "do_connect", backend._before_connecting)
         sa.event.listen(engine, "connect", backend._on_connect)
         return backend
 
@@ -59,6 +61,14 @@ class Sqlite:
         if replaced:
             self._file_id = None
         return replaced
+
+    def _before_connecting(self, *_: object) -> None:
+        """SQLite would make a file that every user can read. New side files copy its mode."""
+        file = Path(os.path.realpath(self.name))
+        with suppress(OSError):
+            file.touch(0o600, exist_ok=False)
+        for ending in ("", "-wal", "-shm"):
+            keep_private(file.with_name(file.name + ending))
 
     def _on_connect(self, connection: sqlite3.Connection, _record: object) -> None:
         connection.executescript(

@@ -110,7 +110,7 @@ def write_result(home: ServerHome, output: Path) -> Run:
         weights = coordinator.shelf.weights_of(run) if run and run.rounds_done else None
         if run is None or weights is None:
             raise InputError("No round has finished. See `broker-server rounds status`.")
-        with replacing(output) as scratch:
+        with replacing(output, private=False) as scratch:
             shutil.copyfile(weights, scratch)
     return run
 

@@ -38,7 +38,7 @@ def fetch_default(
     graph = (GRAPHS / graph_name(size)).read_bytes()
     with _download_folder(otherwise_in=output.parent) as folder:
         checkpoint = SafetensorsFile(_fetch_checkpoint(folder, size, progress))
-        with replacing(output) as scratch:
+        with replacing(output, private=False) as scratch:
             fill_graph(graph, fold_weights(checkpoint, size), scratch)
 
 

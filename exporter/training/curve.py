@@ -25,7 +25,7 @@ def draw_curve(history: Sequence[Check], path: Path) -> None:
     accuracies.legend(loc="lower right")
     for axes in (losses, accuracies):
         axes.grid(alpha=0.3)
-    with replacing(path) as scratch:
+    with replacing(path, private=False) as scratch:
         figure.savefig(scratch, dpi=100)
 
 
