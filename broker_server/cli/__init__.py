@@ -6,6 +6,7 @@ from edge_sdk.cli.console import Program
 
 _COMMANDS = {
     "run": "run",
+    "dashboard": "dashboard",
     "enroll": "devices",
     "devices": "devices",
     "revoke": "devices",
