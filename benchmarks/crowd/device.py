@@ -59,7 +59,12 @@ class MemoryReplica(Replica):
         return self._refusals
 
     def request(
-        self, *, ready: str | None = None, trouble: str | None = None, size: int = MAX_MESSAGE_BYTES
+        self,
+        *,
+        ready: str | None = None,
+        trouble: str | None = None,
+        outlook: bytes | None = None,
+        size: int = MAX_MESSAGE_BYTES,
     ) -> SyncRequest:
         empty = replace(self._last, id=self._chance.randbytes(ID_BYTES))
         page = Page(empty.encode(), most=MAX_ITEMS, limit=size)

@@ -82,6 +82,7 @@ class DeviceRow:
     run: bytes | None = None
     earlier_run: bytes | None = None
     twin_at: float | None = None
+    outlook: bytes | None = None
 
 
 class Rest(NamedTuple):

@@ -22,6 +22,7 @@ class Contact(NamedTuple):
     trouble: str | None = None
     stored_bytes: int = 0
     twin_at: float | None = None
+    outlook: bytes | None = None
 
 
 class Tally(NamedTuple):

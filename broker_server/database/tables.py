@@ -143,6 +143,7 @@ devices = Table(
     Column("run", LargeBinary),
     Column("earlier_run", LargeBinary),
     Column("twin_at", Double),
+    Column("outlook", LargeBinary),
 )
 
 files = Table(

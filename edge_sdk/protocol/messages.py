@@ -21,6 +21,7 @@ ID_BYTES = 8
 MAX_ITEMS = 64
 """Contributions and edits in one request: a reply has room for this many verdicts."""
 MAX_TEXT_BYTES = 300
+MAX_OUTLOOK_BYTES = 2048
 MAX_WAIT_S = 3600.0
 _ITEM_OVERHEAD_BYTES = 3
 _ENVELOPE_SLACK_BYTES = 64
@@ -47,6 +48,8 @@ class SyncRequest:
     """Why it cannot prepare for one."""
     limit: int = MAX_MESSAGE_BYTES
     """The size of reply that suits the device's link."""
+    outlook: bytes | None = None
+    """What a change of encoder would cost the device: an encoded `Outlook`."""
 
     def encode(self) -> bytes:
         return encode(
@@ -63,6 +66,7 @@ class SyncRequest:
             ready=self.ready,
             trouble=shorten(self.trouble),
             limit=_unless_most(self.limit),
+            outlook=self.outlook,
         )
 
     @classmethod
@@ -83,6 +87,7 @@ class SyncRequest:
             fields.space("ready") if "ready" in fields else None,
             shorten(fields.get("trouble", str, "")),
             _limit(fields),
+            fields.get("outlook", bytes, b"")[:MAX_OUTLOOK_BYTES] or None,
         )
 
 

@@ -97,6 +97,7 @@ class Machine:
         """A file to fetch whenever there is nothing to sync."""
         self.ready: str | None = None
         self.trouble: str | None = None
+        self.outlook: bytes | None = None
 
     @property
     def finished(self) -> bool:
@@ -205,7 +206,9 @@ class Machine:
         if self._courier and now < self._ask_at:
             self._for_courier = self._courier.request(now, up_bytes=up, down_bytes=down)
             return self._for_courier
-        request = self._replica.request(ready=self.ready, trouble=self.trouble, size=up)
+        request = self._replica.request(
+            ready=self.ready, trouble=self.trouble, outlook=self.outlook, size=up
+        )
         self._current = False
         self._ask_at = math.inf
         return replace(request, limit=down)

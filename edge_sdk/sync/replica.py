@@ -74,7 +74,12 @@ class Replica:
             self.store.edits.requeue_refused()
 
     def request(
-        self, *, ready: str | None = None, trouble: str | None = None, size: int = MAX_MESSAGE_BYTES
+        self,
+        *,
+        ready: str | None = None,
+        trouble: str | None = None,
+        outlook: bytes | None = None,
+        size: int = MAX_MESSAGE_BYTES,
     ) -> SyncRequest:
         """The next request, of at most `size` bytes unless its one item is larger."""
         store = self.store
@@ -90,6 +95,7 @@ class Replica:
                 plan_hash=plan_hash(state.plan) if state.plan else None,
                 ready=ready,
                 trouble=trouble,
+                outlook=outlook,
             )
             page = Page(empty.encode(), most=MAX_ITEMS, limit=size)
             # Contributions go first, so that the rest of a batch is there when a part is withdrawn.

@@ -20,6 +20,7 @@ def upgrade() -> None:
     )
     for name, kind, default in (("stamp", sa.BigInteger, "0"), ("revoked", sa.Boolean, "1")):
         op.add_column("revocations", sa.Column(name, kind, nullable=False, server_default=default))
+    op.add_column("devices", sa.Column("outlook", sa.LargeBinary))
     op.create_table(
         "spares",
         sa.Column("space", sa.Text, primary_key=True),
