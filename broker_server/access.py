@@ -30,7 +30,7 @@ class Enrolment:
     """Empty once the device is revoked."""
     stamp: int = 0
     """Orders the operator's words on a device. A revocation bears the time in milliseconds, and
-    an enrolment only one more than the revocation that it knew of, so no clock can undo one."""
+    an enrolment only one more than the word that it knew of, so no clock can undo one."""
     damaged: bool = False
 
     @property
@@ -75,7 +75,7 @@ class Access:
     def enroll(self, name: str, *, stamp: int = 0) -> str:
         """Give a device a new secret, which replaces any earlier one and is not kept here."""
         secret, last = new_secret(), self.find(name)
-        stamp = max(stamp, last.stamp + last.revoked if last else 0)
+        stamp = max(stamp, last.stamp + 1 if last else 0)
         self._write(name, hash_secret(secret), stamp)
         return secret
 

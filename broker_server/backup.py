@@ -6,16 +6,19 @@ from contextlib import closing
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from broker_server import identity_file
 from broker_server.database import Database
 from broker_server.database.copying import copy_database
 from broker_server.encoder_files import describe_damage
 from broker_server.home import ServerHome
 from broker_server.mirror import gather
 from broker_server.reports import list_classes
+from broker_server.revocations import ORIGIN_FILE
 from broker_server.rollout import Plans
 from broker_server.rounds.shelf import Shelf
 from edge_sdk.errors import InputError
 from edge_sdk.files import flush_folder, locking, move_into_place
+from edge_sdk.records import write_record
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +52,9 @@ def back_up(home: ServerHome, database: Database, output: Path) -> int:
 
 def _copy(home: ServerHome, database: Database, copy: ServerHome) -> int:
     plans, rounds = Plans(home), Shelf(home)
+    database.keep_identity()
+    _copy_files([home.path / identity_file.FILE_NAME], home, copy)
+    write_record(copy.path / ORIGIN_FILE, home=str(home.path.absolute()))
     with closing(Database.open(copy)) as copied:
         copy_database(database, copied)
         gather(home, database)  # Afterwards, so that the files are no older than the rows.

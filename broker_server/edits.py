@@ -1,15 +1,21 @@
-"""The operator's edits. They travel and count exactly as a device's do."""
+"""The operator's edits. They bear the fleet's seal, and travel and count as a device's do."""
 
 import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from broker_server.database import Database
 from broker_server.database.queries import Transaction
 from broker_server.database.rows import ContributionRow
 from broker_server.merge import Merge, withdrawals_by_batch
 from edge_sdk.errors import InputError
-from edge_sdk.protocol.contribution import MAX_BATCH_EXAMPLES, MAX_RENAMES, Batch, Contribution
+from edge_sdk.protocol.contribution import (
+    LESSON_ID_BYTES,
+    MAX_BATCH_EXAMPLES,
+    MAX_RENAMES,
+    Contribution,
+)
 from edge_sdk.protocol.edits import (
     EVERY_EXAMPLE,
     NONCE_BYTES,
@@ -21,7 +27,20 @@ from edge_sdk.protocol.edits import (
 )
 from edge_sdk.protocol.looks import is_later
 from edge_sdk.protocol.merge import Prototype
-from edge_sdk.protocol.wire import digest
+
+
+@dataclass(frozen=True)
+class Teachings:
+    """What a device has sent that still counts."""
+
+    alone: list[Withdrawal]
+    """Of the examples that it alone taught."""
+    other_lessons: set[bytes]
+    """Those that it only handed on, or that another device taught too."""
+
+    @property
+    def count(self) -> int:
+        return sum(len(withdrawal.ids) for withdrawal in self.alone)
 
 
 def remove_class(
@@ -48,13 +67,38 @@ def rename_class(
         check()
         if transaction.fleet.renames >= MAX_RENAMES:
             raise InputError(f"The fleet's rename counter has reached {MAX_RENAMES:,}.")
-        _apply(transaction, [Rename(transaction.fleet.renames + 1, old, new)])
+        make_edits(transaction, [Rename(transaction.fleet.renames + 1, old, new)])
 
 
-def withdraw_device(database: Database, name: str) -> int:
-    """Withdraw every example that a device has sent, and count them."""
+def teachings_of(database: Database, name: str) -> Teachings:
+    with database.reading() as transaction:
+        return _teachings(transaction, name)
+
+
+def withdraw_device(database: Database, name: str) -> Teachings:
+    """Withdraw the examples that a device alone taught."""
     with database.writing() as transaction:
-        return _withdraw(transaction, transaction.sent_by(name), {})
+        teachings = _teachings(transaction, name)
+        make_edits(transaction, teachings.alone)
+        transaction.disclaim(name)  # So that it does not shield what a clone of it taught too.
+    return teachings
+
+
+def _teachings(transaction: Transaction, name: str) -> Teachings:
+    sent = transaction.sent_by(name)
+    rows = {row.digest: row for row in transaction.contributions_of({row.batch for row in sent})}
+    own, others = set[bytes](), set[bytes]()
+    for sender in transaction.senders(rows):
+        if sender.taught:
+            ids = Contribution.decode(rows[sender.digest].body).ids
+            (own if sender.device == name else others).update(ids)
+    teachings, alone = Teachings([], set()), own - others
+    for edit in _withdrawals(transaction, sent):
+        if ids := tuple(filter(alone.__contains__, edit.ids)):
+            teachings.alone.append(replace(edit, ids=ids, teacher=name))
+        if ids != edit.ids:
+            teachings.other_lessons.add(edit.batch[:LESSON_ID_BYTES])
+    return teachings
 
 
 def lesson_examples(database: Database, lessons: Collection[bytes]) -> Counter[str]:
@@ -109,22 +153,21 @@ def _withdraw(
     *more: Edit,
 ) -> int:
     withdrawals = _withdrawals(transaction, rows)
-    _apply(transaction, [*withdrawals, *spared, *more])
+    make_edits(transaction, [*withdrawals, *spared, *more])
     return sum(len(withdrawal.ids) for withdrawal in withdrawals) + sum(spared.values())
 
 
 def _withdrawals(transaction: Transaction, rows: Collection[ContributionRow]) -> list[Withdrawal]:
-    seen = defaultdict[Batch, set[bytes]](set)
-    for part in (Contribution.decode(row.body) for row in rows):
-        seen[part.batch].update(part.ids)
-    earlier = withdrawals_by_batch(transaction, [batch.id for batch in seen])
+    seen, labels = defaultdict[bytes, set[bytes]](set), {}
+    for part in (Contribution.decode(row.body) for row in sorted(rows, key=lambda r: r.counted)):
+        seen[part.batch.id].update(part.ids)
+        labels[part.batch.id] = part.batch.label
+    earlier = withdrawals_by_batch(transaction, seen)
     apart = {row.batch for row in rows if is_later(row.variant)}
     return [
-        Withdrawal(
-            batch.id, batch.label, tuple(ids[at : at + MAX_BATCH_EXAMPLES]), batch.id in apart
-        )
+        Withdrawal(batch, labels[batch], tuple(ids[at : at + MAX_BATCH_EXAMPLES]), batch in apart)
         for batch in sorted(seen)
-        for ids in [sorted(seen[batch] - withdrawn_ids(earlier[batch.id]))]
+        for ids in [sorted(seen[batch] - withdrawn_ids(earlier[batch]))]
         for at in range(0, len(ids), MAX_BATCH_EXAMPLES)
     ]
 
@@ -132,12 +175,10 @@ def _withdrawals(transaction: Transaction, rows: Collection[ContributionRow]) ->
 def merge_edits(transaction: Transaction, bodies: Mapping[bytes, Edit]) -> None:
     """Store and carry out those that are new."""
     merge = Merge(transaction)
-    merge.look_up([], list(map(digest, bodies)))
-    for body, edit in bodies.items():
-        if not merge.has_edit(digest(body)):
-            merge.add_edit(body, edit)
+    merge.add_edits(bodies)
     merge.apply()
 
 
-def _apply(transaction: Transaction, edits: Sequence[Edit]) -> None:
-    merge_edits(transaction, {edit.encode(): edit for edit in edits})
+def make_edits(transaction: Transaction, edits: Sequence[Edit]) -> None:
+    sealed = map(transaction.identity.sealed, edits)
+    merge_edits(transaction, {edit.encode(): edit for edit in sealed})

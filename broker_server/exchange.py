@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
+from broker_server.authority import admit_edit
 from broker_server.database.queries import Transaction
-from broker_server.database.rows import DeviceRow, SpaceRow
+from broker_server.database.rows import DeviceRow, Sender, SpaceRow
 from broker_server.merge import Merge
 from broker_server.receipts import Receipts
 from edge_sdk.errors import FormatError
@@ -15,7 +16,7 @@ from edge_sdk.protocol.chunks import FileRef
 from edge_sdk.protocol.contribution import Contribution
 from edge_sdk.protocol.edits import Edit, decode_edit
 from edge_sdk.protocol.merge import EMPTY_HASH, combine_hashes
-from edge_sdk.protocol.messages import ID_BYTES, Page, SyncReply, SyncRequest, shorten
+from edge_sdk.protocol.messages import DISOWNED, ID_BYTES, Page, SyncReply, SyncRequest, shorten
 from edge_sdk.protocol.plan import Plan, plan_hash
 from edge_sdk.protocol.wire import MAX_MESSAGE_BYTES, digest
 
@@ -70,6 +71,7 @@ class Exchange:
         """`postpone` gives the seconds after which a device should come back for its download."""
         self._postpone = postpone
         self._transaction = transaction
+        self._fleet = transaction.identity.id
         self._plan = plan
         self._quota_bytes = quota_bytes
         self._chance = chance
@@ -87,19 +89,19 @@ class Exchange:
             [c.batch.id for u in uploads for c in u.contributions if isinstance(c, Contribution)],
             [digest(body) for upload in uploads for body in upload.request.edits],
         )
-        sent = {(u.device, item) for u in uploads for item in self._take(u, devices[u.device])}
+        sent = {one[:2]: one for u in uploads for one in self._take(u, devices[u.device])}
         self._changed = self._merge.apply()
-        self._transaction.add_senders(sorted(sent))
+        self._transaction.add_senders(sorted(sent.values()))
         spaces = self._transaction.spaces()
         replies = [self._reply(upload, devices[upload.device], spaces, now) for upload in uploads]
         self._transaction.save_devices(devices.values())
         return replies
 
-    def _take(self, upload: Upload, device: DeviceRow) -> list[bytes]:
-        """Give each item its verdict. Returns the digests of the accepted contributions."""
-        merge, accepted = self._merge, []
-        for body, part in zip(upload.request.contributions, upload.contributions, strict=True):
-            item = digest(body)
+    def _take(self, upload: Upload, device: DeviceRow) -> list[Sender]:
+        """Give each item its verdict. Returns a row for each accepted contribution."""
+        merge, request, accepted = self._merge, upload.request, []
+        for at, body in enumerate(request.contributions):
+            part, item = upload.contributions[at], digest(body)
             if isinstance(part, FormatError):
                 verdict = str(part)
             elif merge.has_contribution(part.batch.id, item):
@@ -109,16 +111,24 @@ class Exchange:
                 if not verdict:
                     merge.add_contribution(body, part)
             if not verdict:
-                accepted.append(item)
+                accepted.append(Sender(device.name, item, at not in request.handed_on))
             upload.verdicts.append(verdict)
-        for body, edit in zip(upload.request.edits, upload.edits, strict=True):
-            verdict = str(edit) if isinstance(edit, FormatError) else ""
-            if not isinstance(edit, FormatError) and not merge.has_edit(digest(body)):
-                verdict = self._charge(device, body, correcting=True)
-                if not verdict:
-                    merge.add_edit(body, edit)
-            upload.verdicts.append(verdict)
+        sending = {one.digest for one in accepted}
+        upload.verdicts += (
+            str(edit) if isinstance(edit, FormatError) else self._edit(device, body, edit, sending)
+            for body, edit in zip(request.edits, upload.edits, strict=True)
+        )
         return accepted
+
+    def _edit(self, device: DeviceRow, body: bytes, edit: Edit, sending: set[bytes]) -> str:
+        merge = self._merge
+        if merge.has_edit(digest(body)):
+            return ""
+        if not (edits := admit_edit(self._transaction, merge, device.name, body, edit, sending)):
+            return DISOWNED
+        if not (verdict := self._charge(device, body, correcting=True)):
+            merge.add_edits(edits)
+        return verdict
 
     def _charge(self, device: DeviceRow, body: bytes, *, correcting: bool) -> str:
         """A device at its quota must still be able to forget, so corrections get as much again."""
@@ -142,6 +152,7 @@ class Exchange:
             verdicts=[shorten(verdict) or "" for verdict in upload.verdicts],
             plan=self._plan if self._plan and plan_hash(self._plan) != request.plan_hash else None,
             twin=_note_contact(device, request, now),
+            fleet=None if request.fleet == self._fleet or request.version == 1 else self._fleet,
         )
         # A device that holds a receipt which is unknown here has more to upload than it knows.
         if not request.more and (given is not None or request.receipt is None):

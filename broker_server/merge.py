@@ -1,12 +1,12 @@
 """The merge rule: one contribution counts for each batch and space, and sums follow exactly."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from broker_server.database.queries import Transaction
-from broker_server.database.rows import ContributionRow, EditRow
+from broker_server.database.rows import ContributionRow, EditRow, Verdict
 from broker_server.spares import Spares
 from broker_server.sums import Sums
 from edge_sdk.protocol.contribution import Contribution
@@ -15,9 +15,11 @@ from edge_sdk.protocol.edits import (
     Edit,
     Rename,
     Renames,
+    Ruling,
     Withdrawal,
     decode_edit,
     labels_of,
+    unnamed_batches,
     withdrawn_ids,
     without_repeats,
 )
@@ -33,9 +35,11 @@ class Merge:
     def __init__(self, transaction: Transaction) -> None:
         self._transaction = transaction
         self._rows: dict[bytes, dict[bytes, ContributionRow]] = {}
+        self._sought_edits: set[bytes] = set()
         self._stored_edits: set[bytes] = set()
         self._new: dict[bytes, Contribution] = {}
         self._new_edits: dict[bytes, tuple[bytes, Edit]] = {}
+        self._new_withdrawals = defaultdict[bytes, list[Edit]](list)
         self._new_spares = defaultdict[str, list[Spare]](list)
 
     def look_up(self, batches: Collection[bytes], edit_digests: Collection[bytes] = ()) -> None:
@@ -44,6 +48,7 @@ class Merge:
         self._rows.update((batch, {}) for batch in unread)
         for row in self._transaction.contributions_of(unread):
             self._rows[row.batch][row.digest] = row
+        self._sought_edits.update(edit_digests)
         self._stored_edits |= self._transaction.known_edits(edit_digests)
 
     def has_batch(self, batch: bytes) -> bool:
@@ -51,6 +56,17 @@ class Merge:
 
     def has_contribution(self, batch: bytes, item: bytes) -> bool:
         return item in self._rows[batch]
+
+    def digests_of(self, batch: bytes) -> set[bytes]:
+        return set(self._rows[batch])
+
+    def would_take_any(self, edit: Withdrawal) -> bool:
+        """Whether a contribution holds one of these examples, which is not withdrawn yet."""
+        self.look_up([edit.batch])
+        earlier = withdrawals_by_batch(self._transaction, [edit.batch])[edit.batch]
+        earlier += self._new_withdrawals[edit.batch]
+        ids, rows = {*edit.ids} - withdrawn_ids(earlier), self._rows[edit.batch].values()
+        return any(ids.intersection(Contribution.decode(row.body).ids) for row in rows)
 
     def has_edit(self, item: bytes) -> bool:
         return item in self._stored_edits or item in self._new_edits
@@ -66,8 +82,15 @@ class Merge:
         """It must reflect every edit, those of this merge included."""
         self._new_spares[space].append(spare)
 
-    def add_edit(self, body: bytes, edit: Edit) -> None:
-        self._new_edits[digest(body)] = body, edit
+    def add_edits(self, edits: Mapping[bytes, Edit]) -> None:
+        """Those that are new, of these bodies and what they say."""
+        digests = {body: digest(body) for body in edits}
+        self.look_up([], set(digests.values()) - self._sought_edits)
+        for body, edit in edits.items():
+            if not self.has_edit(digests[body]):
+                self._new_edits[digests[body]] = body, edit
+                if isinstance(edit, Withdrawal):
+                    self._new_withdrawals[edit.batch].append(edit)
 
     def apply(self) -> dict[str, int]:
         """Write it all. Returns how many prototypes changed in each space."""
@@ -76,6 +99,7 @@ class Merge:
         self._spell_out_withdrawals()
         transaction, edits = self._transaction, [edit for _, edit in self._new_edits.values()]
         self._append_edits()
+        self._take_rulings(edit for edit in edits if isinstance(edit, Ruling))
         renames = Renames(map(decode_edit, transaction.renames()))
         moved = renames.concerned_by(edit for edit in edits if isinstance(edit, Rename))
         older = transaction.batches_of(moved)
@@ -90,12 +114,16 @@ class Merge:
         ]
         sums = self._move(changes)
         transaction.recount(one.row for one in changes if one.row.digest not in self._new)
+        erased = [row for b in batches for row in _erase(self._rows[b].values(), withdrawals[b])]
+        transaction.erase([row for row in erased if row.digest not in self._new])
         transaction.add_contributions(
             self._rows[part.batch.id][item] for item, part in self._new.items()
         )
-        for space in sorted(transaction.spared_spaces() | self._new_spares.keys()):
+        spared = transaction.spared_spaces()
+        named = labels_of(edits) | transaction.spared_labels(unnamed_batches(edits))
+        for space in sorted(spared | self._new_spares.keys()):
             new, own = self._new_spares[space], sums.setdefault(space, Sums(transaction, space))
-            labels = renames.kin([*own.labels, *labels_of(edits), *(one.label for one in new)])
+            labels = renames.kin([*own.labels, *named, *(one.label for one in new)])
             spares = Spares(transaction, own, labels)
             replaced = (one for one in changes if one.row.space == space and one.is_replaced)
             spares.take_out(one.before for one in replaced if one.before)
@@ -122,20 +150,18 @@ class Merge:
 
     def _spell_out_withdrawals(self) -> None:
         """Where a whole batch is withdrawn, do so by the ids that its contributions show."""
-        news = [edit for _, edit in self._new_edits.values() if isinstance(edit, Withdrawal)]
+        news, identity = self._new_withdrawals, self._transaction.identity
         batches = {part.batch.id for part in self._new.values()}
-        batches |= {edit.batch for edit in news if EVERY_EXAMPLE in edit.ids}
-        edits = withdrawals_by_batch(self._transaction, batches)
-        for edit in news:
-            edits[edit.batch].append(edit)
-        for batch, known in edits.items():
-            if EVERY_EXAMPLE in (withdrawn := withdrawn_ids(known)):
+        batches |= {batch for batch in news if EVERY_EXAMPLE in withdrawn_ids(news[batch])}
+        stored = withdrawals_by_batch(self._transaction, batches)
+        for batch in sorted(batches):
+            if EVERY_EXAMPLE in (withdrawn := withdrawn_ids(stored[batch] + news[batch])):
                 self.look_up([batch])
                 for part in (Contribution.decode(row.body) for row in self._rows[batch].values()):
                     if ids := tuple(id_ for id_ in part.ids if id_ not in withdrawn):
                         withdrawn.update(ids)
-                        spelt = Withdrawal(batch, part.batch.label, ids)
-                        self.add_edit(spelt.encode(), spelt)
+                        spelt = identity.sealed(Withdrawal(batch, part.batch.label, ids))
+                        self.add_edits({spelt.encode(): spelt})
 
     def _append_edits(self) -> None:
         fleet, rows = self._transaction.fleet, []
@@ -151,6 +177,12 @@ class Merge:
             self._transaction.add_edits(rows)
             self._transaction.save_fleet()
 
+    def _take_rulings(self, rulings: Iterable[Ruling]) -> None:
+        for ruling in rulings:
+            verdict = Verdict(ruling.stamp, ruling.revoked)
+            known = self._transaction.verdicts([ruling.name]).values()
+            self._transaction.save_verdicts({ruling.name: max([verdict, *known])})
+
     def _recount(
         self, rows: Collection[ContributionRow], withdrawals: Sequence[Edit], renames: Renames
     ) -> list["_Change"]:
@@ -161,7 +193,7 @@ class Merge:
         }
         best = {
             row.space: row
-            for row in sorted(rows, key=lambda row: (row.examples, row.body))
+            for row in sorted(rows, key=lambda row: (parts[row.digest].rank, row.body))
             if withdrawn.isdisjoint(parts[row.digest].ids)
         }
         changes = []
@@ -184,6 +216,16 @@ class _Change(NamedTuple):
     """How it counted until now."""
     is_replaced: bool
     """Each of its examples is withdrawn, or in the contribution that counts instead."""
+
+
+def _erase(rows: Iterable[ContributionRow], edits: Sequence[Edit]) -> Iterator[ContributionRow]:
+    """Drop the means that hold a withdrawn example, and give the rows that still had theirs."""
+    withdrawn = withdrawn_ids(edits)
+    for row in rows if withdrawn else ():
+        part = Contribution.decode(row.body)
+        if part.mean.any() and not withdrawn.isdisjoint(part.ids):
+            row.body = part.erased().encode()
+            yield row
 
 
 def withdrawals_by_batch(

@@ -69,7 +69,7 @@ def gather(home: ServerHome, database: Database) -> None:
         with database.reading() as transaction:
             if transaction.fleet.plan:
                 plans.receive(transaction.fleet.plan, transaction.file_pieces)
-        take_revocations(home, database)
+    take_revocations(home, database)
 
 
 def _own(plans: Plans) -> bytes | None:

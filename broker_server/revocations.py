@@ -1,38 +1,57 @@
-"""Carries revocations through a shared database, between homes and to the broker of each.
+"""Carries the operator's word on each device between homes, the database and the devices.
 
-Of two words on a device the later one counts, so any home may repeat all that it knows.
+Each is also an edit, which devices hand back to a server that is restored from an older backup.
+Of two words on a device the later one counts, so anybody may repeat all that they know.
 """
 
 import logging
 import threading
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from broker_server.access import Access, Enrolment
 from broker_server.database import Database
+from broker_server.database.queries import Transaction
 from broker_server.database.rows import Verdict
+from broker_server.edits import make_edits
 from broker_server.home import ServerHome
+from broker_server.identity_file import FILE_NAME, read_identity
 from edge_sdk.errors import EdgeError
+from edge_sdk.protocol.edits import Ruling
 from edge_sdk.protocol.topics import is_name
+from edge_sdk.records import read_record
 
+ORIGIN_FILE = "origin.json"
 _LOOK_EVERY_S = 1.0
 _STOP_TIMEOUT_S = 5.0
+_FIRST_ENROLMENT = Verdict(0, revoked=False)
 
 log = logging.getLogger(__name__)
 
 
+def revoked_among(names: Collection[str], access: Access, transaction: Transaction) -> set[str]:
+    """Also those whose secret in this home has been replaced, until the home has caught up."""
+    theirs, revoked = transaction.verdicts(names), set()
+    for name in names:
+        own = access.find(name)
+        if (own and own.revoked) or (name in theirs and _overrules(theirs[name], own)):
+            revoked.add(name)
+    return revoked
+
+
 def give_revocations(enrolments: Iterable[Enrolment], database: Database) -> None:
-    """Tell the database of these revocations, and of the enrolments that came after one."""
-    if not database.shared:
-        return
+    """Tell the database of these revocations, and of the enrolments that were not a first one."""
     ours = {one.name: _verdict(one) for one in enrolments if not one.damaged}
     if _news(ours, _verdicts_in(database)):
         with database.writing() as transaction:
-            transaction.save_verdicts(_news(ours, transaction.verdicts()))
+            news = _news(ours, transaction.verdicts())
+            transaction.save_verdicts(news)
+            make_edits(transaction, [Ruling(name, *news[name]) for name in sorted(news)])
 
 
 def take_revocations(home: ServerHome, database: Database) -> None:
-    """Write what other homes have decided into this home's files, which its broker goes by."""
+    """Write what only the database knows into this home's files, which its broker goes by."""
     access, theirs = Access(home.access), _verdicts_in(database)
     if not any(_overrules(theirs[name], access.find(name)) for name in theirs):
         return
@@ -48,7 +67,7 @@ def take_revocations(home: ServerHome, database: Database) -> None:
 
 def enrolment_stamps(database: Database) -> dict[str, int]:
     """By name, the stamp with which an enrolment outlasts what other homes have said."""
-    return {name: one.stamp + one.revoked for name, one in _verdicts_in(database).items()}
+    return {name: one.stamp + 1 for name, one in _verdicts_in(database).items()}
 
 
 def revoke_everywhere(home: ServerHome, database: Database, name: str) -> None:
@@ -73,6 +92,7 @@ def tell_mosquitto(home: ServerHome) -> None:
 @contextmanager
 def following_revocations(home: ServerHome, database: Database) -> Iterator[None]:
     """Bring the home and the database in step now, and then whenever either changes."""
+    give_revocations(_said_in_origin(home), database)
     seen = _exchange(home, database, None)
     stop = threading.Event()
 
@@ -83,31 +103,38 @@ def following_revocations(home: ServerHome, database: Database) -> Iterator[None
                 seen, complaint = _exchange(home, database, seen), None
             except (EdgeError, OSError) as error:
                 if str(error) != complaint:
-                    log.warning("Revocations from other homes are held up. %s", error)
+                    log.warning("Revocations are held up. %s", error)
                 complaint = str(error)
 
     thread = threading.Thread(target=follow, args=(seen,), name="revocations", daemon=True)
-    if database.shared:
-        thread.start()
+    thread.start()
     try:
         yield
     finally:
         stop.set()
-        if database.shared:
-            thread.join(_STOP_TIMEOUT_S)
+        thread.join(_STOP_TIMEOUT_S)
+
+
+def _said_in_origin(home: ServerHome) -> list[Enrolment]:
+    """If this home is a backup, and the one that it was taken from is still there: its files."""
+    with suppress(EdgeError, OSError):
+        if record := read_record(home.path / ORIGIN_FILE):
+            origin = ServerHome(Path(record.get("home", str)))
+            ours, theirs = (read_identity(one.path / FILE_NAME) for one in (home, origin))
+            if ours and theirs and set(ours.identity.keys) & set(theirs.identity.keys):
+                return Access(origin.access).all()
+    return []
 
 
 def _exchange(home: ServerHome, database: Database, seen: object) -> object:
     now = _verdicts_in(database), home.access.exists() and home.access.stat().st_mtime_ns
-    if database.shared and now != seen:
+    if now != seen:
         give_revocations(Access(home.access).all(), database)
         take_revocations(home, database)
     return now
 
 
 def _verdicts_in(database: Database) -> dict[str, Verdict]:
-    if not database.shared:
-        return {}
     with database.reading() as transaction:
         return {name: one for name, one in transaction.verdicts().items() if is_name(name)}
 
@@ -117,12 +144,7 @@ def _verdict(enrolment: Enrolment) -> Verdict:
 
 
 def _news(ours: Mapping[str, Verdict], theirs: Mapping[str, Verdict]) -> dict[str, Verdict]:
-    return {
-        name: own
-        for name, own in ours.items()
-        if ((other := theirs.get(name)) is None and own.revoked)
-        or (other is not None and own > other and (own.revoked or other.revoked))
-    }
+    return {name: own for name, own in ours.items() if own > theirs.get(name, _FIRST_ENROLMENT)}
 
 
 def _overrules(verdict: Verdict, own: Enrolment | None) -> bool:

@@ -10,7 +10,7 @@ from broker_server.merge import Merge, withdrawals_by_batch
 from edge_sdk.errors import InputError
 from edge_sdk.packs import in_turns
 from edge_sdk.protocol.contribution import Contribution
-from edge_sdk.protocol.edits import Renames, decode_edit, withdrawn_ids, without_repeats
+from edge_sdk.protocol.edits import Renames, Withdrawal, decode_edit, withdrawn_ids, without_repeats
 from edge_sdk.protocol.pack import Pack
 from edge_sdk.protocol.plan import Plan
 from edge_sdk.protocol.spares import Spare, follow_edits
@@ -26,8 +26,10 @@ def unpack(database: Database, plan: Plan, pack: Pack) -> Counter[str]:
             f"{plan.active.id}. Pack on a device with the fleet's encoder, or stage the pack's."
         )
     with database.writing() as transaction:
+        pack = _as_welcome(transaction, pack)
         merge_edits(transaction, pack.edits)
         before = _counts(transaction, space.id)
+    database.keep_identity()
     for bodies in in_turns(pack.contributions):
         with database.writing() as transaction:
             _add_contributions(transaction, pack, bodies)
@@ -36,6 +38,25 @@ def unpack(database: Database, plan: Plan, pack: Pack) -> Counter[str]:
             _add_spares(transaction, pack, spares)
     with database.reading() as transaction:
         return _counts(transaction, space.id) - before
+
+
+def _as_welcome(transaction: Transaction, pack: Pack) -> Pack:
+    """A new server continues the pack's fleet. Any other takes edits only from its own."""
+    identity, digests = transaction.identity, {body: digest(body) for body in pack.edits}
+    if pack.fleet not in identity.ids:
+        if identity.forebears or not transaction.is_blank():
+            known = transaction.known_edits(digests.values())
+            return pack.for_another_fleet({body for body in digests if digests[body] in known})
+        if pack.fleet:
+            transaction.save_identity(identity.continuing(pack.fleet))
+    transaction.vouch(
+        digests[body]
+        for body, edit in pack.edits.items()
+        if not (
+            identity.has_sealed(edit, body) or (isinstance(edit, Withdrawal) and edit.is_proved)
+        )
+    )
+    return pack
 
 
 def _counts(transaction: Transaction, space: str) -> Counter[str]:

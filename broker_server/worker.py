@@ -21,6 +21,8 @@ from broker_server.limits import (
 )
 from broker_server.mirror import share_plan
 from broker_server.publisher import announce
+from broker_server.receipts import Receipts
+from broker_server.revocations import revoked_among
 from broker_server.rollout import Plans
 from broker_server.rounds.coordinator import Coordinator
 from edge_sdk.errors import EdgeError, FormatError
@@ -29,6 +31,7 @@ from edge_sdk.protocol.messages import (
     Chunk,
     FetchRequest,
     Head,
+    Hello,
     PutRequest,
     Refusal,
     Reply,
@@ -36,6 +39,7 @@ from edge_sdk.protocol.messages import (
     RoundRequest,
     SyncReply,
     SyncRequest,
+    Welcome,
     decode_request,
     salvage_id,
 )
@@ -47,6 +51,10 @@ GROUP = 512
 _UPLOADS_PER_S, _DOWNLOADS_PER_S = 500, 250
 _RETRY_AFTER_FAULT_S = 3.0
 _REVOKED = "This device has been revoked."
+_FOREIGN = (
+    "This home belongs to another fleet than this server's. To change fleets, run `edge-sdk join` "
+    "with --bring-classes or --start-afresh."
+)
 
 log = logging.getLogger(__name__)
 
@@ -145,7 +153,7 @@ class Worker:
         return answers + (self._sync(syncs, now) if syncs else [])
 
     def _transfer(
-        self, requests: Sequence[tuple[str, FetchRequest | RoundRequest | PutRequest]]
+        self, requests: Sequence[tuple[str, Hello | FetchRequest | RoundRequest | PutRequest]]
     ) -> Answers:
         with self._database.reading() as transaction:
             revoked = self._revoked(transaction, requests)
@@ -153,6 +161,8 @@ class Worker:
         for device, request in requests:
             if device in revoked:
                 reply: Reply = Refusal(request.id, _REVOKED)
+            elif isinstance(request, Hello):
+                reply = self._welcome(device, request)
             elif isinstance(request, FetchRequest):
                 reply = self._fetch(request)
             elif self._rounds is None:
@@ -164,6 +174,13 @@ class Worker:
             answers.append((device, reply))
         return answers
 
+    def _welcome(self, device: str, hello: Hello) -> Welcome:
+        with self._database.reading() as transaction:
+            identity, rows = transaction.identity, transaction.devices([device]).values()
+        receipts = [Receipts(row.receipts) for row in rows if not hello.fleet]
+        known = any(one.edits_given(hello.receipt) is not None for one in receipts)
+        return Welcome(hello.id, identity.id, known or hello.fleet in identity.ids)
+
     def _sync(self, requests: Sequence[tuple[str, SyncRequest]], now: float) -> Answers:
         body = self._plans.read() or self._adopt_plan(requests)
         plan = Plan.decode(body) if body else None
@@ -173,10 +190,14 @@ class Worker:
         with self._database.writing() as transaction:
             # Asked under the lock, so that nothing slips in after `revoke --withdraw` has looked.
             revoked = self._revoked(transaction, requests)
+            identity = transaction.identity
+            ids = _continue_fleet(transaction, [one for one in requests if one[0] not in revoked])
             for upload in uploads:
                 device, request = upload.device, upload.request
                 if device in revoked:
                     answers.append((device, Refusal(request.id, _REVOKED)))
+                elif request.fleet and request.fleet not in ids:
+                    answers.append((device, Refusal(request.id, _FOREIGN)))
                 elif plan and request.space and request.space.id not in plan.spaces:
                     reason = f"The fleet works in space {plan.active.id}, not {request.space.id}."
                     answers.append((device, Refusal(request.id, reason, plan=body)))
@@ -185,6 +206,8 @@ class Worker:
             postpone = partial(self._downloads.next_in_s, now)
             exchange = Exchange(transaction, body, self._quota_bytes, self._chance, postpone)
             replies = exchange.serve(welcome, time.time())
+        if identity != transaction.identity:
+            self._database.keep_identity()
         if self._fault:
             self._fault = None
             log.info("The storage works again.")
@@ -192,9 +215,10 @@ class Worker:
 
     def _adopt_plan(self, requests: Sequence[tuple[str, SyncRequest]]) -> bytes | None:
         with self._database.reading() as transaction:
-            revoked = self._revoked(transaction, requests)
+            revoked, ids = self._revoked(transaction, requests), transaction.identity.ids
         for device, request in requests:
-            if request.space and device not in revoked:
+            stranger = request.fleet and request.fleet not in ids and not request.receipt
+            if request.space and device not in revoked and not stranger:
                 self._plans.adopt(replace(request.space, copies=()))
                 share_plan(self._plans, self._access, self._database)
                 log.info("%s is the first device, and works in space %s.", device, request.space.id)
@@ -204,8 +228,7 @@ class Worker:
     def _revoked(
         self, transaction: Transaction, requests: Sequence[tuple[str, Request]]
     ) -> set[str]:
-        devices = {device for device, _ in requests}
-        return transaction.revoked(devices) | set(filter(self._access.is_revoked, devices))
+        return revoked_among({device for device, _ in requests}, self._access, transaction)
 
     def _complete(
         self, uploads: Sequence[Upload], replies: Sequence[SyncReply], plan: Plan | None
@@ -238,6 +261,26 @@ class Worker:
                 "`broker-server rollout status` says whether it is damaged.",
             )
         return Chunk(request.id, data[: request.limit])
+
+
+def _continue_fleet(
+    transaction: Transaction, requests: Sequence[tuple[str, SyncRequest]]
+) -> set[bytes]:
+    """Gives the ids of the fleets that belong here.
+
+    A device with a receipt has synced at this address before. If the server is blank all the
+    same, it has lost its whole home, and goes on as that device's fleet.
+    """
+    identity = transaction.identity
+    ids = identity.ids
+    for device, request in requests:
+        if request.fleet and request.receipt and request.fleet not in ids:
+            if not identity.forebears and transaction.is_blank():
+                log.warning("This server is new, and continues the fleet of %s.", device)
+                transaction.save_identity(identity.continuing(request.fleet))
+                return transaction.identity.ids
+            break
+    return ids
 
 
 def _teaches(request: Request) -> bool:

@@ -41,7 +41,6 @@ from edge_sdk.settings import change_settings
 from edge_sdk.snapshots import Snapshot, Snapshots
 from edge_sdk.status import left_behind, read_status
 from edge_sdk.store import Store
-from edge_sdk.sync import membership
 from edge_sdk.sync.syncer import Syncer
 from edge_sdk.teaching import Teaching
 
@@ -139,6 +138,7 @@ class Device:
     ) -> Learned:
         """Teach a class from images or folders. It is on the disk and in use when this returns.
 
+        An image that this device was taught under another label or variant moves to this one.
         Unusable images are reported in the result; if there is no other, this raises `ImageError`.
         """
         label = clean_label(label)
@@ -216,12 +216,11 @@ class Device:
         except (TypeError, ValueError):
             id_ = b""
         with self._snapshots.changing(), self._store.writing():
-            batch = self._store.examples.batch_of(id_)
-            if batch is None:
+            if self._store.examples.batch_of(id_) is None:
                 raise InputError(
                     f"This device has no example {example_id!r}. `edge-sdk examples` lists them."
                 )
-            self._ledger.forget({batch: [id_]})
+            self._ledger.forget([id_])
         self._syncer.wake()
 
     def forget_class(self, label: str) -> int:
@@ -236,7 +235,7 @@ class Device:
                 )
             self._ledger.forget(examples)
         self._syncer.wake()
-        return sum(map(len, examples.values()))
+        return len(examples)
 
     def status(self) -> Status:
         return read_status(self._home, self._store, self._encoders, fault=self._syncer.fault)
@@ -296,20 +295,40 @@ class Device:
         ca_file: FilePath | None = None,
         cert_file: FilePath | None = None,
         key_file: FilePath | None = None,
+        bring_classes: bool = False,
+        start_afresh: bool = False,
+        verify: bool = False,
     ) -> None:
-        """Remember a fleet; `sync` does the talking. The name defaults to the URL's user."""
+        """Try a fleet's URL, and remember it; `sync` does the rest. The name defaults to its user.
+
+        Raises `SyncError`, and changes nothing, if the fleet says no, or if it cannot be reached
+        and this home has one already. A home from another fleet must `bring_classes`, or else
+        `start_afresh`, which deletes all that it knows. A join that would change nothing
+        touches no network, unless told to `verify`.
+        """
+        from edge_sdk.sync import joining  # It would slow every start.
+
         check_text("url", url)
         if name is not None:
             check_text("name", name)
+        check_flag("bring_classes", bring_classes)
+        check_flag("start_afresh", start_afresh)
+        check_flag("verify", verify)
+        if bring_classes and start_afresh:
+            raise InputError("A home can bring its classes or start afresh, but not both.")
+        fate: joining.Fate | None = "bring" if bring_classes else "afresh" if start_afresh else None
         files = {"ca_file": ca_file, "cert_file": cert_file, "key_file": key_file}
         tls = TlsFiles(*(check_path(role, file) if file else None for role, file in files.items()))
-        membership.join(self._home, FleetUrl.parse(url), name, tls)
-        self._membership_changed()
+        joining.join(self._home, self._store, FleetUrl.parse(url), name, tls, fate, verify=verify)
+        self._snapshots.catch_up()
+        self._syncer.wake()
 
     def leave(self) -> None:
         """Delete the credentials and stop sharing. The device keeps the classes that it knows."""
-        membership.leave(self._home)
-        self._membership_changed()
+        from edge_sdk.sync import joining
+
+        joining.leave(self._home, self._store)
+        self._syncer.wake()
 
     def sync(self, *, timeout_s: float | None = None, progress: Progress = no_progress) -> None:
         """Return once the server has acknowledged everything and the merged set is current.
@@ -340,7 +359,10 @@ class Device:
         return packs.write_pack(self._store, check_path("output", output))
 
     def unpack(self, pack: FilePath) -> Transfer:
-        """Take in a pack, and report what was new. Doing so twice, or in a fleet, counts once."""
+        """Take in a pack, and report what was new. Doing so twice, or in a fleet, counts once.
+
+        A pack from another fleet gives its classes, but none of that fleet's renames or removals.
+        """
         content = read_pack(check_path("pack", pack))
         with self._snapshots.changing():
             new = packs.unpack(self._ledger, content)
@@ -373,14 +395,6 @@ class Device:
 
     def _joined(self) -> bool:
         return self._home.membership.exists()
-
-    def _membership_changed(self) -> None:
-        with self._store.writing():
-            self._store.state.add(joins=1)
-            self._store.state.set(
-                plan=None, next_space=None, last_error=None, warning=None, activity=None
-            )
-        self._syncer.wake()
 
     def _snapshot(self) -> Snapshot:
         return self._obtain(self._snapshots.current)

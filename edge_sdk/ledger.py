@@ -4,27 +4,30 @@ import logging
 import random
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from edge_sdk import sparing
 from edge_sdk.arrays import Floats
+from edge_sdk.batching import Batching
 from edge_sdk.errors import FormatError
-from edge_sdk.protocol.contribution import EXAMPLE_ID_BYTES, Batch, Contribution
+from edge_sdk.protocol.contribution import EXAMPLE_ID_BYTES, Batch, Contribution, example_id
 from edge_sdk.protocol.edits import Edit, Rename, Withdrawal, decode_edit, labels_of, withdrawn_ids
-from edge_sdk.protocol.looks import Sample, are_apart
 from edge_sdk.protocol.merge import Prototype
 from edge_sdk.protocol.spares import Spare
 from edge_sdk.store import Store
-from edge_sdk.store.examples import Lesson
-
-BATCH_EXAMPLES = 64
-"""Adding or forgetting one example seals and sends its whole batch again, so batches are small."""
-
-_Key = tuple[str, str, int]
-"""A label, a variant and the latest rename's counter."""
+from edge_sdk.store.examples import Lesson, Twin
 
 log = logging.getLogger(__name__)
+
+
+class Taught(NamedTuple):
+    id: bytes
+    is_new: bool
+    """False if the class had that image."""
+    moved_from: list[Twin]
 
 
 class Ledger:
@@ -33,37 +36,49 @@ class Ledger:
     def __init__(self, store: Store, chance: random.Random | None = None) -> None:
         self.store = store
         self.chance = chance or random.SystemRandom()
-        # Only in memory: a clone of the home must never add to a batch that its twin adds to.
-        self._filling: dict[_Key, Batch] = {}
+        self._batching = Batching(store, self.chance)
 
     def teach(
-        self, label: str, variant: str, space: str, lessons: Sequence[Lesson]
-    ) -> list[bytes | None]:
-        """Store lessons as examples. Gives each one's id, or None if the class has that image."""
+        self,
+        label: str,
+        variant: str,
+        space: str,
+        lessons: Sequence[Lesson],
+        continuing: bytes | None = None,
+    ) -> list[Taught]:
+        """Store lessons as examples. An image that stands under another name is moved.
+
+        `continuing` is an earlier example of the same call of `learn`.
+        """
         examples = self.store.examples
-        ids: list[bytes | None] = []
-        vectors = {}
         with self.store.writing():
-            key = label, variant, self.store.edits.renames().latest
-            if lessons and self._unlike_open_batch(key, space, lessons):
-                del self._filling[key]
-            for lesson in lessons:
-                id_ = examples.find(label, lesson.pixel_hash, lesson.file_hash)
-                if id_ is None:
-                    id_ = self.chance.randbytes(EXAMPLE_ID_BYTES)
-                    batch = self._batch_with_room(key)
-                    examples.add(id_, batch.id, lesson, time.time())
-                    ids.append(id_)
-                else:
-                    ids.append(None)
-                # An image taught again fills in what its example lacks, such as this space.
-                vectors[id_] = lesson.vector
-                if lesson.picture:
-                    examples.add_picture(id_, lesson.picture)
+            twins = [examples.twins(one.pixel_hash, one.file_hash) for one in lessons]
+            strays = [[one for one in some if not one.fits(label, variant)] for some in twins]
+            pictures = [
+                lesson.picture or (examples.picture(moved[0].id) if moved else None)
+                for lesson, moved in zip(lessons, strays, strict=True)
+            ]
+            self.forget(dict.fromkeys(one.id for moved in strays for one in moved))
+            firsts = {one.pixel_hash: one for one in reversed(lessons)}
+            new = [
+                lesson
+                for lesson, some, moved in zip(lessons, twins, strays, strict=True)
+                if some == moved and firsts[lesson.pixel_hash] is lesson
+            ]
+            added = self._add(label, variant, space, list(dict.fromkeys(new)), continuing)
+            ids = [examples.twins(one.pixel_hash, one.file_hash)[0].id for one in lessons]
+            # An image taught again fills in what its example lacks, such as this space.
+            for id_, picture in zip(ids, pictures, strict=True):
+                if picture:
+                    examples.add_picture(id_, picture)
+            vectors = {id_: lesson.vector for id_, lesson in zip(ids, lessons, strict=True)}
             self.add_vectors(space, vectors)
             if space != self.store.state.get().space:  # A switch came between: wake the follower.
                 self.store.state.touch()
-        return ids
+        return [
+            Taught(id_, added.pop(lesson, None) == id_, moved)
+            for id_, lesson, moved in zip(ids, lessons, strays, strict=True)
+        ]
 
     def add_vectors(self, space: str, vectors: Mapping[bytes, Floats]) -> None:
         """Give examples their vectors in a space. Their ids and batches stay as they are."""
@@ -78,12 +93,29 @@ class Ledger:
             if batches and space == self.store.state.get().space:
                 self.store.state.touch()
 
-    def forget(self, examples: Mapping[Batch, Sequence[bytes]]) -> None:
-        """Withdraw examples, sent or not: a clone or a backup of this home may hold them too."""
+    def renew_vectors(self, space: str, vectors: Mapping[bytes, Floats | None]) -> None:
+        """Replace outdated vectors, and the fleet's account of them. None confirms one."""
+        examples = self.store.examples
         with self.store.writing():
-            for batch, ids in examples.items():
-                unshared = self.store.examples.size_if_unshared(batch.id) is not None
-                self.add_edits([Withdrawal(batch.id, batch.label, tuple(ids), unshared).encode()])
+            batches = {
+                examples.batch_of(example): None
+                for example, vector in vectors.items()
+                if examples.renew_vector(example, space, vector) and vector is not None
+            }
+            for batch in filter(None, batches):
+                examples.revise(revised := replace(batch, revision=batch.revision + 1))
+                self._seal(revised)
+            if batches:
+                self.store.state.touch()
+
+    def forget(self, ids: Iterable[bytes]) -> None:
+        """Withdraw examples, sent or not: a clone or a backup of this home may hold them too."""
+        examples, by_batch = self.store.examples, dict[Batch, list[bytes]]()
+        with self.store.writing():
+            for id_ in ids:
+                if batch := examples.batch_of(id_):
+                    by_batch.setdefault(batch, []).append(id_)
+            self.add_edits([self._withdrawal(*one).encode() for one in by_batch.items()])
 
     def add_edits(self, bodies: Iterable[bytes]) -> list[Edit]:
         """Keep these edits and carry them out. Gives those that were new."""
@@ -104,10 +136,12 @@ class Ledger:
         with self.store.writing():
             held = self.store.contributions.of_batch(batch.id).get(offered.space)
             withdrawn = withdrawn_ids(self.store.edits.of_batch(batch.id))
-            if withdrawn.intersection(offered.ids) or (held and held.count >= offered.count):
+            if withdrawn.intersection(offered.ids) or (held and held.rank >= offered.rank):
                 return False
             label = self.store.edits.renames().label_of(batch)
-            self.store.examples.add_batch(batch, label, shared=True)
+            self.store.examples.add_batch(batch, label, taught=False)
+            if self.store.examples.label_of(batch.id) != label:  # The name that it has here stays.
+                return False
             self.store.contributions.put(offered, body)
             self.store.state.touch()
         return True
@@ -120,30 +154,40 @@ class Ledger:
                     self.store.contributions.delete(batch.id, space)
                 self._seal(batch)
 
-    def _unlike_open_batch(self, key: _Key, space: str, lessons: Sequence[Lesson]) -> bool:
-        """Another look of the class needs a batch of its own, so that it can stand apart."""
-        batch = self._filling.get(key)
-        if not (batch and (held := self.store.contributions.of_batch(batch.id).get(space))):
-            return False
-        vectors = np.array([lesson.vector for lesson in lessons], np.float64)
-        unit = self.store.spaces.get(space).space.normalised
-        variance = None if unit else float(vectors.var(axis=0).sum())
-        return are_apart(Sample.of(held), Sample(len(vectors), vectors.mean(axis=0), variance))
+    def _add(
+        self, label: str, variant: str, space: str, new: Sequence[Lesson], continuing: bytes | None
+    ) -> dict[Lesson, bytes]:
+        examples, ids = self.store.examples, {}
+        before = examples.batch_of(continuing) if continuing else None
+        lesson = before.lesson if before else None
+        batches = self._batching.place(label, variant, space, new, lesson) if new else []
+        for one, batch in zip(new, batches, strict=True):
+            ids[one], key = self._new_id(batch.id)
+            examples.add(ids[one], key, batch.id, one, time.time())
+        return ids
 
-    def _batch_with_room(self, key: _Key) -> Batch:
-        last = self._filling.get(key)
-        size = self.store.examples.size_if_unshared(last.id) if last else None
-        if last and size is not None and size < BATCH_EXAMPLES:
-            return last
-        batch = (last and size and last.sequel()) or Batch.first(*key, self.chance)
-        self.store.examples.add_batch(batch, batch.label, shared=False)
-        self._filling[key] = batch
-        return batch
+    def _new_id(self, batch: bytes) -> tuple[bytes, bytes]:
+        key = self.chance.randbytes(EXAMPLE_ID_BYTES)
+        return example_id(batch, key), key
+
+    def _withdrawal(self, batch: Batch, ids: Sequence[bytes]) -> Withdrawal:
+        held = self.store.examples.keys(batch.id)
+        keys = tuple(filter(None, map(held.get, ids)))
+        edit = Withdrawal(batch.id, batch.label, tuple(ids), keys=keys * (len(keys) == len(ids)))
+        return edit if self.store.examples.size_if_unshared(batch.id) is None else edit.unnamed()
+
+    def _keep_own(self, edit: Withdrawal) -> None:
+        """If a revoked clone sent them first, this home's own examples go on under new ids."""
+        examples = self.store.examples
+        if edit.teacher and examples.teacher(edit.batch) != edit.teacher:
+            for id_ in sorted(examples.keys(edit.batch).keys() & edit.ids):
+                examples.copy(id_, *self._new_id(edit.batch))
 
     def _carry_out(self, edits: Sequence[Edit]) -> None:
         examples, renames = self.store.examples, self.store.edits.renames()
         withdrawals = [edit for edit in edits if isinstance(edit, Withdrawal)]
         for edit in withdrawals:
+            self._keep_own(edit)
             examples.delete(edit.ids, edit.batch)
         for batch in map(examples.batch, dict.fromkeys(edit.batch for edit in withdrawals)):
             if batch:
@@ -178,11 +222,11 @@ class Ledger:
                 store.spares.replace(old.space, {}, [Spare(part, normalised)])
 
     def _seal(self, batch: Batch) -> None:
-        """In each space, summarise the batch's examples if they outnumber the held summary's."""
+        """In each space, summarise the batch's examples if that outranks the held summary."""
         held = self.store.contributions.of_batch(batch.id)
         share_spread = self.store.state.get().share_spread
         for space, vectors in self.store.examples.vectors_of(batch.id).items():
-            if space not in held or len(vectors) > held[space].count:
+            if space not in held or batch.rank(len(vectors)) > held[space].rank:
                 matrix = np.array(list(vectors.values()))
                 sealed = Contribution.seal(
                     batch, space, list(vectors), matrix, share_spread=share_spread

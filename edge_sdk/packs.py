@@ -12,7 +12,7 @@ from edge_sdk.knowledge import Knowledge
 from edge_sdk.ledger import Ledger
 from edge_sdk.metric import best_founded
 from edge_sdk.protocol.contribution import Contribution
-from edge_sdk.protocol.edits import labels_of, withdrawn_ids
+from edge_sdk.protocol.edits import Removal, Rename, Ruling, withdrawn_ids
 from edge_sdk.protocol.pack import MAX_PACK_BYTES, Pack
 from edge_sdk.protocol.spares import Spare
 from edge_sdk.results import Transfer
@@ -42,18 +42,20 @@ def write_pack(store: Store, path: Path) -> Transfer:
 
 def make_pack(store: Store) -> Pack:
     with store.writing():
-        space = store.state.get().space
-        if space is None:
+        state = store.state.get()
+        if (space := state.space) is None:
             raise FormatError("This device knows nothing yet, so there is nothing to pack.")
         row = store.spaces.get(space)
         store.examples.mark_shared([batch.id for batch in store.examples.unshared_batches()])
         labels = {one.label for one in store.prototypes.all(space, "merged")}
+        edits = store.edits.readable().items()
         return Pack(
             row.space,
             store.contributions.bodies(space),
-            store.edits.readable(),
+            {body: edit for body, edit in edits if not isinstance(edit, Ruling)},
             [*sparing.of_merged(store, space, labels), *store.spares.of(space)],
             best_founded(row.spare_metric, row.metric),
+            state.fleet or None,
         )
 
 
@@ -62,10 +64,11 @@ def unpack(ledger: Ledger, pack: Pack) -> Transfer:
     store, space = ledger.store, pack.space.id
     with store.writing():
         _take_up_space(store, pack)
+        pack = _as_welcome(store, pack)
         before = Knowledge.read(store, space).counts()
         # All at once, since the spares that are here follow them in their order.
         news = ledger.add_edits(pack.edits)
-        sparing.outdate_merged(store, store.edits.renames().kin(labels_of(news)))
+        sparing.outdate_merged(store, sparing.concerned(store, news))
     contributions = sum(_adopt(ledger, pack, some) for some in in_turns(pack.contributions))
     for some in in_turns(pack.spares):
         _keep_spares(store, pack, some)
@@ -84,6 +87,20 @@ def _take_up_space(store: Store, pack: Pack) -> None:
         )
     store.state.set(space=space)
     store.state.touch()
+
+
+def _as_welcome(store: Store, pack: Pack) -> Pack:
+    """A home without a fleet takes the pack's. Any other takes edits only from its own."""
+    fleet = store.state.get().fleet
+    if fleet is None:
+        store.state.set(fleet=pack.fleet)
+    if fleet in (None, pack.fleet):
+        return pack
+    held = set(filter(store.edits.has, pack.edits))
+    news = (edit for body, edit in pack.edits.items() if body not in held)
+    if pack.fleet or any(isinstance(edit, Rename | Removal) for edit in news):
+        return pack.for_another_fleet(held)
+    return pack
 
 
 def _adopt(ledger: Ledger, pack: Pack, bodies: Sequence[bytes]) -> int:

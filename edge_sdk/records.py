@@ -5,7 +5,9 @@ from pathlib import Path
 
 from edge_sdk.errors import FormatError
 from edge_sdk.files import write_file
-from edge_sdk.protocol.wire import VERSION, Fields
+from edge_sdk.protocol.wire import Fields
+
+VERSION = 1
 
 
 def read_record(path: Path) -> Fields | None:
@@ -16,7 +18,7 @@ def read_record(path: Path) -> Fields | None:
         return None
     except (ValueError, RecursionError) as error:
         raise FormatError(f"The file {path} is not valid JSON: {error}.") from error
-    fields.check_version()
+    fields.check_version(VERSION)
     return fields
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Container, Iterable, Sequence
 from dataclasses import replace
 
 from edge_sdk.knowledge import Knowledge, merged_part
-from edge_sdk.protocol.edits import Edit, Withdrawal, labels_of, without_repeats
+from edge_sdk.protocol.edits import Edit, Withdrawal, labels_of, unnamed_batches, without_repeats
 from edge_sdk.protocol.merge import Key, Prototype
 from edge_sdk.protocol.spares import Spare, follow_edits
 from edge_sdk.store import Store
@@ -39,10 +39,18 @@ def take_out(store: Store, space: str, part: Prototype) -> None:
 def carry_out(store: Store, news: Sequence[Edit]) -> None:
     """Let the stored spares follow edits that have just been stored."""
     for space in store.spares.spaces():
-        kin = store.edits.renames().kin(labels_of(news))
+        kin = concerned(store, news)
         held = store.spares.of(space, kin)
         store.spares.replace(space, held, updated(store, held, news))
         keep(store, space, [], kin)
+
+
+def concerned(store: Store, edits: Sequence[Edit]) -> set[str]:
+    """The classes whose spares these edits could change."""
+    unnamed = unnamed_batches(edits)
+    held = set(filter(store.examples.batch, unnamed))
+    labels = {*map(store.examples.label_of, held), *store.prototypes.labels_listing(unnamed - held)}
+    return store.edits.renames().kin(labels | labels_of(edits))
 
 
 def updated(

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing
@@ -30,7 +31,7 @@ GROUP = 256
 """Images stored in one transaction. This bounds the memory, and what a power cut undoes."""
 _REASONS_SHOWN = 10
 _JPEG = (".jpg", ".jpeg")
-_DUPLICATE = "the class has this image already. To move it to another variant, forget it first."
+_DUPLICATE = "the class has this image already."
 
 
 class _Reading(NamedTuple):
@@ -62,6 +63,7 @@ class Teaching:
         self._ids: list[str] = []
         self._skipped: list[Skipped] = []
         self._warnings: list[str] = []
+        self._moved: dict[bytes, str] = {}
 
     def run(
         self, images: ImageInput | Iterable[ImageInput], region: Region | None, progress: Progress
@@ -81,7 +83,12 @@ class Teaching:
         self._flush()
         if not (self._ids or any(skipped.duplicate for skipped in self._skipped)):
             raise ImageError(self._nothing_usable())
-        warnings = tuple(dict.fromkeys(self._warnings))
+        here = _describe(self._label, self._variant)
+        moves = [
+            f"{count:,} of these images had been taught as {there}, and moved to {here}."
+            for there, count in Counter(self._moved.values()).items()
+        ]
+        warnings = tuple(dict.fromkeys([*moves, *self._warnings]))
         return Learned(self._label, tuple(self._ids), tuple(self._skipped), warnings)
 
     def _expand(self, images: ImageInput | Iterable[ImageInput]) -> Iterable[ImageInput]:
@@ -121,11 +128,12 @@ class Teaching:
         picture, pixel_hash, file_hash, source = reading
         with self._store.reading():
             examples, settings = self._store.examples, self._store.state.get()
-            twin = examples.find(self._label, pixel_hash, file_hash)
-            complete = (
-                twin is not None
-                and examples.has_vector(twin, self._encoder.info.space)
-                and (not settings.keep_pictures or examples.picture(twin) is not None)
+            twins = examples.twins(pixel_hash, file_hash)
+            complete = twins and all(
+                twin.fits(self._label, self._variant)
+                and examples.has_vector(twin.id, self._encoder.info.space)
+                and (not settings.keep_pictures or examples.picture(twin.id) is not None)
+                for twin in twins
             )
         if complete:
             self._skipped.append(Skipped(name, _DUPLICATE, duplicate=True))
@@ -147,14 +155,19 @@ class Teaching:
         if not self._pending:
             return
         lessons = [lesson for _, lesson in self._pending]
+        space, first = self._encoder.info.space, self._ids[:1]
         with self._changing():
-            ids = self._ledger.teach(self._label, self._variant, self._encoder.info.space, lessons)
+            taught = self._ledger.teach(
+                self._label, self._variant, space, lessons, *map(bytes.fromhex, first)
+            )
         names, vectors = [], []
-        for (name, lesson), id_ in zip(self._pending, ids, strict=True):
-            if id_ is None:
-                self._skipped.append(Skipped(name, _DUPLICATE, duplicate=True))
-            else:
+        for (name, lesson), (id_, is_new, moved_from) in zip(self._pending, taught, strict=True):
+            if is_new:
                 self._ids.append(id_.hex())
+            else:
+                self._skipped.append(Skipped(name, _DUPLICATE, duplicate=True))
+            self._moved |= {one.id: _describe(one.label, one.variant) for one in moved_from}
+            if is_new and not moved_from:  # The reviewer still sees a moved one in its old class.
                 names.append(name)
                 vectors.append(lesson.vector)
         if vectors:
@@ -191,6 +204,10 @@ def _reading_ahead(
     with ThreadPoolExecutor(1, "edge-sdk decoding") as decoder:
         for place, image in enumerate(images, 1):
             yield image, partial(call, image, place)
+
+
+def _describe(label: str, variant: str) -> str:
+    return f"'{label}' ({variant})" if variant else f"'{label}'"
 
 
 def _is_jpeg(image: ImageInput) -> bool:

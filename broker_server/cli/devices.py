@@ -143,7 +143,7 @@ def devices(home: "ServerHome", taught: bool, as_json: bool) -> None:
 
 @click.command()
 @click.argument("name")
-@click.option("--withdraw", is_flag=True, help="Also withdraw every example that it has sent.")
+@click.option("--withdraw", is_flag=True, help="Also withdraw the examples that it alone taught.")
 @yes_option
 @pass_home
 def revoke(home: "ServerHome", name: str, withdraw: bool, yes: bool) -> None:
@@ -153,7 +153,7 @@ def revoke(home: "ServerHome", name: str, withdraw: bool, yes: bool) -> None:
     Example:
       broker-server revoke till-1 --withdraw
     """
-    from broker_server.edits import withdraw_device
+    from broker_server.edits import teachings_of, withdraw_device
     from broker_server.reports import describe_device
     from broker_server.revocations import revoke_everywhere
 
@@ -161,15 +161,24 @@ def revoke(home: "ServerHome", name: str, withdraw: bool, yes: bool) -> None:
     device = describe_device(home, database, name)
     if device is None:
         raise InputError(f"There is no device {name!r}. `broker-server devices` lists them.")
-    examples = counted(sum(device.taught.values()), "example")
-    held = f"{examples} of {counted(len(device.taught), 'class')}"
-    fate = f"withdraws its {held} for good" if withdraw else f"keeps its {held}"
+    if withdraw:
+        alone = counted(teachings_of(database, name).count, "example")
+        fate = f"withdraws for good the {alone} that it alone taught"
+    else:
+        examples = counted(sum(device.taught.values()), "example")
+        fate = f"keeps its {examples} of {counted(len(device.taught), 'class')}"
     confirm(f"This shuts {name} out until it is enrolled again, and {fate}.", yes=yes)
     revoke_everywhere(home, database, name)
-    withdrawn = (
-        f" and withdrew {counted(withdraw_device(database, name), 'example')}" if withdraw else ""
-    )
-    say(f"Revoked {name}{withdrawn}.")
+    if not withdraw:
+        say(f"Revoked {name}.")
+        return
+    teachings = withdraw_device(database, name)
+    say(f"Revoked {name} and withdrew {counted(teachings.count, 'example')}.")
+    if lessons := sorted(lesson.hex() for lesson in teachings.other_lessons):
+        note(
+            "What it only handed on, or another device taught too, stays. To withdraw that "
+            f"from every device, run\n  broker-server withdraw {' '.join(lessons)}"
+        )
 
 
 def _check_names(names: tuple[str, ...]) -> None:

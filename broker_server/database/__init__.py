@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, IntegrityError, ProgrammingError
 
+from broker_server import identity_file
 from broker_server.database.postgres import Postgres
 from broker_server.database.queries import Transaction
 from broker_server.database.sqlite import Sqlite
@@ -87,8 +88,19 @@ class Database:
         """All or nothing, under the fleet's one lock, and on the disk when the block ends."""
         self._prepare()
         with self._begin(self._backend.writer) as connection:
-            yield Transaction(connection, lock=True)
+            yield (transaction := Transaction(connection, lock=True))
+        if transaction.has_erased and isinstance(self._backend, Sqlite):
+            self._backend.erase_log()
         self._backend.after_writing()
+
+    def keep_identity(self) -> None:
+        """Give the home and the database all that either knows of the fleet's identity."""
+        file = self._home.path / identity_file.FILE_NAME if self._home else None
+        with self._begin(self._backend.reader) as connection:
+            if identity_file.in_step(file, Transaction(connection, lock=False)):
+                return
+        with self._begin(self._backend.writer) as connection:
+            identity_file.reconcile(file, Transaction(connection, lock=True))
 
     @block
     def _begin(self, engine: sa.Engine) -> Generator[sa.Connection, None, None]:
@@ -126,6 +138,10 @@ class Database:
                 log.info("%s in %s.", doing, self.name)
                 with self._home.lock("migrate") if self._home else nullcontext():
                     self._migrate()
+                    if revision and isinstance(self._backend, Sqlite):
+                        self._backend.erase_free_pages()
+            if not self._prepared:
+                self.keep_identity()
             self._prepared = True
 
     def _revision(self) -> str | None:

@@ -17,7 +17,7 @@ def copy_database(source: Database, target: Database, progress: Progress = no_pr
     The plan and the revocations are left out: `mirror.gather` brings them into the home.
     """
     with source.reading() as reading, target.writing() as writing:
-        if writing.spaces() or writing.fleet.edits:
+        if not writing.is_blank():
             raise InputError(f"{target.name} holds a fleet already. Use an empty database.")
         for table in tables.metadata.sorted_tables:
             if table is not tables.revocations:  # Another home may have been here first.
@@ -31,3 +31,4 @@ def copy_database(source: Database, target: Database, progress: Progress = no_pr
                 done += len(rows)
                 progress(f"Copying {table.name}", done, total)
         writing.connection.execute(tables.fleet.update().values(plan=None))
+    target.keep_identity()

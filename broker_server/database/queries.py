@@ -1,7 +1,7 @@
 """Every statement that the server runs. Each is built once: building costs more than running."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from itertools import count
 from typing import Any
 
@@ -27,16 +27,19 @@ from broker_server.database.rows import (
     MetricRow,
     PrototypeRow,
     Rest,
+    Sender,
     SpaceRow,
     SpareRow,
     Teaching,
     Verdict,
 )
 from broker_server.database.upserts import upsert
+from broker_server.identity import KEY_BYTES, Identity
 from edge_sdk.protocol.chunks import FileRef
 from edge_sdk.protocol.contribution import BATCH_ID_BYTES
 from edge_sdk.protocol.looks import variant_of
 from edge_sdk.protocol.merge import Prototype
+from edge_sdk.protocol.wire import FLEET_ID_BYTES
 
 _MOST_KEYS = 500
 _READS_BYTES = {"reads_bytes": True}
@@ -46,7 +49,7 @@ _keys: Any = bindparam("keys", expanding=True)
 _space: Any = bindparam("space")
 _limit: Any = bindparam("limit")
 
-_FLEET = select(t.fleet.c.edits, t.fleet.c.edits_hash, t.fleet.c.renames, t.fleet.c.plan)
+_FLEET = select(*(column for column in t.fleet.c if not column.primary_key))
 _LOCK_FLEET = _FLEET.with_for_update()
 _SET_FLEET = update(t.fleet)
 _SPACES = select(t.spaces)
@@ -57,9 +60,10 @@ _OF_BATCHES = select(t.contributions).where(_c.batch.in_(_keys))
 _IN_RANGE = select(t.contributions).where(_c.batch.between(bindparam("low"), bindparam("high")))
 _BATCHES_OF_LABELS = select(_c.batch).where(_c.label.in_(_keys)).distinct()
 _SENT = t.senders.join(t.contributions, t.senders.c.digest == _c.digest)
-_SENT_BY = (
-    select(t.contributions).select_from(_SENT).where(t.senders.c.device == bindparam("device"))
-)
+_of_device = t.senders.c.device == bindparam("sender")
+_SENT_BY = select(t.contributions).select_from(_SENT).where(_of_device)
+_SENDERS = select(t.senders).where(t.senders.c.digest.in_(_keys))
+_DISCLAIM = update(t.senders).where(_of_device).values(taught=False)
 _TEACHINGS = (
     select(t.senders.c.device, _c.label, func.sum(_c.examples))
     .select_from(_SENT)
@@ -85,6 +89,9 @@ _DELETE_SPARES = delete(t.spares).where(_s.space == _space, _s.label == bindpara
 _SPARE_METRIC = select(t.spare_metrics.c.content).where(t.spare_metrics.c.space == _space)
 _RECOUNT = update(t.contributions).where(_c.digest == bindparam("key"))
 _KNOWN_EDITS = select(_e.digest).where(_e.digest.in_(_keys))
+_EDIT_DIGESTS = select(_e.digest)
+_VOUCHED = select(t.vouched)
+_VOUCHED_AMONG = _VOUCHED.where(t.vouched.c.digest.in_(_keys))
 _WITHDRAWALS = select(_e.body).where(_e.batch.in_(_keys))
 _RENAMES = select(_e.body).where(_e.is_rename == True)  # noqa: E712 (so that the index is used)
 _EDITS_AFTER = (
@@ -108,9 +115,8 @@ _f = t.files.c
 _FILES = select(_f.sha256).distinct()
 _PIECE = select(_f.piece).where(_f.sha256 == bindparam("sha256"), _f.number == bindparam("number"))
 _DELETE_FILES = delete(t.files).where(_f.sha256.in_(_keys))
-_r = t.revocations.c
 _VERDICTS = select(t.revocations)
-_REVOKED = select(_r.name).where(_r.name.in_(_keys), _r.revoked)
+_VERDICTS_AMONG = _VERDICTS.where(t.revocations.c.name.in_(_keys))
 
 
 class Transaction:
@@ -119,9 +125,23 @@ class Transaction:
     def __init__(self, connection: Connection, *, lock: bool) -> None:
         self.connection = connection
         self.fleet = FleetRow(*connection.execute(_LOCK_FLEET if lock else _FLEET).one())
+        self.has_erased = False
 
     def save_fleet(self) -> None:
         self.connection.execute(_SET_FLEET, vars(self.fleet))
+
+    @property
+    def identity(self) -> Identity:
+        fleet = self.fleet
+        return Identity(_split(fleet.keys, KEY_BYTES), _split(fleet.forebears, FLEET_ID_BYTES))
+
+    def save_identity(self, identity: Identity) -> None:
+        self.fleet.keys, self.fleet.forebears = map(b"".join, (identity.keys, identity.forebears))
+        self.save_fleet()
+
+    def is_blank(self) -> bool:
+        """Whether no class has ever been here."""
+        return not (self.spaces() or self.fleet.renames)
 
     def spaces(self) -> dict[str, SpaceRow]:
         return {row.id: SpaceRow(*row) for row in self._all(_SPACES)}
@@ -141,8 +161,15 @@ class Transaction:
     def save_devices(self, rows: Iterable[DeviceRow]) -> None:
         self._save(t.devices, map(vars, rows))
 
-    def add_senders(self, pairs: Iterable[tuple[str, bytes]]) -> None:
-        self._save(t.senders, ({"device": name, "digest": item} for name, item in pairs))
+    def add_senders(self, senders: Iterable[Sender]) -> None:
+        self._save(t.senders, map(Sender._asdict, senders))
+
+    def senders(self, digests: Collection[bytes]) -> list[Sender]:
+        return list(map(Sender._make, self._among(_SENDERS, digests)))
+
+    def disclaim(self, device: str) -> None:
+        """From here on, it has only handed on what it sent."""
+        self.connection.execute(_DISCLAIM, {"sender": device})
 
     def teachings(self, space: str) -> list[Teaching]:
         rows = self._all(_TEACHINGS, space=space)
@@ -161,7 +188,7 @@ class Transaction:
         return {batch for (batch,) in self._among(_BATCHES_OF_LABELS, labels)}
 
     def sent_by(self, device: str) -> list[ContributionRow]:
-        return [ContributionRow(*row) for row in self._all(_SENT_BY, device=device)]
+        return [ContributionRow(*row) for row in self._all(_SENT_BY, sender=device)]
 
     def sample(self, space: str, limit: int) -> list[tuple[str, bytes]]:
         """The labels and bodies of the counted contributions with the lowest batch ids."""
@@ -177,6 +204,12 @@ class Transaction:
         ]
         if changes:
             self.connection.execute(_RECOUNT, changes)
+
+    def erase(self, rows: Collection[ContributionRow]) -> None:
+        """Overwrite the bodies."""
+        if rows:
+            self.connection.execute(_RECOUNT, [{"key": r.digest, "body": r.body} for r in rows])
+            self.has_erased = True
 
     def roster(self, space: str, label: str, variant: str) -> dict[bytes, int]:
         """The contributions that count in a prototype."""
@@ -195,6 +228,11 @@ class Transaction:
         query = _SPARE_TERMS if label is None else _SPARE_TERMS.where(_s.label == label)
         return [(space, Prototype.decode(body)) for space, body in self._all(query)]
 
+    def spared_labels(self, batches: Set[bytes]) -> set[str]:
+        """The classes in which a spare counts for one of these batches."""
+        terms = self.spare_terms() if batches else ()
+        return {term.label for _, term in terms if not batches.isdisjoint(term.roster)}
+
     def replace_spares(self, space: str, labels: Collection[str], rows: Iterable[SpareRow]) -> None:
         if labels:
             self.connection.execute(
@@ -212,6 +250,17 @@ class Transaction:
 
     def known_edits(self, digests: Collection[bytes]) -> set[bytes]:
         return {item for (item,) in self._among(_KNOWN_EDITS, digests)}
+
+    def edit_digests(self) -> frozenset[bytes]:
+        return frozenset(item for (item,) in self._all(_EDIT_DIGESTS))
+
+    def vouched(self, digests: Collection[bytes] | None = None) -> frozenset[bytes]:
+        """Of these edits, or of all, those that are the operator's without this fleet's seal."""
+        rows = self._all(_VOUCHED) if digests is None else self._among(_VOUCHED_AMONG, digests)
+        return frozenset(item for (item,) in rows)
+
+    def vouch(self, digests: Iterable[bytes]) -> None:
+        self._save(t.vouched, ({"digest": item} for item in digests))
 
     def withdrawals_of(self, batches: Collection[bytes]) -> list[bytes]:
         return [body for (body,) in self._among(_WITHDRAWALS, batches)] if self.fleet.edits else []
@@ -289,11 +338,9 @@ class Transaction:
     def delete_files(self, hashes: Collection[bytes]) -> None:
         self.connection.execute(_DELETE_FILES, {"keys": list(hashes)})
 
-    def revoked(self, names: Collection[str]) -> set[str]:
-        return {name for (name,) in self._among(_REVOKED, names)}
-
-    def verdicts(self) -> dict[str, Verdict]:
-        return {name: Verdict(*rest) for name, *rest in self._all(_VERDICTS)}
+    def verdicts(self, names: Collection[str] | None = None) -> dict[str, Verdict]:
+        rows = self._all(_VERDICTS) if names is None else self._among(_VERDICTS_AMONG, names)
+        return {name: Verdict(*rest) for name, *rest in rows}
 
     def save_verdicts(self, verdicts: Mapping[str, Verdict]) -> None:
         self._save(
@@ -312,3 +359,7 @@ class Transaction:
 
     def _save(self, table: Table, rows: Iterable[Mapping[str, object]]) -> None:
         upsert(self.connection, table, list(rows))
+
+
+def _split(joined: bytes | None, size: int) -> tuple[bytes, ...]:
+    return tuple(joined[at : at + size] for at in range(0, len(joined), size)) if joined else ()

@@ -13,6 +13,8 @@ class FleetRow:
     edits_hash: bytes
     renames: int
     plan: bytes | None
+    keys: bytes | None
+    forebears: bytes | None
 
 
 @dataclass
@@ -115,6 +117,13 @@ class Verdict(NamedTuple):
 
     stamp: int
     revoked: bool
+
+
+class Sender(NamedTuple):
+    device: str
+    digest: bytes
+    taught: bool
+    """False if the device only handed the contribution on."""
 
 
 class Teaching(NamedTuple):

@@ -2,14 +2,14 @@
 
 import os
 import sqlite3
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
 from edge_sdk.files import keep_private
-from edge_sdk.store.connection import DURABLE, Connection, trim_log
+from edge_sdk.store.connection import DURABLE, Connection, connect, erase_log, trim_log
 
 _BUSY_TIMEOUT_S = 30
 
@@ -25,6 +25,7 @@ class Sqlite:
         self.name = engine.url.database or "the database"
         self.url = engine.url.render_as_string()
         self._file_id: int | None = None
+        self._log_holds_erased = False
 
     @classmethod
     def at(cls, path: str | os.PathLike[str]) -> "Sqlite":
@@ -46,7 +47,21 @@ class Sqlite:
         """A writing transaction keeps the others out already."""
 
     def after_writing(self) -> None:
+        if self._log_holds_erased:
+            self.erase_log()
         trim_log(Path(self.name).absolute())
+
+    def erase_log(self) -> None:
+        """If a reader is in the way, later commits try again, but without waiting for it."""
+        if (file := Path(self.name).absolute()).exists():
+            self._log_holds_erased = not erase_log(file, patient=not self._log_holds_erased)
+
+    def erase_free_pages(self) -> None:
+        """Earlier releases may not have overwritten what they deleted."""
+        uri = f"{Path(self.name).absolute().as_uri()}?mode=rw"
+        with suppress(sqlite3.Error), closing(connect(uri)) as connection:
+            connection.executescript("PRAGMA temp_store = FILE; VACUUM;")
+        self.erase_log()
 
     def is_idle(self, driver: Any) -> bool:
         with suppress(sqlite3.ProgrammingError):  # It is closed.

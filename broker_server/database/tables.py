@@ -26,7 +26,12 @@ fleet = Table(
     Column("renames", BigInteger, nullable=False),
     # With `files` and `revocations`, a copy for workers that have another home. See mirror.py.
     Column("plan", LargeBinary),
+    # With `vouched`, the fleet's identity, as values that stand end to end. See identity_file.py.
+    Column("keys", LargeBinary),
+    Column("forebears", LargeBinary),
 )
+
+vouched = Table("vouched", metadata, Column("digest", LargeBinary, primary_key=True))
 
 spaces = Table(
     "spaces",
@@ -71,6 +76,7 @@ contributions = Table(
     Column("label", Text, nullable=False, index=True),
     Column("examples", Integer, nullable=False),
     Column("counted", Boolean, nullable=False),
+    # Without its mean and spread, once one of its examples is withdrawn.
     Column("body", LargeBinary, nullable=False),
     # The variant of the prototype that it counts in, which names its look.
     Column("variant", Text, nullable=False, server_default=""),
@@ -101,6 +107,8 @@ senders = Table(
     metadata,
     Column("device", Text, primary_key=True),
     Column("digest", LargeBinary, primary_key=True, index=True),
+    # False if the device only handed it on, from a pack or as a clone.
+    Column("taught", Boolean, nullable=False, server_default="1"),
 )
 
 edits = Table(
@@ -154,7 +162,7 @@ files = Table(
     Column("piece", LargeBinary, nullable=False),
 )
 
-# The operator's last word on each device that was ever revoked.
+# The operator's last word on each device that was ever revoked or given a new secret.
 revocations = Table(
     "revocations",
     metadata,

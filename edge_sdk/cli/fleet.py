@@ -50,6 +50,16 @@ def share_briefly(device: "Device", as_json: bool) -> None:
 @click.option("--ca-file", type=FILE, help="The certificate of a private CA to trust.")
 @click.option("--cert-file", type=FILE, help="A client certificate, if the broker wants one.")
 @click.option("--key-file", type=FILE, help="That certificate's key.")
+@click.option(
+    "--bring-classes",
+    is_flag=True,
+    help="For a home from another fleet: teach this one what the device was taught.",
+)
+@click.option(
+    "--start-afresh",
+    is_flag=True,
+    help="Delete the device's classes, examples and pictures, and take this fleet's.",
+)
 @pass_running_device
 @json_option
 def join(
@@ -59,12 +69,16 @@ def join(
     ca_file: Path | None,
     cert_file: Path | None,
     key_file: Path | None,
+    bring_classes: bool,
+    start_afresh: bool,
     as_json: bool,
 ) -> None:
     """Join a fleet, and sync if it can be reached.
 
     URL is what `broker-server enroll` printed. "-" reads it from standard input, which keeps the
     password out of the shell's history and the list of processes.
+
+    If the fleet says no, nothing changes. Only a home without a fleet can join while offline.
 
     \b
     Examples:
@@ -75,7 +89,16 @@ def join(
         url = click.prompt("The fleet's URL", hide_input=True, err=True)
     elif url == "-":
         url = sys.stdin.buffer.read(4 * MAX_URL_LENGTH).decode("utf-8-sig", errors="replace")
-    device.join(url, name=name, ca_file=ca_file, cert_file=cert_file, key_file=key_file)
+    device.join(
+        url,
+        name=name,
+        ca_file=ca_file,
+        cert_file=cert_file,
+        key_file=key_file,
+        bring_classes=bring_classes,
+        start_afresh=start_afresh,
+        verify=True,
+    )
     in_step = True
     try:
         with progress_bars() as progress:
@@ -114,7 +137,7 @@ def leave(device: "Device") -> None:
     device.leave()
     say("This device now stands alone.")
     if queued := device.status().queued:
-        note(f"Not sent: {counted(queued, 'change')}. Joining a fleet sends them.")
+        note(f"Not sent: {counted(queued, 'change')}. Joining again sends them.")
 
 
 @click.command()

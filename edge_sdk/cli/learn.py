@@ -1,6 +1,8 @@
 """`edge-sdk learn`."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -60,8 +62,9 @@ def learn(
     """Teach a class from images, folders, a video or a camera.
 
     From a camera's index, a video file or an RTSP address, sharp and varied frames are picked.
-    Without --class, each subfolder of PATH is a class. A joined device then tries to sync for a
-    few seconds; if it cannot, the class works here and stays queued for the fleet.
+    Without --class, each subfolder of PATH is a class. An image that was taught under another
+    name moves. A joined device then tries to sync for a few seconds; if it cannot, the class works
+    here and stays queued for the fleet.
 
     \b
     Examples:
@@ -139,7 +142,34 @@ def _by_subfolder(paths: Sequence[str]) -> Mapping[str, Sequence[str | Path]]:
                 classes.setdefault(label, []).extend(images)
         except InputError as error:
             raise InputError(f"{error}\nTo teach one class, name it with --class LABEL.") from error
-    return classes
+    return _without_disputed(classes)
+
+
+def _without_disputed(classes: Mapping[str, Sequence[Path]]) -> dict[str, list[Path]]:
+    """Leave out, with a message, each picture that stands in more than one class."""
+    from edge_sdk.files import sha256_of
+
+    by_size, by_content = defaultdict(list), defaultdict[str, dict[Path, str]](dict)
+    for label, images in classes.items():
+        for image in images:
+            with suppress(OSError):  # Learning says what is wrong with it.
+                by_size[image.stat().st_size].append((image, label))
+    for size, alike in by_size.items():
+        for image, label in alike if size and len({label for _, label in alike}) > 1 else ():
+            with suppress(OSError):
+                by_content[sha256_of(image)][image] = label
+    disputed = [copies for copies in by_content.values() if len(set(copies.values())) > 1]
+    for copies in disputed:
+        labels = " and ".join(f"'{label}'" for label in dict.fromkeys(copies.values()))
+        note(
+            f"Skipped {' and '.join(map(str, copies))}: one picture cannot be {labels}. "
+            "Delete the wrong copy, and teach again."
+        )
+    skipped = {image for copies in disputed for image in copies}
+    rests = {
+        label: [one for one in images if one not in skipped] for label, images in classes.items()
+    }
+    return {label: rest for label, rest in rests.items() if rest or not classes[label]}
 
 
 def _report(learned: Learned, noun: str, as_json: bool) -> None:

@@ -1,6 +1,6 @@
 """A contribution: the immutable summary of some examples of one class."""
 
-import random
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -10,7 +10,7 @@ from edge_sdk.arrays import Floats, Halves
 from edge_sdk.errors import FormatError
 from edge_sdk.protocol.plan import Space
 from edge_sdk.protocol.spread import Spread, measure_spread
-from edge_sdk.protocol.wire import MAX_DIMENSIONS, Fields, encode
+from edge_sdk.protocol.wire import MAX_DIMENSIONS, Fields, digest, encode
 
 BATCH_ID_BYTES = 16
 LESSON_ID_BYTES = 8
@@ -21,10 +21,26 @@ MAX_RENAMES = 2**31 - 1
 MAX_CONTRIBUTION_BYTES = 44 * 1024
 # float16 rounding moves a unit vector's length by less than a twentieth of this.
 _LENGTH_TOLERANCE = 0.01
-# A batch's id ends in its number within its lesson. An id that is random throughout has one far
-# above the limit, and so is a lesson of its own.
-_NUMBER_BYTES = 4
-_MOST_SEQUELS = 2**16 - 1
+# Follows the lesson's id in the id of a batch whose examples have keys.
+_KEYED = bytes(4)
+_FIRST_PART = bytes(BATCH_ID_BYTES - LESSON_ID_BYTES - len(_KEYED))
+
+
+def example_id(batch: bytes, key: bytes) -> bytes:
+    """Only the teacher knows the key, and gives it away to forget the example."""
+    return hashlib.sha256(batch + key).digest()[:EXAMPLE_ID_BYTES]
+
+
+def is_keyed(batch: bytes) -> bool:
+    """False for a batch that version 0.1.0 began, whose ids are random throughout."""
+    return batch.startswith(_KEYED, LESSON_ID_BYTES)
+
+
+def batch_id(content: bytes, lesson: bytes | None = None) -> bytes:
+    """The id of a lesson's first batch or, given the lesson's id, of a further one."""
+    if lesson is None:
+        return digest(content)[:LESSON_ID_BYTES] + _KEYED + _FIRST_PART
+    return lesson + _KEYED + digest(content)[: len(_FIRST_PART)]
 
 
 @dataclass(frozen=True, order=True)
@@ -37,26 +53,22 @@ class Batch:
     variant: str = ""
     renames: int = 0
     """The counter of the latest rename that the device had heard of when it taught this."""
+    revision: int = 0
+    """How often its examples have been embedded or named anew."""
+    foreign: bool = False
+    """Its label or its counter was changed on the way from another fleet."""
 
-    @classmethod
-    def first(cls, label: str, variant: str, renames: int, chance: random.Random) -> "Batch":
-        """The first batch of a new lesson."""
-        id_ = chance.randbytes(BATCH_ID_BYTES - _NUMBER_BYTES) + bytes(_NUMBER_BYTES)
-        return cls(id_, label, variant, renames)
-
-    def sequel(self) -> "Batch | None":
-        """The lesson's next batch, unless it has as many as it may."""
-        number = self._number + 1
-        id_ = self.id[:-_NUMBER_BYTES] + number.to_bytes(_NUMBER_BYTES, "big")
-        return replace(self, id=id_) if number <= _MOST_SEQUELS else None
+    @property
+    def lesson(self) -> bytes:
+        return self.id[:LESSON_ID_BYTES]
 
     @property
     def is_sequel(self) -> bool:
-        return 0 < self._number <= _MOST_SEQUELS
+        return is_keyed(self.id) and not self.id.endswith(_FIRST_PART)
 
-    @property
-    def _number(self) -> int:
-        return int.from_bytes(self.id[-_NUMBER_BYTES:], "big")
+    def rank(self, count: int) -> tuple[bool, int, int]:
+        """Of a batch's contributions in one space, the highest counts."""
+        return not self.foreign, count, self.revision
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +82,14 @@ class Contribution:
     @property
     def count(self) -> int:
         return len(self.ids)
+
+    @property
+    def rank(self) -> tuple[bool, int, int]:
+        return self.batch.rank(self.count)
+
+    def erased(self) -> "Contribution":
+        """Only its ids, by which the rest of its examples can still be withdrawn."""
+        return replace(self, mean=np.zeros(1, "<f2"), spread=Spread())
 
     @classmethod
     def seal(
@@ -87,6 +107,8 @@ class Contribution:
             label=self.batch.label,
             variant=self.batch.variant or None,
             renames=self.batch.renames or None,
+            revision=self.batch.revision or None,
+            foreign=self.batch.foreign or None,
             ids=b"".join(self.ids),
             mean=self.mean.tobytes(),
             **self.spread.fields(),
@@ -100,6 +122,8 @@ class Contribution:
             fields.label("label"),
             fields.label("variant", optional=True),
             fields.integer("renames", high=MAX_RENAMES, default=0),
+            fields.integer("revision", default=0),
+            fields.get("foreign", bool, False),
         )
         ids, mean = read_ids(fields), fields.halves("mean")
         if not 1 <= mean.size <= MAX_DIMENSIONS:
@@ -137,15 +161,9 @@ def plausible_mean(mean: Halves, count: int, *, normalised: bool) -> Halves:
 
 
 def read_ids(fields: Fields) -> tuple[bytes, ...]:
-    joined = fields.get("ids", bytes)
-    count, rest = divmod(len(joined), EXAMPLE_ID_BYTES)
-    if rest or not 1 <= count <= MAX_BATCH_EXAMPLES:
-        raise fields.wrong(
-            "ids", f"is not 1 to {MAX_BATCH_EXAMPLES:,} ids of {EXAMPLE_ID_BYTES} bytes"
-        )
-    ids = tuple(
-        joined[at : at + EXAMPLE_ID_BYTES] for at in range(0, len(joined), EXAMPLE_ID_BYTES)
-    )
-    if len(set(ids)) != count:
+    ids = fields.tokens("ids", EXAMPLE_ID_BYTES)
+    if not 1 <= len(ids) <= MAX_BATCH_EXAMPLES:
+        raise fields.wrong("ids", f"is not 1 to {MAX_BATCH_EXAMPLES:,} ids")
+    if len(set(ids)) != len(ids):
         raise fields.wrong("ids", "names an example twice")
     return ids

@@ -9,6 +9,11 @@ NO_SUBSCRIBERS = 0x10
 BAD_LOGIN = 0x86
 NOT_AUTHORISED = 0x87
 
+EARLIER_SERVER = (
+    "The server runs an earlier release than this device. Upgrade the server; until then, what "
+    "is taught here works here, and stays queued."
+)
+
 
 def certificate_problem(url: FleetUrl, error: ssl.SSLCertVerificationError) -> str:
     problem = f"The certificate of {url.endpoint} is not trusted: {error.verify_message}"

@@ -9,14 +9,18 @@ from edge_sdk.protocol.contribution import (
     EXAMPLE_ID_BYTES,
     MAX_RENAMES,
     Batch,
+    example_id,
     read_ids,
 )
+from edge_sdk.protocol.topics import is_name
 from edge_sdk.protocol.wire import Fields, encode
 
 MAX_EDIT_BYTES = 16 * 1024
 NONCE_BYTES = 8
 EVERY_EXAMPLE = bytes(EXAMPLE_ID_BYTES)
 """Stands for the ids of a batch that the server knows only from a spare."""
+UNNAMED = "\N{DOUBLE DAGGER}"
+"""Stands for the label in a withdrawal that must not give it away."""
 
 
 @dataclass(frozen=True)
@@ -29,10 +33,30 @@ class Withdrawal:
     ids: tuple[bytes, ...]
     aside: bool = False
     """They were never shared, or they stood apart, so a spare without a roster is not affected."""
+    keys: tuple[bytes, ...] = ()
+    """One for each id, if it is their teacher who forgets them."""
+    teacher: str = ""
+    """The device whose teaching the operator withdraws. Another teacher of them keeps them."""
+    seal: bytes = b""
+
+    @property
+    def is_proved(self) -> bool:
+        return self.ids == tuple(example_id(self.batch, key) for key in self.keys)
+
+    def unnamed(self) -> "Withdrawal":
+        return replace(self, label=UNNAMED, aside=True)
 
     def encode(self) -> bytes:
-        ids, aside = b"".join(self.ids), self.aside or None
-        return encode(type="withdraw", batch=self.batch, label=self.label, ids=ids, aside=aside)
+        return encode(
+            type="withdraw",
+            batch=self.batch,
+            label=self.label,
+            ids=b"".join(self.ids),
+            aside=self.aside or None,
+            keys=b"".join(self.keys) or None,
+            teacher=self.teacher or None,
+            seal=self.seal or None,
+        )
 
 
 @dataclass(frozen=True, order=True)
@@ -42,9 +66,11 @@ class Rename:
     counter: int
     label: str
     to: str
+    seal: bytes = b""
 
     def encode(self) -> bytes:
-        return encode(type="rename", counter=self.counter, label=self.label, to=self.to)
+        seal = self.seal or None
+        return encode(type="rename", counter=self.counter, label=self.label, to=self.to, seal=seal)
 
 
 @dataclass(frozen=True)
@@ -54,26 +80,59 @@ class Removal:
     label: str
     nonce: bytes
     """Makes a second removal of the same label a new edit."""
+    seal: bytes = b""
 
     def encode(self) -> bytes:
-        return encode(type="remove", label=self.label, nonce=self.nonce)
+        return encode(type="remove", label=self.label, nonce=self.nonce, seal=self.seal or None)
 
 
-Edit = Withdrawal | Rename | Removal
+@dataclass(frozen=True)
+class Ruling:
+    """A device was revoked, or got a new secret. Devices only keep it, for a restored server."""
+
+    name: str
+    stamp: int
+    revoked: bool
+    seal: bytes = b""
+
+    def encode(self) -> bytes:
+        seal, revoked = self.seal or None, self.revoked or None
+        return encode(type="ruling", name=self.name, stamp=self.stamp, revoked=revoked, seal=seal)
+
+
+Edit = Withdrawal | Rename | Removal | Ruling
+"""By its `seal`, a server knows those that its own operator made."""
 
 
 def decode_edit(body: bytes) -> Edit:
     fields = Fields.decode(body, "edit", limit=MAX_EDIT_BYTES)
-    label = fields.label("label")
+    seal = fields.get("seal", bytes, b"")
     match fields.get("type", str):
         case "withdraw":
-            batch, aside = fields.token("batch", BATCH_ID_BYTES), fields.get("aside", bool, False)
-            return Withdrawal(batch, label, read_ids(fields), aside)
+            return Withdrawal(
+                fields.token("batch", BATCH_ID_BYTES),
+                fields.label("label"),
+                read_ids(fields),
+                fields.get("aside", bool, False),
+                fields.tokens("keys", EXAMPLE_ID_BYTES),
+                fields.get("teacher", str, ""),
+                seal,
+            )
         case "rename":
-            return Rename(fields.integer("counter", 1, MAX_RENAMES), label, fields.label("to"))
+            counter = fields.integer("counter", 1, MAX_RENAMES)
+            return Rename(counter, fields.label("label"), fields.label("to"), seal)
         case "remove":
-            return Removal(label, fields.token("nonce", NONCE_BYTES))
+            return Removal(fields.label("label"), fields.token("nonce", NONCE_BYTES), seal)
+        case "ruling":
+            if not is_name(name := fields.get("name", str)):
+                raise fields.wrong("name", "is not a device's name")
+            return Ruling(name, fields.integer("stamp"), fields.get("revoked", bool, False), seal)
     raise fields.wrong("type", "is not a known kind of edit")
+
+
+def unnamed_batches(edits: Iterable[Edit]) -> set[bytes]:
+    """The batches of the withdrawals whose classes only a roster can show."""
+    return {edit.batch for edit in edits if isinstance(edit, Withdrawal) and edit.label == UNNAMED}
 
 
 def withdrawn_ids(edits: Iterable[Edit]) -> set[bytes]:
@@ -117,6 +176,16 @@ class Renames:
             label, last = later[0].to, later[0]
         return label
 
+    def pinned(self, batch: Batch, label: str) -> Batch:
+        """The batch, changed if need be so that these renames leave it in that class."""
+        if batch.renames <= self.latest and self.label_of(batch) == label:
+            return batch
+        return replace(batch, label=label, renames=self.latest)
+
+    def last_from(self, label: str) -> int:
+        """The counter of the latest rename that emptied this label, or 0."""
+        return self._from[label][-1].counter if label in self._from else 0
+
     def concerned_by(self, edits: Iterable[Edit]) -> set[str]:
         """Every class that these edits could have made smaller."""
         reached = dict.fromkeys(labels_of(edits), Rename(0, "", ""))
@@ -148,5 +217,6 @@ def labels_of(edits: Iterable[Edit]) -> set[str]:
     """The labels that these edits name."""
     labels = set()
     for edit in edits:
-        labels |= {edit.label, edit.to} if isinstance(edit, Rename) else {edit.label}
+        if not isinstance(edit, Ruling):
+            labels |= {edit.label, edit.to} if isinstance(edit, Rename) else {edit.label}
     return labels

@@ -14,8 +14,10 @@ from edge_sdk.protocol.chunks import CHUNK_BYTES, MAX_FILE_BYTES, FileRef
 from edge_sdk.protocol.merge import HASH_BYTES
 from edge_sdk.protocol.plan import PLAN_HASH_BYTES, Space
 from edge_sdk.protocol.rounds import DIGEST_BYTES
-from edge_sdk.protocol.wire import MAX_MESSAGE_BYTES, Fields, encode
+from edge_sdk.protocol.wire import FLEET_ID_BYTES, MAX_MESSAGE_BYTES, Fields, encode
 
+VERSION = 2
+"""The newest. A message bears the lowest version whose readers would not get it wrong."""
 ID_BYTES = 8
 """The length of a request's id, a run's id and a receipt."""
 MAX_ITEMS = 64
@@ -23,10 +25,50 @@ MAX_ITEMS = 64
 MAX_TEXT_BYTES = 300
 MAX_OUTLOOK_BYTES = 2048
 MAX_WAIT_S = 3600.0
+DISOWNED = (
+    "This edit is neither the operator's nor about the device's own examples. The operator can "
+    "take it with `edge-sdk pack` on the device and `broker-server unpack`."
+)
+"""A verdict that devices know by its text."""
 _ITEM_OVERHEAD_BYTES = 3
 _ENVELOPE_SLACK_BYTES = 64
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Hello:
+    """Before joining, a device asks whose server this is. The server stores nothing of it."""
+
+    id: bytes
+    fleet: bytes | None = None
+    receipt: bytes | None = None
+
+    def encode(self) -> bytes:
+        return encode(VERSION, type="hello", id=self.id, fleet=self.fleet, receipt=self.receipt)
+
+    @classmethod
+    def read(cls, fields: Fields) -> "Hello":
+        receipt = fields.optional_token("receipt", ID_BYTES)
+        return cls(fields.token("id", ID_BYTES), _fleet(fields), receipt)
+
+
+@dataclass(frozen=True)
+class Welcome:
+    id: bytes
+    fleet: bytes
+    known: bool
+    """The device's fleet is this one, or one that this continues; or else its receipt is known."""
+
+    def encode(self) -> bytes:
+        return encode(
+            VERSION, type="welcome", id=self.id, fleet=self.fleet, known=self.known or None
+        )
+
+    @classmethod
+    def read(cls, fields: Fields) -> "Welcome":
+        fleet, known = fields.token("fleet", FLEET_ID_BYTES), fields.get("known", bool, False)
+        return cls(fields.token("id", ID_BYTES), fleet, known)
 
 
 @dataclass(frozen=True)
@@ -50,9 +92,15 @@ class SyncRequest:
     """The size of reply that suits the device's link."""
     outlook: bytes | None = None
     """What a change of encoder would cost the device: an encoded `Outlook`."""
+    fleet: bytes | None = None
+    """The id of the fleet that the home belongs to, once it knows it."""
+    handed_on: Sequence[int] = ()
+    """The places of the contributions that were taught under another device's name."""
+    version: int = VERSION
 
     def encode(self) -> bytes:
         return encode(
+            self.version,
             type="sync",
             id=self.id,
             run=self.run,
@@ -67,6 +115,8 @@ class SyncRequest:
             trouble=shorten(self.trouble),
             limit=_unless_most(self.limit),
             outlook=self.outlook,
+            fleet=self.fleet,
+            handed_on=bytes(self.handed_on) or None,
         )
 
     @classmethod
@@ -77,10 +127,10 @@ class SyncRequest:
         return cls(
             fields.token("id", ID_BYTES),
             fields.token("run", ID_BYTES),
-            _optional_token(fields, "receipt", ID_BYTES),
+            fields.optional_token("receipt", ID_BYTES),
             Space.read(fields) if "space" in fields else None,
             fields.integer("cursor", default=0),
-            _optional_token(fields, "plan_hash", PLAN_HASH_BYTES),
+            fields.optional_token("plan_hash", PLAN_HASH_BYTES),
             contributions,
             edits,
             fields.get("more", bool, False),
@@ -88,6 +138,9 @@ class SyncRequest:
             shorten(fields.get("trouble", str, "")),
             _limit(fields),
             fields.get("outlook", bytes, b"")[:MAX_OUTLOOK_BYTES] or None,
+            _fleet(fields),
+            tuple(fields.get("handed_on", bytes, b"")),
+            fields.get("v", int),
         )
 
 
@@ -110,6 +163,8 @@ class SyncReply:
     """Another running device uses the same name."""
     retry_after_s: float = 0.0
     """Above 0 when the server holds back the download, until then."""
+    fleet: bytes | None = None
+    """The fleet's id, unless the request had it."""
 
     def encode(self) -> bytes:
         return encode(
@@ -126,6 +181,7 @@ class SyncReply:
             metric=self.metric and self.metric.fields(),
             twin=self.twin or None,
             retry_after=self.retry_after_s or None,
+            fleet=self.fleet,
         )
 
     @classmethod
@@ -139,10 +195,11 @@ class SyncReply:
             fields.items("edits", bytes),
             fields.items("prototypes", bytes),
             fields.integer("cursor", default=0),
-            _optional_token(fields, "hash", HASH_BYTES),
+            fields.optional_token("hash", HASH_BYTES),
             _metric(fields),
             fields.get("twin", bool, False),
             fields.number("retry_after", 0, MAX_WAIT_S, default=0.0),
+            _fleet(fields),
         )
 
 
@@ -213,7 +270,7 @@ class RoundRequest:
             fields.token("id", ID_BYTES),
             fields.token("offer_hash", DIGEST_BYTES),
             fields.get("offer", bytes, b"") or None,
-            _optional_token(fields, "task_hash", DIGEST_BYTES),
+            fields.optional_token("task_hash", DIGEST_BYTES),
             shorten(fields.get("trouble", str, "")),
         )
 
@@ -290,6 +347,11 @@ class Refusal:
     """Above 0 when the same request will do later."""
     plan: bytes | None = None
 
+    @property
+    def is_of_version(self) -> bool:
+        """The server is of an earlier release. They all say so in these words."""
+        return self.reason.startswith("The request has format version")
+
     def encode(self) -> bytes:
         return encode(
             type="refused",
@@ -347,13 +409,15 @@ class Head:
         )
 
 
-Request = SyncRequest | FetchRequest | RoundRequest | PutRequest
-Reply = SyncReply | Chunk | RoundReply | Stored | Refusal
+Request = Hello | SyncRequest | FetchRequest | RoundRequest | PutRequest
+Reply = Welcome | SyncReply | Chunk | RoundReply | Stored | Refusal
 
 
 def decode_request(payload: bytes) -> Request:
-    fields = Fields.decode(payload, "request")
+    fields = Fields.decode(payload, "request", newest=VERSION)
     match fields.get("type", str):
+        case "hello":
+            return Hello.read(fields)
         case "sync":
             return SyncRequest.read(fields)
         case "fetch":
@@ -366,8 +430,10 @@ def decode_request(payload: bytes) -> Request:
 
 
 def decode_from_server(payload: bytes) -> Reply | Head:
-    fields = Fields.decode(payload, "server's message")
+    fields = Fields.decode(payload, "server's message", newest=VERSION)
     match fields.get("type", str):
+        case "welcome":
+            return Welcome.read(fields)
         case "synced":
             return SyncReply.read(fields)
         case "chunk":
@@ -428,8 +494,8 @@ def _unless_most(limit: int) -> int | None:
     return limit if limit < MAX_MESSAGE_BYTES else None
 
 
-def _optional_token(fields: Fields, name: str, size: int) -> bytes | None:
-    return fields.token(name, size) if name in fields else None
+def _fleet(fields: Fields) -> bytes | None:
+    return fields.optional_token("fleet", FLEET_ID_BYTES)
 
 
 def _metric(fields: Fields) -> FileRef | None:

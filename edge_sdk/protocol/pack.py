@@ -2,20 +2,22 @@
 
 import hashlib
 import os
-from dataclasses import dataclass
+from collections.abc import Container
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
 from edge_sdk.errors import FormatError
 from edge_sdk.metric import Metric
 from edge_sdk.protocol.contribution import Contribution, check_mean
-from edge_sdk.protocol.edits import Edit, Renames, decode_edit
+from edge_sdk.protocol.edits import Edit, Renames, Withdrawal, decode_edit
 from edge_sdk.protocol.merge import Prototype
 from edge_sdk.protocol.plan import Space
 from edge_sdk.protocol.spares import Spare
-from edge_sdk.protocol.wire import Fields, encode
+from edge_sdk.protocol.wire import FLEET_ID_BYTES, Fields, encode
 from edge_sdk.regular_files import open_regular
 
+VERSION = 2
 MAGIC = b"edge-fewshot pack\n"
 MAX_PACK_BYTES = 2**30
 _SHA256_BYTES = 32
@@ -31,6 +33,28 @@ class Pack:
     spares: list[Spare]
     """What the packer knew beyond its contributions. They reflect all the edits."""
     metric: bytes | None
+    fleet: bytes | None = None
+    """The id of the packer's fleet, if it knew one."""
+
+    def for_another_fleet(self, held: Container[bytes]) -> "Pack":
+        """Its classes, under their present names, for somebody who holds these edits.
+
+        Of its other edits, only what teachers forgot themselves comes along, without labels.
+        """
+        edits = {body: edit for body, edit in self.edits.items() if body in held}
+        for body, edit in self.edits.items():
+            if body not in held and isinstance(edit, Withdrawal) and edit.is_proved:
+                edits[edit.unnamed().encode()] = edit.unnamed()
+        there, here = Renames(self.edits.values()), Renames(edits.values())
+
+        def pinned(body: bytes) -> bytes:
+            part = Contribution.decode(body)
+            if (batch := here.pinned(part.batch, there.label_of(part.batch))) == part.batch:
+                return body
+            return replace(part, batch=replace(batch, foreign=True)).encode()
+
+        contributions = list(map(pinned, self.contributions))
+        return replace(self, contributions=contributions, edits=edits, fleet=None)
 
     def spares_of(self, parts: list[Contribution]) -> list[Spare]:
         """Some of the contributions, for whoever cannot count them as they are."""
@@ -42,18 +66,20 @@ class Pack:
 
     def encode(self) -> bytes:
         body = encode(
+            VERSION,
             **self.space.fields(),
             contributions=self.contributions,
             edits=list(self.edits),
             prototypes=[spare.encode() for spare in self.spares],
             metric=self.metric,
+            fleet=self.fleet,
         )
         return b"".join([MAGIC, hashlib.sha256(body).digest(), body])
 
     @classmethod
     def read(cls, file: BinaryIO) -> "Pack":
         """Check all of it, so that a bad pack changes nothing."""
-        fields = Fields.decode(_checked_body(file), "pack", limit=MAX_PACK_BYTES)
+        fields = Fields.decode(_checked_body(file), "pack", limit=MAX_PACK_BYTES, newest=VERSION)
         space = Space.read(fields)
         pack = cls(
             space,
@@ -64,6 +90,7 @@ class Pack:
                 for body in fields.items("prototypes", bytes)
             ],
             fields.get("metric", bytes, b"") or None,
+            fields.optional_token("fleet", FLEET_ID_BYTES),
         )
         for contribution in map(Contribution.decode, pack.contributions):
             if contribution.space != space.id:

@@ -10,7 +10,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from edge_sdk.protocol.contribution import BATCH_ID_BYTES
-from edge_sdk.protocol.edits import EVERY_EXAMPLE, Edit, Removal, Rename, Renames, Withdrawal
+from edge_sdk.protocol.edits import (
+    EVERY_EXAMPLE,
+    UNNAMED,
+    Edit,
+    Removal,
+    Rename,
+    Renames,
+    Withdrawal,
+)
 from edge_sdk.protocol.merge import Prototype, Roster, encode_roster, read_roster
 from edge_sdk.protocol.wire import Fields, encode
 
@@ -73,8 +81,11 @@ class Spare:
 def follow_edits(spares: Iterable[Spare], news: Sequence[Edit], renames: Renames) -> list[Spare]:
     """What remains of spares after edits that they do not reflect, each given once and in order."""
     by_label = defaultdict[str, list[Spare]](list)
+    holders = defaultdict[bytes, set[str]](set)
     for spare in spares:
         by_label[spare.label].append(spare)
+        for batch in spare.prototype.roster:
+            holders[batch].add(spare.label)
     for edit in news:
         match edit:
             case Removal():
@@ -86,7 +97,8 @@ def follow_edits(spares: Iterable[Spare], news: Sequence[Edit], renames: Renames
             case Withdrawal():
                 concerned = set() if edit.aside else renames.concerned_by([edit])
                 count = _MOST_GONE if EVERY_EXAMPLE in edit.ids else len(edit.ids)
-                for label in renames.kin([edit.label]) & by_label.keys():
+                kin = holders[edit.batch] if edit.label == UNNAMED else [edit.label]
+                for label in renames.kin(kin) & by_label.keys():
                     by_label[label] = [
                         spare.withdrawing(edit.batch, count)
                         if spare.prototype.roster or label in concerned

@@ -13,19 +13,21 @@ from edge_sdk.errors import FormatError, InputError
 from edge_sdk.labels import clean_label
 
 VERSION = 1
+"""Of items, and of any format that has not outgrown its first version."""
 MAX_MESSAGE_BYTES = 48 * 1024
 MAX_DIMENSIONS = 8192
 MAX_INTEGER = 2**53
+FLEET_ID_BYTES = 8
 
 T = TypeVar("T")
 
 _SPACE = re.compile(r"[0-9a-z]{4,64}")
 
 
-def encode(**fields: object) -> bytes:
+def encode(version: int = VERSION, /, **fields: object) -> bytes:
     """Pack a versioned map, leaving out the fields that are None."""
     present = {name: value for name, value in fields.items() if value is not None}
-    return msgpack.packb({"v": VERSION, **present})
+    return msgpack.packb({"v": version, **present})
 
 
 def digest(content: bytes) -> bytes:
@@ -53,16 +55,18 @@ class Fields:
             raise FormatError(f"The {what} is not valid msgpack.") from error
 
     @classmethod
-    def decode(cls, content: bytes, what: str, *, limit: int = MAX_MESSAGE_BYTES) -> "Fields":
-        """Read a map of the version that this release speaks."""
+    def decode(
+        cls, content: bytes, what: str, *, limit: int = MAX_MESSAGE_BYTES, newest: int = VERSION
+    ) -> "Fields":
+        """Read a map of a version that this release knows."""
         fields = cls.unpack(content, what, limit=limit)
-        fields.check_version()
+        fields.check_version(newest)
         return fields
 
-    def check_version(self) -> None:
-        if (version := self.get("v", int)) != VERSION:
+    def check_version(self, newest: int = VERSION) -> None:
+        if not 1 <= (version := self.get("v", int)) <= newest:
             raise FormatError(
-                f"The {self.what} has format version {version}; this release reads {VERSION}."
+                f"The {self.what} has format version {version}; this release reads up to {newest}."
             )
 
     def __contains__(self, name: str) -> bool:
@@ -102,6 +106,16 @@ class Fields:
         if len(value) != size:
             raise self.wrong(name, f"has {len(value)} bytes, not {size}")
         return value
+
+    def optional_token(self, name: str, size: int) -> bytes | None:
+        return self.token(name, size) if name in self else None
+
+    def tokens(self, name: str, size: int) -> tuple[bytes, ...]:
+        """Ids or hashes that stand end to end in one bin; none if it is absent."""
+        joined = self.get(name, bytes, b"")
+        if len(joined) % size:
+            raise self.wrong(name, f"is not entries of {size} bytes")
+        return tuple(joined[at : at + size] for at in range(0, len(joined), size))
 
     def space(self, name: str) -> str:
         value = self.get(name, str)

@@ -8,7 +8,7 @@ from pathlib import Path
 from edge_sdk.errors import StorageError
 from edge_sdk.interrupts import Turns, block, ensuring
 from edge_sdk.store import forks
-from edge_sdk.store.connection import connect, trim_log
+from edge_sdk.store.connection import connect, erase_log, trim_log
 from edge_sdk.store.examples import Examples
 from edge_sdk.store.failures import Translating
 from edge_sdk.store.file import DatabaseFile, create_schema
@@ -19,6 +19,8 @@ from edge_sdk.store.spares import Spares
 from edge_sdk.store.state import Spaces, StateRow
 
 __all__ = ["Store", "connect", "create_schema"]
+
+_LEARNED = "examples", "contributions", "batches", "edits", "prototypes", "retractions", "spares"
 
 
 class Store:
@@ -33,6 +35,7 @@ class Store:
         self._turns = file.turns if file else Turns()
         self._translating = Translating(name)
         self._closed = False
+        self._erasures_tried = 0
         self.state = StateRow(connection)
         self.spaces = Spaces(connection)
         self.examples = Examples(connection)
@@ -99,7 +102,26 @@ class Store:
                     forks.refuse_inherited(file.path)
                 self._connection.commit()
             if file and writing:
-                trim_log(file.path)
+                self._tidy_log(file.path)
+
+    def _tidy_log(self, path: Path) -> None:
+        """If a reader keeps deleted content in the log, every process's later commits try again."""
+        with suppress(sqlite3.Error):
+            ((erasures,),) = self._connection.execute("SELECT erasures FROM state").fetchall()
+            if erasures and erase_log(path, patient=erasures != self._erasures_tried):
+                done = "UPDATE state SET erasures = 0 WHERE erasures = ?"
+                self._connection.execute(done, (erasures,))
+                erasures = 0
+            self._erasures_tried = erasures
+        trim_log(path)
+
+    def clear(self) -> None:
+        """Delete all that the home was taught or told. Its settings and encoders stay."""
+        for table in _LEARNED:
+            self._connection.execute(f"DELETE FROM {table}")
+        self._connection.execute(
+            "UPDATE spaces SET cursor = 0, settled = 0, metric = NULL, spare_metric = NULL"
+        )
 
     def _roll_back(self) -> None:
         """After a commit, this only closes the cursors."""

@@ -4,6 +4,7 @@ The server uses these too.
 """
 
 import sqlite3
+import time
 import weakref
 from contextlib import closing, suppress
 from functools import partial
@@ -15,15 +16,15 @@ from edge_sdk.interrupts import ensuring
 BUSY_TIMEOUT_S = 60
 LOG_LIMIT_BYTES = 4 * 2**20
 _CHECKPOINT_WAIT_S = 0.1
+_ERASING_WAIT_S, _ERASING_RETRY_S = 2.0, 0.01
 
 # FULL, as the default NORMAL lets a power cut undo a commit in WAL mode. `trim_log` stands in for
-# the automatic checkpoints.
+# the automatic checkpoints. secure_delete overwrites what has been forgotten.
 DURABLE = (
-    "PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 0;"
+    "PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 0; PRAGMA secure_delete = ON;"
     f"PRAGMA journal_size_limit = {LOG_LIMIT_BYTES};"
 )
-# secure_delete overwrites a forgotten example's picture.
-_DEVICE = "PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY;"
+_DEVICE = "PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;"
 
 
 class Connection(sqlite3.Connection):
@@ -95,20 +96,47 @@ def size_of(file: Path) -> int:
 
 
 def trim_log(database: Path) -> None:
-    """After a commit: copy a long log into the database, so that the next writer starts it anew.
+    """After a commit: copy a long log into the database, so that the next writer starts it anew."""
+    with suppress(sqlite3.Error, OSError):  # The log is as durable, and the next commit tries too.
+        if size_of(log_of(database)) > LOG_LIMIT_BYTES:
+            with closing(_upkeep_connection(database)) as guard:
+                _checkpoint(database, guard)
+
+
+def erase_log(database: Path, *, patient: bool) -> bool:
+    """Cut the log down, so that nothing deleted stays in it. False if a reader still needs it."""
+    deadline = time.monotonic() + (_ERASING_WAIT_S if patient else 0)
+    while True:
+        with suppress(sqlite3.Error, OSError), closing(_upkeep_connection(database)) as guard:
+            if _checkpoint(database, guard):
+                # Whoever writes next starts the log anew, and cuts it to this limit.
+                guard.execute("PRAGMA journal_size_limit = 0").fetchall()
+                guard.execute("BEGIN IMMEDIATE")
+                ((version, page_bytes),) = guard.execute(
+                    "SELECT user_version, page_size FROM pragma_user_version, pragma_page_size"
+                ).fetchall()
+                guard.execute(f"PRAGMA user_version = {version:d}")
+                guard.commit()
+                if size_of(log_of(database)) < 2 * page_bytes:
+                    return True
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(_ERASING_RETRY_S)
+
+
+def _upkeep_connection(database: Path) -> Connection:
+    return connect(f"{database.as_uri()}?mode=rw", _CHECKPOINT_WAIT_S)
+
+
+def _checkpoint(database: Path, guard: Connection) -> bool:
+    """True if all of the log is in the database.
 
     Before SQLite 3.51.3, a checkpoint that starts while another connection restarts the log marks
     the new log as copied, and commits are lost (https://sqlite.org/wal.html#walresetbug). Automatic
     checkpoints take no write lock, and the other kinds go on without one when it is busy. So one
     connection holds that lock here, while a second one checkpoints.
     """
-    uri = f"{database.as_uri()}?mode=rw"
-    with suppress(sqlite3.Error, OSError):  # The log is as durable, and the next commit tries too.
-        if size_of(log_of(database)) > LOG_LIMIT_BYTES:
-            with (
-                closing(connect(uri, _CHECKPOINT_WAIT_S)) as guard,
-                closing(connect(uri, _CHECKPOINT_WAIT_S)) as copier,
-                ensuring(guard.rollback),
-            ):
-                guard.execute("BEGIN IMMEDIATE")
-                copier.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+    with closing(_upkeep_connection(database)) as copier, ensuring(guard.rollback):
+        guard.execute("BEGIN IMMEDIATE")
+        ((busy, frames, copied),) = copier.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+    return not busy and frames == copied

@@ -2,9 +2,10 @@
 
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple, dataclass
 from datetime import datetime, timezone
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from edge_sdk.arrays import Floats
 from edge_sdk.protocol.contribution import Batch
 from edge_sdk.results import Example
 
-_BATCH = "b.id, b.taught_label, b.variant, b.renames"
+_BATCH = "b.id, b.taught_label, b.variant, b.renames, b.revision, b.is_foreign"
 _EXAMPLES = "examples e JOIN batches b ON b.id = e.batch"
 
 VectorRow = tuple[int, bytes, str, bytes]
@@ -30,25 +31,65 @@ class Lesson:
     picture: bytes | None = None
 
 
+class Twin(NamedTuple):
+    """An example of the same image as another."""
+
+    id: bytes
+    label: str
+    variant: str
+
+    def fits(self, label: str, variant: str) -> bool:
+        """Whether teaching the image under these names would leave it where it is."""
+        return self.label == label and variant in ("", self.variant)
+
+
 @dataclass
 class Examples:
     _db: sqlite3.Connection
 
-    def add_batch(self, batch: Batch, label: str, *, shared: bool) -> None:
+    def add_batch(self, batch: Batch, label: str, *, taught: bool) -> None:
+        """One that is not `taught` here has come in a pack, and so has been shared."""
         self._db.execute(
-            "INSERT OR IGNORE INTO batches (id, taught_label, variant, renames, label, shared)"
-            " VALUES (?, ?, ?, ?, ?, ?)",
-            (batch.id, batch.label, batch.variant, batch.renames, label, shared),
+            "INSERT OR IGNORE INTO batches"
+            " (id, taught_label, variant, renames, revision, is_foreign, label, shared, teacher)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, '')",
+            (*astuple(batch), label, not taught),
         )
+        if taught:
+            query = "UPDATE batches SET teacher = (SELECT name FROM state) WHERE id = ?"
+            self._db.execute(query, (batch.id,))
+
+    def name_teacher(self, name: str) -> None:
+        """Put this name to what was taught while the home had none."""
+        self._db.execute("UPDATE batches SET teacher = ? WHERE teacher IS NULL", (name,))
+
+    def unname_teacher(self) -> None:
+        self._db.execute("UPDATE batches SET teacher = NULL WHERE teacher != ''")
+
+    def teacher(self, batch: bytes) -> str | None:
+        row = self._db.execute("SELECT teacher FROM batches WHERE id = ?", (batch,)).fetchone()
+        return row[0] if row else ""
+
+    def revise(self, batch: Batch) -> None:
+        self._db.execute(
+            "UPDATE batches SET taught_label = ?, renames = ?, revision = ?, is_foreign = ?"
+            " WHERE id = ?",
+            (batch.label, batch.renames, batch.revision, batch.foreign, batch.id),
+        )
+
+    def all_batches(self) -> dict[Batch, str]:
+        """Each with its class."""
+        rows = self._db.execute(f"SELECT b.label, {_BATCH} FROM batches b")
+        return {_batch(row): label for label, *row in rows}
 
     def batch(self, id_: bytes) -> Batch | None:
         row = self._db.execute(f"SELECT {_BATCH} FROM batches b WHERE id = ?", (id_,)).fetchone()
-        return Batch(*row) if row else None
+        return _batch(row) if row else None
 
     def batches(self, label: str) -> list[Batch]:
         """Those that count for a class."""
         rows = self._db.execute(f"SELECT {_BATCH} FROM batches b WHERE label = ?", (label,))
-        return [Batch(*row) for row in rows]
+        return [_batch(row) for row in rows]
 
     def label_of(self, batch: bytes) -> str:
         label: str = self._db.execute(
@@ -58,7 +99,7 @@ class Examples:
 
     def unshared_batches(self) -> list[Batch]:
         rows = self._db.execute(f"SELECT {_BATCH} FROM batches b WHERE NOT shared")
-        return [Batch(*row) for row in rows]
+        return [_batch(row) for row in rows]
 
     def size_if_unshared(self, batch: bytes) -> int | None:
         row = self._db.execute(
@@ -76,40 +117,54 @@ class Examples:
     def relabel(self, batch: bytes, label: str) -> None:
         self._db.execute("UPDATE batches SET label = ? WHERE id = ?", (label, batch))
 
-    def add(self, id_: bytes, batch: bytes, lesson: Lesson, taught_at: float) -> None:
+    def add(self, id_: bytes, key: bytes, batch: bytes, lesson: Lesson, taught_at: float) -> None:
         source = None if lesson.source is None else os.fsencode(lesson.source)
         self._db.execute(
-            "INSERT INTO examples (id, batch, pixel_hash, file_hash, source, taught_at)"
-            " VALUES (?, ?, ?, ?, ?, ?)",
-            (id_, batch, lesson.pixel_hash, lesson.file_hash, source, taught_at),
+            "INSERT INTO examples (id, key, batch, pixel_hash, file_hash, source, taught_at)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (id_, key, batch, lesson.pixel_hash, lesson.file_hash, source, taught_at),
         )
+
+    def copy(self, example: bytes, id_: bytes, key: bytes) -> None:
+        """With its vectors and its picture, under another id."""
+        for table, owner, columns in (
+            ("examples", "id", "batch, pixel_hash, file_hash, source, taught_at"),
+            ("vectors", "example", "space, vector, outdated"),
+            ("pictures", "example", "content"),
+        ):
+            self._db.execute(
+                f"INSERT INTO {table} ({owner}, {columns})"
+                f" SELECT ?, {columns} FROM {table} WHERE {owner} = ?",
+                (id_, example),
+            )
+        self._db.execute("UPDATE examples SET key = ? WHERE id = ?", (key, id_))
+
+    def keys(self, batch: bytes) -> dict[bytes, bytes | None]:
+        """Of a batch's examples, by their ids. Those from version 0.1.0 have none."""
+        return dict(self._db.execute("SELECT id, key FROM examples WHERE batch = ?", (batch,)))
 
     def delete(self, ids: Iterable[bytes], batch: bytes) -> None:
         self._db.executemany(
             "DELETE FROM examples WHERE id = ? AND batch = ?", ((id_, batch) for id_ in ids)
         )
 
-    def find(self, label: str, pixel_hash: bytes | None, file_hash: bytes | None) -> bytes | None:
-        """The class's example of the same image."""
-        row = self._db.execute(
-            "SELECT e.id FROM examples e CROSS JOIN batches b ON b.id = e.batch"
-            " WHERE (pixel_hash = ? OR file_hash = ?) AND b.label = ?",
-            (pixel_hash, file_hash, label),
-        ).fetchone()
-        return row[0] if row else None
+    def twins(self, pixel_hash: bytes, file_hash: bytes | None) -> list[Twin]:
+        rows = self._db.execute(
+            "SELECT e.id, b.label, b.variant FROM examples e CROSS JOIN batches b ON b.id = e.batch"
+            " WHERE pixel_hash = ? OR file_hash = ?",
+            (pixel_hash, file_hash),
+        )
+        return list(map(Twin._make, rows))
 
     def batch_of(self, example: bytes) -> Batch | None:
         row = self._db.execute(
             f"SELECT {_BATCH} FROM {_EXAMPLES} WHERE e.id = ?", (example,)
         ).fetchone()
-        return Batch(*row) if row else None
+        return _batch(row) if row else None
 
-    def of_class(self, label: str) -> dict[Batch, list[bytes]]:
-        ids: dict[Batch, list[bytes]] = {}
-        query = f"SELECT e.id, {_BATCH} FROM {_EXAMPLES} WHERE b.label = ? ORDER BY e.rowid"
-        for id_, *batch in self._db.execute(query, (label,)):
-            ids.setdefault(Batch(*batch), []).append(id_)
-        return ids
+    def of_class(self, label: str) -> list[bytes]:
+        query = f"SELECT e.id FROM {_EXAMPLES} WHERE b.label = ? ORDER BY e.rowid"
+        return [id_ for (id_,) in self._db.execute(query, (label,))]
 
     def counts(self) -> dict[str, int]:
         return dict(self._db.execute(f"SELECT b.label, count(*) FROM {_EXAMPLES} GROUP BY 1"))
@@ -144,11 +199,20 @@ class Examples:
     def add_vector(self, example: bytes, space: str, vector: Floats) -> bool:
         """False if the example is gone, or has a vector in this space already."""
         added = self._db.execute(
-            "INSERT OR IGNORE INTO vectors (example, space, vector)"
-            " SELECT id, ?, ? FROM examples WHERE id = ?",
+            "INSERT OR IGNORE INTO vectors (example, space, vector, outdated)"
+            " SELECT id, ?, ?, 0 FROM examples WHERE id = ?",
             (space, vector.astype("<f4").tobytes(), example),
         )
         return added.rowcount > 0
+
+    def renew_vector(self, example: bytes, space: str, vector: Floats | None) -> bool:
+        """Replace an outdated vector, or confirm it with None. False if there is no such one."""
+        chosen = "WHERE example = :example AND space = :space AND outdated"
+        content = None if vector is None else vector.astype("<f4").tobytes()
+        change = "" if vector is None else ", vector = :content"
+        values = {"example": example, "space": space, "content": content}
+        renewed = self._db.execute(f"UPDATE vectors SET outdated = 0{change} {chosen}", values)
+        return renewed.rowcount > 0
 
     def has_vector(self, example: bytes, space: str) -> bool:
         query = "SELECT 1 FROM vectors WHERE example = ? AND space = ?"
@@ -196,11 +260,27 @@ class Examples:
 
     def awaiting(self, space: str) -> list[list[bytes]]:
         """The examples that have a picture but no vector in a space, grouped by batch."""
-        batches: dict[bytes, list[bytes]] = {}
-        for batch, id_ in self._db.execute(
+        return self._by_batch(
             "SELECT e.batch, e.id FROM examples e JOIN pictures p ON p.example = e.id"
             " WHERE NOT EXISTS (SELECT 1 FROM vectors v WHERE v.example = e.id AND v.space = ?)",
-            (space,),
-        ):
+            space,
+        )
+
+    def outdated(self, space: str) -> list[list[bytes]]:
+        """The examples that have a picture and an outdated vector in a space, grouped by batch."""
+        return self._by_batch(
+            "SELECT e.batch, e.id FROM vectors v CROSS JOIN examples e ON e.id = v.example"
+            " WHERE v.space = ? AND outdated AND e.id IN (SELECT example FROM pictures)",
+            space,
+        )
+
+    def _by_batch(self, query: str, space: str) -> list[list[bytes]]:
+        batches: dict[bytes, list[bytes]] = {}
+        for batch, id_ in self._db.execute(query, (space,)):
             batches.setdefault(batch, []).append(id_)
         return list(batches.values())
+
+
+def _batch(row: Sequence[Any]) -> Batch:
+    id_, label, variant, renames, revision, foreign = row
+    return Batch(id_, label, variant, renames, revision, bool(foreign))

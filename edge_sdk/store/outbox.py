@@ -1,7 +1,7 @@
 """What this device owes the server, and keeps as its backup: contributions and edits."""
 
 import sqlite3
-from collections.abc import Collection, Container, Iterator, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
@@ -146,14 +146,15 @@ class Contributions(_Queue):
             self._db.execute(statement, (space,))
         return self._db.total_changes > before
 
-    def uncover(self, space: str, label: str) -> None:
-        """Note that the merged layer holds nothing of a class."""
+    def uncover(self, space: str, label: str | None = None) -> None:
+        """Note that the merged layer holds nothing of a class, or of any."""
+        chosen, values = "label = :label" if label else "1", {"space": space, "label": label}
         self._db.execute(
-            "UPDATE contributions SET covered = 0 WHERE space = ? AND covered"
-            " AND batch IN (SELECT id FROM batches WHERE label = ?)",
-            (space, label),
+            "UPDATE contributions SET covered = 0 WHERE space = :space AND covered"
+            f" AND batch IN (SELECT id FROM batches WHERE {chosen})",
+            values,
         )
-        self._db.execute("DELETE FROM retractions WHERE space = ? AND label = ?", (space, label))
+        self._db.execute(f"DELETE FROM retractions WHERE space = :space AND {chosen}", values)
 
     def covered(self, space: str, label: str) -> list[Prototype]:
         rows = self._db.execute(
@@ -199,6 +200,19 @@ class Edits(_Queue):
         )
         return added.rowcount > 0
 
+    def has(self, body: bytes, *, heard: bool = False) -> bool:
+        """With `heard`, only if a server has given it."""
+        query = "SELECT 1 FROM edits WHERE digest = ? AND (heard IS NOT NULL OR NOT ?)"
+        return self._db.execute(query, (digest(body), heard)).fetchone() is not None
+
+    def delete(self, bodies: Iterable[bytes] | None = None) -> None:
+        """These, or all."""
+        if bodies is None:
+            self._db.execute("DELETE FROM edits")
+        else:
+            self._db.executemany("DELETE FROM edits WHERE digest = ?", zip(map(digest, bodies)))
+        self._db.execute("UPDATE spaces SET settled = min(settled, ?)", (self.last_heard(),))
+
     def mark_given(self, body: bytes) -> None:
         self._db.execute(
             "UPDATE edits SET verdict = '', given = 1, heard = coalesce(heard, ?) WHERE digest = ?",
@@ -218,8 +232,11 @@ class Edits(_Queue):
         return self._where("batch = ?", batch)
 
     def renames(self) -> Renames:
-        """Read again only when there is a new one."""
-        query = "SELECT rowid, digest FROM edits WHERE kind = 'rename' ORDER BY rowid DESC LIMIT 1"
+        """Read again only when one has come or gone."""
+        query = (
+            "SELECT rowid, digest, (SELECT count(*) FROM edits WHERE kind = 'rename') FROM edits"
+            " WHERE kind = 'rename' ORDER BY rowid DESC LIMIT 1"
+        )
         if (last := self._db.execute(query).fetchone()) != self._renames[0]:
             self._renames = last, Renames(self._where("kind = ?", "rename"))
         return self._renames[1]

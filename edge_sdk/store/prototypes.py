@@ -1,7 +1,7 @@
 """The fleet's prototypes: those of the last finished sync, and those that have come since."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -42,6 +42,16 @@ class Prototypes:
 
     def all(self, space: str, layer: Layer) -> Iterator[Prototype]:
         return map(prototype_of, self._db.execute(_OF_LAYER, (space, layer)).fetchall())
+
+    def merged_labels(self) -> set[str]:
+        query = "SELECT label FROM prototypes WHERE layer = 'merged'"
+        return {label for (label,) in self._db.execute(query)}
+
+    def labels_listing(self, batches: Set[bytes]) -> set[str]:
+        """The classes in which a merged prototype or a spare lists one of these batches."""
+        query = "SELECT label, roster FROM prototypes UNION ALL SELECT label, roster FROM spares"
+        rows = self._db.execute(query) if batches else ()
+        return {label for label, roster in rows if not batches.isdisjoint(decode_roster(roster))}
 
     def delete_merged(self, space: str, label: str) -> None:
         self._db.execute(

@@ -10,7 +10,7 @@ _CHANGES_KEPT = 4096
 
 
 class State(NamedTuple):
-    """See migrations/1.sql for what each column means."""
+    """See the migrations for what each column means."""
 
     space: str | None
     next_space: str | None
@@ -31,6 +31,8 @@ class State(NamedTuple):
     activity: str | None
     bytes_sent: int
     bytes_received: int
+    fleet: bytes | None
+    name: str | None
 
 
 @dataclass
@@ -56,6 +58,12 @@ class StateRow:
         self._db.execute(
             "DELETE FROM changes WHERE number <= ?", (self.last_change() - _CHANGES_KEPT,)
         )
+
+    def touch_everything(self) -> None:
+        """As `touch`, for changes that the log does not show. A gap in its numbers says so."""
+        number = self.last_change() + _CHANGES_KEPT + 1
+        self._db.execute("INSERT INTO changes (number, label) VALUES (?, '')", (number,))
+        self.touch()
 
     def last_change(self) -> int:
         return self._db.execute("SELECT max(number) FROM changes").fetchone()[0] or 0

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from edge_sdk.errors import EdgeError, FormatError
 from edge_sdk.protocol.chunks import FileRef
+from edge_sdk.protocol.diagnosis import EARLIER_SERVER
 from edge_sdk.protocol.messages import (
     ID_BYTES,
     Chunk,
@@ -319,7 +320,9 @@ class Machine:
 
     def _on_refusal(self, request: Request, refusal: Refusal, now: float) -> None:
         fetching = request.sha256 if isinstance(request, FetchRequest) else None
-        if refusal.plan and self._replica.take_plan(refusal.plan):
+        if refusal.is_of_version:
+            self._fail(EARLIER_SERVER, now)
+        elif refusal.plan and self._replica.take_plan(refusal.plan):
             # The device's space is foreign to the fleet. Nothing can be synced until it follows.
             self._current = True
             self._send_at = now

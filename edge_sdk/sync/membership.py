@@ -2,11 +2,10 @@
 
 import secrets
 import shutil
-from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 
-from edge_sdk.errors import EdgeError, InputError
-from edge_sdk.files import locking, write_file
+from edge_sdk.errors import InputError
+from edge_sdk.files import write_file
 from edge_sdk.home import Home
 from edge_sdk.protocol.tls import TlsFiles
 from edge_sdk.protocol.topics import check_name
@@ -32,53 +31,46 @@ class Membership:
         name = check_name(record.get("name", str), "device's name")
         return cls(FleetUrl.parse(record.get("url", str)), name, TlsFiles(*files))
 
+    @classmethod
+    def choose(
+        cls, url: FleetUrl, name: str | None, tls: TlsFiles, present: "Membership | None"
+    ) -> "Membership":
+        """Check the arguments of a join. What they leave out stays as it is, where that fits."""
+        kept = present.name if present and not present.url.username else None
+        name = name or url.username or kept or f"device-{secrets.token_hex(4)}"
+        check_name(name, "device's name")
+        if present and present.has_address_of(url) and url.uses_tls and not tls:
+            tls = present.tls
+        if tls:
+            if not url.uses_tls:
+                raise InputError(
+                    f"Certificates need an mqtts:// or wss:// URL, not {url.scheme}://."
+                )
+            tls.client_context()
+        return cls(url, name, tls)
 
-def join(home: Home, url: FleetUrl, name: str | None, tls: TlsFiles) -> None:
-    """Copy all that a connection needs into the home. Bad arguments change nothing."""
-    with _changing(home):
-        _join(home, url, name, tls)
+    def has_address_of(self, url: FleetUrl) -> bool:
+        return (self.url.endpoint, self.url.topics) == (url.endpoint, url.topics)
 
+    def is_like(self, other: "Membership") -> bool:
+        """Whether saving the other in its place would change nothing."""
+        try:
+            alike = self._certificates() == other._certificates()
+        except FileNotFoundError:
+            return False
+        return alike and (self.url, self.name) == (other.url, other.name)
 
-def leave(home: Home) -> None:
-    with _changing(home):
+    def save(self, home: Home) -> None:
+        """Copy all that a connection needs into the home."""
+        certificates, url = self._certificates(), self.url.with_password()
+        for role, content in certificates.items():
+            write_file(home.certificates / f"{role}.pem", content, private=True)
+        write_record(home.membership, url=url, name=self.name, certificates=list(certificates))
+
+    @staticmethod
+    def delete(home: Home) -> None:
         home.membership.unlink(missing_ok=True)
         shutil.rmtree(home.certificates, ignore_errors=True)
 
-
-def _changing(home: Home) -> AbstractContextManager[None]:
-    """The record and the certificates must come from one command."""
-    return locking(home.path / "fleet.lock", f"joining or leaving a fleet for {home.path}")
-
-
-def _join(home: Home, url: FleetUrl, name: str | None, tls: TlsFiles) -> None:
-    # Joining the same broker again keeps what is not given anew.
-    present = _present(home, url)
-    name = (
-        name
-        or url.username
-        or (
-            present.name
-            if present and not present.url.username
-            else f"device-{secrets.token_hex(4)}"
-        )
-    )
-    check_name(name, "device's name")
-    if present and url.uses_tls and not tls:
-        tls = present.tls
-    if tls:
-        if not url.uses_tls:
-            raise InputError(f"Certificates need an mqtts:// or wss:// URL, not {url.scheme}://.")
-        tls.client_context()
-    files = {role: path for role, path in asdict(tls).items() if path}
-    for role, path in files.items():
-        write_file(home.certificates / f"{role}.pem", path.read_bytes(), private=True)
-    write_record(home.membership, url=url.with_password(), name=name, certificates=list(files))
-
-
-def _present(home: Home, url: FleetUrl) -> Membership | None:
-    try:
-        present = Membership.load(home)
-    except EdgeError:  # Joining is how a damaged record is mended.
-        return None
-    same = present and (present.url.endpoint, present.url.topics) == (url.endpoint, url.topics)
-    return present if same else None
+    def _certificates(self) -> dict[str, bytes]:
+        return {role: path.read_bytes() for role, path in asdict(self.tls).items() if path}

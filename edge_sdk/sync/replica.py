@@ -4,14 +4,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 from enum import Enum, auto
 
-from edge_sdk import sparing
+from edge_sdk import belonging, sparing
 from edge_sdk.errors import FormatError
 from edge_sdk.ledger import Ledger
 from edge_sdk.metric import Metric, best_founded
 from edge_sdk.protocol.chunks import FileRef
 from edge_sdk.protocol.contribution import check_mean
 from edge_sdk.protocol.merge import Prototype, combine_hashes
-from edge_sdk.protocol.messages import ID_BYTES, MAX_ITEMS, Head, Page, SyncReply, SyncRequest
+from edge_sdk.protocol.messages import (
+    DISOWNED,
+    ID_BYTES,
+    MAX_ITEMS,
+    Head,
+    Page,
+    SyncReply,
+    SyncRequest,
+)
 from edge_sdk.protocol.plan import Plan, Space, plan_hash
 from edge_sdk.protocol.wire import MAX_MESSAGE_BYTES, digest
 from edge_sdk.store import Store
@@ -96,18 +104,25 @@ class Replica:
                 ready=ready,
                 trouble=trouble,
                 outlook=outlook,
+                fleet=state.fleet or None,
             )
-            page = Page(empty.encode(), most=MAX_ITEMS, limit=size)
+            if empty.fleet and not empty.receipt and self.has_unsent():
+                return replace(empty, more=True)  # The server may be another fleet's.
+            widest = replace(empty, handed_on=range(MAX_ITEMS))
+            page = Page(widest.encode(), most=MAX_ITEMS, limit=size)
             # Contributions go first, so that the rest of a batch is there when a part is withdrawn.
             unsent = store.contributions.unsent(fleet_spaces(store), MAX_ITEMS + 1)
             contributions = page.take(enumerate(body for _, body in unsent))
             edits = page.take(store.edits.unsent(MAX_ITEMS + 1))
-            store.examples.mark_shared(batch for batch, _ in unsent[: len(contributions)])
+            batches = [batch for batch, _ in unsent[: len(contributions)]]
+            store.examples.mark_shared(batches)
+            teachers = list(map(store.examples.teacher, batches))
         return replace(
             empty,
             contributions=list(contributions.values()),
             edits=list(edits.values()),
             more=page.overflowed,
+            handed_on=[at for at, teacher in enumerate(teachers) if teacher != state.name],
         )
 
     def take_reply(self, request: SyncRequest, reply: SyncReply) -> Outcome:
@@ -120,11 +135,15 @@ class Replica:
         verdicts = dict(zip(sent, reply.verdicts, strict=True))
         store = self.store
         with store.writing():
+            if (store.state.get().fleet or None) != request.fleet:  # It has changed meanwhile.
+                return Outcome.GO_ON
             for queue in (store.contributions, store.edits):
                 if reply.resend:
                     queue.requeue_all()
                 queue.record(verdicts)
-            store.state.set(receipt=reply.receipt)
+            store.state.set(receipt=reply.receipt, fleet=reply.fleet or request.fleet)
+            disowned = [body for body in request.edits if verdicts[digest(body)] == DISOWNED]
+            belonging.disown(store, disowned)
             self._ledger.add_edits(reply.edits)
             for body in reply.edits:
                 store.edits.mark_given(body)

@@ -6,6 +6,7 @@ import math
 import queue
 import time
 
+from edge_sdk.belonging import go_by
 from edge_sdk.encoders import Encoders
 from edge_sdk.ledger import Ledger
 from edge_sdk.progress import Progress, no_progress
@@ -45,6 +46,7 @@ class Runner:
     ) -> None:
         self.membership = membership
         self._store = ledger.store
+        go_by(self._store, membership.name)
         self._snapshots = snapshots
         self._inbox: Inbox = queue.Queue(_INBOX_MESSAGES)
         self._connection = Connection(membership, self._inbox, ledger.chance)

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 
-from edge_sdk import Device, StorageError
+from edge_sdk import Device, StorageError, batching
 from tests.encoders import picture
 
 
@@ -51,6 +51,8 @@ def daemon(device, leaving, syncing):
 
 def workers(device):
     """As `gunicorn --preload`, while threads of the parent are in the middle of everything."""
+    batching.UNPOOLED_LESSONS = 0
+    teach(device, "cat", 0, [20])  # This opens a pool, which only the parent may add to.
     stop = threading.Event()
 
     def keep(work):

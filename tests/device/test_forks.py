@@ -46,10 +46,10 @@ def test_a_daemon_takes_over_the_background_sync(home, site):
 
 
 def test_workers_learn_beside_their_parent_and_each_fills_its_own_batch(home):
-    assert run("workers", home) == {"cat": 7, "dog": 3}
+    assert run("workers", home) == {"cat": 8, "dog": 3}
     with closing(sqlite3.connect(home / "device.db")) as database:
         sizes = database.execute("SELECT count(*) FROM examples GROUP BY batch ORDER BY 1")
-        assert [size for (size,) in sizes] == [1, 1, 1, 1, 3, 3]
+        assert [size for (size,) in sizes] == [1, 1, 1, 1, 2, 2, 3]
 
 
 def test_children_that_ignore_the_device_disturb_nothing(home, site):

@@ -88,7 +88,7 @@ def test_an_example_keeps_the_hash_by_which_duplicates_are_known(open_device, in
     device.learn("noise", turned(noise(3), 6, "PNG"))
     stored = hashlib.sha256(b"(301, 203)" + noise(3).tobytes()).digest()[:16]
     with device._store.reading():
-        assert device._store.examples.find("noise", stored, None) is not None
+        assert device._store.examples.twins(stored, None)
     assert device.learn("noise", noise(3)).skipped[0].duplicate
 
 

@@ -1,15 +1,18 @@
-"""One fixed value of every wire format. tests/golden/protocol-v1.json holds their bytes."""
+"""One fixed value of every wire format. tests/golden/protocol-v*.json hold their bytes."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from edge_sdk.protocol.chunks import FileRef
-from edge_sdk.protocol.contribution import Batch, Contribution
-from edge_sdk.protocol.edits import Removal, Rename, Withdrawal, decode_edit
+from edge_sdk.protocol.contribution import Batch, Contribution, batch_id, example_id
+from edge_sdk.protocol.edits import Removal, Rename, Ruling, Withdrawal, decode_edit
 from edge_sdk.protocol.merge import Prototype
 from edge_sdk.protocol.messages import (
     Chunk,
     FetchRequest,
     Head,
+    Hello,
     PutRequest,
     Refusal,
     RoundReply,
@@ -17,6 +20,7 @@ from edge_sdk.protocol.messages import (
     Stored,
     SyncReply,
     SyncRequest,
+    Welcome,
     decode_from_server,
     decode_request,
 )
@@ -64,6 +68,7 @@ SAMPLES = {
             more=True,
             ready="fedcba9876543210",
             trouble="none",
+            version=1,
         ),
         decode_request,
     ),
@@ -105,4 +110,24 @@ SAMPLES = {
     ),
     "put": (PutRequest(b"request5", update.encode(), 3, b"tent"), decode_request),
     "stored": (Stored(b"request5", 7), decode_from_server),
+}
+
+_FLEET, _SEAL, _KEY = b"fleet id", b"a sixteen b seal", b"a secret"
+_KEYED = Batch(batch_id(b"pictures"), "apples", revision=1, foreign=True)
+_forgetting = Withdrawal(_KEYED.id, "apples", (example_id(_KEYED.id, _KEY),), keys=(_KEY,))
+
+SAMPLES |= {
+    "revised contribution": (replace(contribution, batch=_KEYED), Contribution.decode),
+    "forgetting": (_forgetting.unnamed(), decode_edit),
+    "sealed withdraw": (replace(_forgetting, keys=(), teacher="till", seal=_SEAL), decode_edit),
+    "sealed rename": (replace(rename, seal=_SEAL), decode_edit),
+    "sealed remove": (Removal("apples", b"a nonce!", _SEAL), decode_edit),
+    "ruling": (Ruling("till", 1_800_000_000_000, True, _SEAL), decode_edit),
+    "hello": (Hello(b"request6", _FLEET, b"receipt1"), decode_request),
+    "welcome": (Welcome(b"request6", _FLEET, known=True), decode_from_server),
+    "sync 2": (
+        replace(SAMPLES["sync"][0], version=2, limit=2000, fleet=_FLEET, handed_on=(0,)),
+        decode_request,
+    ),
+    "synced with the fleet": (replace(SAMPLES["synced"][0], fleet=_FLEET), decode_from_server),
 }

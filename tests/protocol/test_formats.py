@@ -10,7 +10,11 @@ from hypothesis import strategies as st
 from edge_sdk import FormatError
 from tests.protocol.samples import SAMPLES
 
-GOLDEN = json.loads((Path(__file__).parents[1] / "golden" / "protocol-v1.json").read_text())
+GOLDEN = {
+    name: sample
+    for file in (Path(__file__).parents[1] / "golden").glob("protocol-v*.json")
+    for name, sample in json.loads(file.read_text()).items()
+}
 
 every_format = pytest.mark.parametrize("name", SAMPLES)
 any_value = st.recursive(
@@ -46,8 +50,8 @@ def test_unknown_fields_are_ignored(name):
 
 @every_format
 def test_an_unknown_version_is_named(name):
-    with pytest.raises(FormatError, match="format version 2"):
-        SAMPLES[name][1](msgpack.packb({**fields_of(name), "v": 2}))
+    with pytest.raises(FormatError, match="format version 3"):
+        SAMPLES[name][1](msgpack.packb({**fields_of(name), "v": 3}))
 
 
 @every_format

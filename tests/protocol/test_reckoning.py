@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from edge_sdk import FormatError
 from edge_sdk.labels import clean_label
-from edge_sdk.protocol.contribution import Batch, check_mean
+from edge_sdk.protocol.contribution import Batch, batch_id, check_mean, is_keyed
 from edge_sdk.protocol.edits import Removal, Rename, Renames, Withdrawal, decode_edit
 from edge_sdk.protocol.looks import Sample, choose_look, stands_apart, variant_of
 from edge_sdk.protocol.merge import Prototype
@@ -163,9 +163,9 @@ def test_renames_apply_in_their_order_however_they_are_looked_up(edits):
 
 
 def test_the_batches_of_a_lesson_share_the_start_of_their_ids():
-    first = Batch.first("cat", "", 0, random.Random(0))
-    third = first.sequel().sequel()
-    assert (first.is_sequel, third.is_sequel, third.id[:8]) == (False, True, first.id[:8])
-    assert len({first.id, first.sequel().id, third.id}) == 3
+    first = Batch(batch_id(b"some pictures"), "cat")
+    second = Batch(batch_id(b"more pictures", first.lesson), "cat")
+    assert (first.is_sequel, second.is_sequel, second.lesson) == (False, True, first.id[:8])
     released = Batch(random.Random(0).randbytes(16), "cat")
-    assert (released.is_sequel, released.sequel()) == (False, None)
+    assert [is_keyed(one.id) for one in (first, second, released)] == [True, True, False]
+    assert not released.is_sequel

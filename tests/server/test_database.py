@@ -109,6 +109,8 @@ def test_a_moved_database_has_every_row_and_devices_notice_nothing(home, postgre
         unpacking.unpack(before, Plan(SPACE), Pack(SPACE, [], {}, [spare], Metric(16).encode()))
         last = ask(worker, sync())
         worker.heads(0)
+        with before.writing() as transaction:
+            transaction.vouch([bytes(16)])
         rows = every_row(before)
     assert all(rows.values())
     moved = operator("move-database", "-", "--home", home.path, stdin=url + "\r\n")

@@ -82,7 +82,8 @@ def test_the_metric_is_republished_only_for_a_real_change_or_an_edit(worker, dat
 
 def test_withdrawing_a_whole_batch_repeats_no_withdrawal(worker, database):
     part = seal("cat")
-    by_ids, whole = (Withdrawal(part.batch.id, "cat", ids) for ids in (part.ids, (EVERY_EXAMPLE,)))
-    ask(worker, sync(part, edits=[by_ids.encode()]))
-    reply = ask(worker, sync(edits=[whole.encode()]))
-    assert (reply.verdicts, len(reply.edits)) == ([""], 2)
+    ask(worker, sync(part))
+    for ids in (part.ids, (EVERY_EXAMPLE,)):
+        with database.writing() as transaction:
+            edits.make_edits(transaction, [Withdrawal(part.batch.id, "cat", ids)])
+    assert len(ask(worker, sync()).edits) == 2

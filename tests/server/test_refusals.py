@@ -62,7 +62,7 @@ def test_a_bad_edit_is_refused(worker):
     ("payload", "reason"),
     [
         (b"\xc1", "not valid msgpack"),
-        (spoil(sync(), v=2), "version 2"),
+        (spoil(sync(), v=3), "version 3"),
         (spoil(sync(), type="explode"), "not a known kind"),
         (spoil(sync(), padding=bytes(50_000)), "the limit is 49,152"),
         (sync(*[b""] * 65), "over 64"),

@@ -13,6 +13,7 @@ from broker_server.database import Database
 from broker_server.database.sqlite import Sqlite
 from broker_server.rollout import Plans
 from broker_server.worker import Worker
+from edge_sdk.belonging import go_by
 from edge_sdk.ledger import Ledger
 from edge_sdk.protocol.plan import Space
 from edge_sdk.store import Store, connect, create_schema
@@ -86,6 +87,7 @@ class SimulatedDevice:
 
     def boot(self):
         self.ledger = Ledger(self.store, self._chance)
+        go_by(self.store, self.name)
         self.replica = Replica(self.ledger)
         self.machine = Machine(self.replica, self._chance)
         self.line = Line(self.line.bytes_per_s)

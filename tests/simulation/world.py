@@ -7,7 +7,7 @@ from io import BytesIO
 from unittest import mock
 
 from broker_server import edits, exchange, fitting, publisher, sums, unpacking
-from edge_sdk import ledger, packs
+from edge_sdk import batching, packs
 from edge_sdk.protocol.contribution import LESSON_ID_BYTES
 from edge_sdk.protocol.edits import EVERY_EXAMPLE
 from edge_sdk.protocol.pack import Pack
@@ -65,7 +65,7 @@ def simulate(seed):
             (fitting, "_FIT_BURST_S", math.inf),
             (replica, "MAX_ITEMS", items),
             (sums, "MAX_ROSTER", roster),
-            (ledger, "BATCH_EXAMPLES", batch),
+            (batching, "BATCH_EXAMPLES", batch),
         ):
             patches.enter_context(mock.patch.object(module, name, value))
         world = World(chance, listed=roster > 2)
@@ -111,7 +111,7 @@ class World(Network):
         label, variant = key or (self.chance.choice(LABELS), self.chance.choice(["", "", "v"]))
         lessons = [Lesson(vector_of(number, odd=odd), bytes([number])) for number in new]
         with device.store.writing():
-            ids = device.ledger.teach(label, variant, SPACE.id, lessons)
+            ids = [one.id for one in device.ledger.teach(label, variant, SPACE.id, lessons)]
             batches = [device.store.examples.batch_of(id_).id for id_ in ids]
         self.numbers.update(zip(ids, new, strict=True))
         self.batches += batches
@@ -125,17 +125,17 @@ class World(Network):
     def forget_example(self, device):
         if held := device.store.examples.listing(None):
             example = self.chance.choice(held)
-            id_ = bytes.fromhex(example.id)
-            self._forget(device, {device.store.examples.batch_of(id_): [id_]}, example.label)
+            self._forget(device, [bytes.fromhex(example.id)], example.label)
 
     def forget_class(self, device):
         label = self.chance.choice(LABELS)
         self._forget(device, device.store.examples.of_class(label), label)
 
-    def _forget(self, device, examples, label):
-        device.ledger.forget(examples)
-        gone = {self.numbers[id_] for ids in examples.values() for id_ in ids}
-        self.edited_labels |= {label, *(batch.label for batch in examples)} if gone else set()
+    def _forget(self, device, ids, label):
+        taught_as = {device.store.examples.batch_of(id_).label for id_ in ids}
+        device.ledger.forget(ids)
+        gone = {self.numbers[id_] for id_ in ids}
+        self.edited_labels |= {label, *taught_as} if gone else set()
         self.ever_withdrawn |= gone
         device.model.withdrawn |= gone
 

@@ -4,10 +4,40 @@ ALTER TABLE retractions ADD COLUMN batch BLOB;
 ALTER TABLE contributions ADD COLUMN variance REAL NOT NULL DEFAULT 0;
 -- The prototypes that are here have no rosters, so all are downloaded again.
 UPDATE spaces SET cursor = 0;
--- edits.private is unused from here on. SQLite before 3.35 cannot drop a column.
 CREATE INDEX retractions_by_label ON retractions (space, label);
 -- The metric that came with the spares, which a server without their contributions cannot fit.
 ALTER TABLE spaces ADD COLUMN spare_metric BLOB;
+
+-- The id of the fleet that the home belongs to. It is empty if that fleet has not yet told its id.
+ALTER TABLE state ADD COLUMN fleet BLOB;
+UPDATE state SET fleet = x'' WHERE receipt IS NOT NULL;
+-- The device's name in its latest fleet.
+ALTER TABLE state ADD COLUMN name TEXT;
+-- The name under which a batch was taught: NULL until the home has one, and '' if it was not.
+ALTER TABLE batches ADD COLUMN teacher TEXT;
+UPDATE batches SET teacher = '' WHERE id NOT IN (SELECT batch FROM examples);
+ALTER TABLE batches ADD COLUMN revision INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE batches ADD COLUMN is_foreign INTEGER NOT NULL DEFAULT 0;
+-- The secret behind an example's id, which proves who may forget it.
+ALTER TABLE examples ADD COLUMN key BLOB;
+-- It may show only the middle of a wide picture.
+ALTER TABLE vectors ADD COLUMN outdated INTEGER NOT NULL DEFAULT 1;
+CREATE INDEX vectors_outdated ON vectors (space) WHERE outdated;
+
+-- A label that never left the device does not do so in a withdrawal either.
+UPDATE OR REPLACE edits SET body = unnamed(body), digest = digest(unnamed(body))
+    WHERE private AND verdict IS NULL AND heard IS NULL;
+-- edits.private is unused from here on. SQLite before 3.35 cannot drop a column.
+
+-- Deletions of which the log may still hold the content.
+ALTER TABLE state ADD COLUMN erasures INTEGER NOT NULL DEFAULT 0;
+UPDATE state SET erasures = 1 WHERE generation;
+CREATE TRIGGER example_erased AFTER DELETE ON examples BEGIN
+    UPDATE state SET erasures = erasures + 1;
+END;
+CREATE TRIGGER picture_erased AFTER DELETE ON pictures BEGIN
+    UPDATE state SET erasures = erasures + 1;
+END;
 
 CREATE TABLE spares (
     space TEXT NOT NULL,
@@ -41,6 +71,10 @@ CREATE TRIGGER space_changed AFTER UPDATE OF space ON state WHEN new.space IS NO
     INSERT INTO changes (number, label) SELECT coalesce(max(number), 0) + 1000000, '' FROM changes;
 END;
 CREATE TRIGGER vector_added AFTER INSERT ON vectors BEGIN
+    INSERT INTO changed SELECT new.space, b.label, e.id
+        FROM examples e JOIN batches b ON b.id = e.batch WHERE e.id = new.example;
+END;
+CREATE TRIGGER vector_replaced AFTER UPDATE OF vector ON vectors BEGIN
     INSERT INTO changed SELECT new.space, b.label, e.id
         FROM examples e JOIN batches b ON b.id = e.batch WHERE e.id = new.example;
 END;

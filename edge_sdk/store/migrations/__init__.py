@@ -7,6 +7,9 @@ import sqlite3
 from collections.abc import Iterator
 from importlib import resources
 
+from edge_sdk.protocol.edits import Withdrawal, decode_edit
+from edge_sdk.protocol.wire import digest
+
 _SCRIPTS = {
     int(file.name.removesuffix(".sql")): file
     for file in resources.files(__name__).iterdir()
@@ -22,6 +25,8 @@ def version_of(connection: sqlite3.Connection) -> int:
 
 def migrate(connection: sqlite3.Connection) -> None:
     """Run what is missing. Another process may be doing the same."""
+    connection.create_function("digest", 1, digest)
+    connection.create_function("unnamed", 1, _unnamed)
     while version_of(connection) < SCHEMA_VERSION:
         with connection:
             connection.execute("BEGIN IMMEDIATE")
@@ -29,6 +34,11 @@ def migrate(connection: sqlite3.Connection) -> None:
                 for statement in _statements(script.read_text(encoding="utf-8")):
                     connection.execute(statement)
                 connection.execute(f"PRAGMA user_version = {version}")
+
+
+def _unnamed(body: bytes) -> bytes:
+    edit = decode_edit(body)
+    return edit.unnamed().encode() if isinstance(edit, Withdrawal) else body
 
 
 def _statements(script: str) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""List each prototype's contributions, keep the spares that packs bring, and order revocations."""
+"""Add rosters, spares and the fleet's identity, order revocations, and erase what is withdrawn."""
 
 import hashlib
 
@@ -35,8 +35,32 @@ def upgrade() -> None:
         sa.Column("space", sa.Text, primary_key=True),
         sa.Column("content", sa.LargeBinary, nullable=False),
     )
+    op.add_column("senders", sa.Column("taught", sa.Boolean, nullable=False, server_default="1"))
+    for name in ("keys", "forebears"):
+        op.add_column("fleet", sa.Column(name, sa.LargeBinary))
+    op.create_table("vouched", sa.Column("digest", sa.LargeBinary, primary_key=True))
+    _erase_withdrawn(op.get_bind())
     _fill_in_variants(op.get_bind())
     _add_rosters(op.get_bind())
+
+
+def _erase_withdrawn(connection: sa.Connection) -> None:
+    batches = sa.text("SELECT DISTINCT batch FROM edits WHERE batch IS NOT NULL")
+    edits = sa.text("SELECT body FROM edits WHERE batch = :batch")
+    parts = sa.text("SELECT digest, body FROM contributions WHERE batch = :batch AND NOT counted")
+    write = sa.text("UPDATE contributions SET body = :body WHERE digest = :digest")
+    for key in map(dict, connection.execute(batches).mappings().all()):
+        withdrawn = {id_ for (body,) in connection.execute(edits, key) for id_ in _ids(body)}
+        for digest, body in connection.execute(parts, key).all():
+            if withdrawn & _ids(body):
+                bare = {"mean": bytes(2), "variance": None, "directions": None}
+                erased = msgpack.packb({**msgpack.unpackb(body), **bare})
+                connection.execute(write, {"digest": digest, "body": erased})
+
+
+def _ids(body: bytes) -> set[bytes]:
+    joined = msgpack.unpackb(body)["ids"]
+    return {joined[at : at + 8] for at in range(0, len(joined), 8)}
 
 
 def _fill_in_variants(connection: sa.Connection) -> None:

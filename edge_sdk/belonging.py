@@ -1,0 +1,84 @@
+"""What becomes of a home's knowledge when its fleet changes, or disowns some of its edits."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+
+from edge_sdk import sparing
+from edge_sdk.protocol.contribution import Batch
+from edge_sdk.protocol.edits import EVERY_EXAMPLE, Rename, Withdrawal, decode_edit
+from edge_sdk.store import Store
+
+UNKNOWN_FLEET = b""
+"""Version 0.1.0 kept no id, so such a home learns it at its next sync."""
+
+
+def go_by(store: Store, name: str) -> None:
+    """Teach under this name from here on. A home's first name also covers what came before."""
+    with store.writing():
+        if store.state.get().name != name:
+            store.state.set(name=name)
+            store.examples.name_teacher(name)
+
+
+def bring_classes(store: Store, fleet: bytes | None) -> None:
+    """Keep every class under its present name, and nothing of the last fleet's edits."""
+    with store.writing():
+        sparing.outdate_merged(store, store.prototypes.merged_labels())
+        forgotten = [
+            edit.unnamed()
+            for edit in store.edits.readable().values()
+            if isinstance(edit, Withdrawal)
+            and not edit.seal
+            and EVERY_EXAMPLE not in edit.ids
+            and store.examples.batch(edit.batch)
+        ]
+        store.edits.delete()
+        for edit in forgotten:
+            store.edits.add(edit.encode(), edit)
+        _pin_labels(store, lambda batch: replace(batch, foreign=True))
+        for space in store.spaces.encoders():
+            store.contributions.uncover(space)
+            store.prototypes.expect_everything(space)
+            store.spaces.set(space, cursor=0, metric=None)
+        store.contributions.requeue_all()
+        store.examples.unname_teacher()
+        _belong(store, fleet)
+
+
+def start_afresh(store: Store, fleet: bytes | None) -> None:
+    with store.writing():
+        store.clear()
+        _belong(store, fleet)
+
+
+def disown(store: Store, bodies: Collection[bytes]) -> None:
+    """Drop edits that the server will not take. What they have done here stays done.
+
+    A withdrawal that no server ever gave stays as refused, since somebody wants it carried out.
+    """
+    edits = {
+        body: edit
+        for body, edit in zip(bodies, map(decode_edit, bodies), strict=True)
+        if not isinstance(edit, Withdrawal) or edit.seal or store.edits.has(body, heard=True)
+    }
+    if edits:
+        sparing.outdate_merged(store, sparing.concerned(store, list(edits.values())))
+        store.edits.delete(edits)
+        if any(isinstance(edit, Rename) for edit in edits.values()):
+            _pin_labels(store, lambda batch: replace(batch, revision=batch.revision + 1))
+        store.state.touch_everything()
+
+
+def _belong(store: Store, fleet: bytes | None) -> None:
+    store.state.set(fleet=fleet, receipt=None, name=None, last_sync=None)
+    store.state.touch_everything()
+
+
+def _pin_labels(store: Store, mark: Callable[[Batch], Batch]) -> None:
+    """Write into batches the labels that renames gave them, where those renames are gone."""
+    renames = store.edits.renames()
+    for batch, label in store.examples.all_batches().items():
+        if (pinned := renames.pinned(batch, label)) != batch:
+            store.examples.revise(pinned := mark(pinned))
+            for old in store.contributions.of_batch(batch.id).values():
+                store.contributions.put(new := replace(old, batch=pinned), new.encode())
