@@ -11,6 +11,7 @@ from broker_server.access import Access, Enrolment
 from broker_server.database import Database
 from broker_server.database.survey import Contact, Survey
 from broker_server.home import ServerHome
+from broker_server.obstacles import Obstacle, find_obstacles, outlook_of, trouble_of
 from broker_server.rollout import Coverage, Plans, coverage
 from broker_server.strays import Stray, find_strays
 from edge_sdk.protocol.looks import variant_of
@@ -56,6 +57,8 @@ class RolloutReport:
     troubles: dict[str, str] = field(default_factory=dict)
     coverage: list[Coverage] = field(default_factory=list)
     """From the active space to the staged one or, if there is none, the previous to the active."""
+    obstacles: list[Obstacle] = field(default_factory=list)
+    """To activating the staged space or, if there is none, to a rollback."""
 
 
 def list_classes(home: ServerHome, database: Database) -> list[ClassReport]:
@@ -104,19 +107,23 @@ def describe_rollout(home: ServerHome, database: Database) -> RolloutReport:
     plan = Plans(home).current()
     if plan is None:
         return RolloutReport()
-    revoked = {one.name for one in Access(home.access).all() if one.revoked}
-    with database.reading() as transaction:
-        devices = sorted(one for one in Survey(transaction).contacts() if one.name not in revoked)
+    devices = _taking_part(home, database)
     source, target = (plan.active, plan.staged) if plan.staged else (plan.previous, plan.active)
     return RolloutReport(
         plan.active.id,
         plan.staged.id if plan.staged else None,
         plan.previous.id if plan.previous else None,
         len(devices),
-        sum(target.id in (row.ready, row.space) for row in devices),
-        {row.name: row.trouble for row in devices if row.trouble},
+        sum(target.id in (row.ready, _staying_in(row) or row.space) for row in devices),
+        {row.name: trouble for row in devices if (trouble := trouble_of(row))},
         coverage(database, source, target) if source else [],
+        find_obstacles(home, database, plan),
     )
+
+
+def spaces_stayed_in(home: ServerHome, database: Database) -> list[str]:
+    """Those that some device will not leave, since it would lose teaching."""
+    return sorted(set(filter(None, map(_staying_in, _taking_part(home, database)))))
 
 
 def admission_of(enrolment: Enrolment | None) -> Admission:
@@ -127,7 +134,17 @@ def admission_of(enrolment: Enrolment | None) -> Admission:
 
 def warning_of(contact: Contact) -> str | None:
     twin = contact.twin_at is not None and time.time() - contact.twin_at < _TWIN_WARNING_S
-    return "Two devices use this name." if twin else contact.trouble
+    return "Two devices use this name." if twin else trouble_of(contact)
+
+
+def _taking_part(home: ServerHome, database: Database) -> list[Contact]:
+    revoked = {one.name for one in Access(home.access).all() if one.revoked}
+    with database.reading() as transaction:
+        return sorted(one for one in Survey(transaction).contacts() if one.name not in revoked)
+
+
+def _staying_in(contact: Contact) -> str | None:
+    return outlook.staying if (outlook := outlook_of(contact)) else None
 
 
 def _class_reports(
@@ -158,7 +175,7 @@ def _device_report(
         contact.name,
         admission_of(enrolment),
         datetime.fromtimestamp(contact.last_seen, timezone.utc) if contact.last_seen else None,
-        contact.space,
+        _staying_in(contact) or contact.space,
         contact.ready,
         taught,
         contact.stored_bytes,

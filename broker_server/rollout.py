@@ -16,7 +16,7 @@ from broker_server.lost_plan import Traces
 from broker_server.plan_file import PlanFile, PlanLostError, serial_of
 from edge_sdk.errors import InputError
 from edge_sdk.files import BusyError
-from edge_sdk.protocol.plan import MAX_COPIES, Copy, Plan, Space
+from edge_sdk.protocol.plan import MAX_COPIES, MAX_FORSAKEN, Copy, Plan, Space
 from edge_sdk.room import NoRoomError
 
 log = logging.getLogger(__name__)
@@ -101,8 +101,9 @@ class Plans:
                 return replace(plan, active=space)
             if repairing and plan.previous and space == plan.previous:
                 return plan
-            previous = plan.previous if plan.previous and plan.previous.id != space.id else None
-            return Plan(plan.active, space, previous)
+            if plan.previous and plan.previous.id == space.id:
+                plan = replace(plan, previous=space)  # So that calling it off keeps the way back.
+            return replace(plan, staged=space)
 
         with self.lock():
             bare = Space(first.space, first.dimensions, first.normalised)
@@ -110,25 +111,32 @@ class Plans:
             plan = self._follow(before, with_files(before))
         return plan, plan.spaces[first.space]
 
-    def activate(self, staged: Space) -> Plan:
+    def activate(self, staged: Space, forsaking: Sequence[str] = ()) -> Plan:
         def promoted(plan: Plan | None) -> Plan:
             if plan is None or plan.staged is None or plan.staged.id != staged.id:
                 raise InputError(f"Space {staged.id} is no longer staged.")
-            return Plan(plan.staged, None, plan.active)
+            return _forsake(Plan(plan.staged, None, plan.active), [*forsaking, *plan.forsaken])
 
         return self._change(promoted)
 
-    def roll_back(self) -> Plan:
+    def roll_back(self, forsaking: Sequence[str] = ()) -> Plan:
         """Call off the staged space or, if there is none, return to the previous one."""
 
         def undone(plan: Plan | None) -> Plan:
             if plan and plan.staged:
                 return replace(plan, staged=None)
             if plan and plan.previous:
-                return Plan(plan.previous)  # So that saying it twice cannot bring the bad one back.
+                # The active one is dropped, so that saying it twice cannot bring it back.
+                return _forsake(Plan(plan.previous), [*forsaking, *plan.forsaken])
             raise InputError("There is no roll-out to take back.")
 
         return self._change(undone)
+
+    def forsake(self, spaces: Sequence[str]) -> None:
+        """Have devices leave these spaces, whatever they cannot take with them."""
+        with self.lock():
+            if plan := self.current():
+                self._follow(plan, _forsake(plan, [*spaces, *plan.forsaken]))
 
     def receive(self, body: bytes, pieces_of: Callable[[bytes], Iterable[bytes]]) -> None:
         """Take a plan that was made in another home, unless this one has a later one."""
@@ -207,6 +215,12 @@ class Plans:
                 "saves the default one."
             )
         return traces.plan_for(space, self.files)
+
+
+def _forsake(plan: Plan, spaces: Sequence[str]) -> Plan:
+    """The next move from the active space needs the operator's word again."""
+    others = [space for space in dict.fromkeys(spaces) if space != plan.active.id]
+    return replace(plan, forsaken=tuple(others[:MAX_FORSAKEN]))
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from edge_sdk.metric import best_founded
 from edge_sdk.protocol.contribution import Contribution
 from edge_sdk.protocol.edits import Removal, Rename, Ruling, withdrawn_ids
 from edge_sdk.protocol.pack import MAX_PACK_BYTES, Pack
+from edge_sdk.protocol.plan import Plan
 from edge_sdk.protocol.spares import Spare
 from edge_sdk.results import Transfer
 from edge_sdk.store import Store
@@ -78,14 +79,15 @@ def unpack(ledger: Ledger, pack: Pack) -> Transfer:
 
 def _take_up_space(store: Store, pack: Pack) -> None:
     space = pack.space.id
-    own = store.state.get().space or space
+    state = store.state.get()
+    own, planned = state.space or space, Plan.decode(state.plan).spaces if state.plan else {}
     store.spaces.add(pack.space)
-    if store.spaces.get(own).space != pack.space:
+    if store.spaces.get(space if space in planned else own).space != pack.space:
         raise EncoderError(
             f"The pack is in space {space}, but this device works in space {own}. "
             "Give both devices the same encoder with `edge-sdk switch-encoder FILE`."
         )
-    store.state.set(space=space)
+    store.state.set(space=own)
     store.state.touch()
 
 

@@ -110,12 +110,13 @@ def outlasting(store: Store, space: str, incoming: Sequence[Prototype]) -> list[
     return [one for one in spares if one.label not in unlisted or surplus[one.label] < 0]
 
 
-def outdate_merged(store: Store, labels: Collection[str]) -> None:
+def outdate_merged(store: Store, labels: Collection[str], spaces: Iterable[str] = ()) -> None:
     """Turn the merged prototypes of some classes into spares, which can follow a pack's edits.
 
-    The next sync downloads whichever of them the hash then shows to be missing.
+    That is in every space, unless some are named. The next sync downloads whichever of them the
+    hash then shows to be missing.
     """
-    for space in store.spaces.encoders():
+    for space in spaces or store.spaces.encoders():
         outdated = [label for label in labels if store.prototypes.merged(space, label)]
         spares = of_merged(store, space, outdated)
         for label in outdated:

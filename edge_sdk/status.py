@@ -8,6 +8,7 @@ from edge_sdk.home import Home
 from edge_sdk.knowledge import Knowledge
 from edge_sdk.results import Status
 from edge_sdk.store import Store
+from edge_sdk.switching import crossing_warning
 from edge_sdk.sync.membership import Membership
 
 _LABELS_SHOWN = 10
@@ -22,8 +23,8 @@ def read_status(home: Home, store: Store, encoders: Encoders, *, fault: str | No
         state, verdicts = store.state.get(), open_verdicts(store)
         knowledge = Knowledge.read(store, state.space)
         examples, spared = store.examples.total(), knowledge.spare_counts()
-        warnings = [state.warning, left_behind(store)]
-        if spared and joined and state.plan:
+        warnings = [state.warning, crossing_warning(store, encoders), left_behind(store)]
+        if spared and joined and state.plan and not state.next_space:
             warnings.append(
                 f"The server lacks examples that this device knows: {_some(spared)}. If their "
                 "teachers will not sync again, hand them on with `edge-sdk pack` here and "

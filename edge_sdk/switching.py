@@ -1,24 +1,26 @@
-"""How a home comes by its encoder, when no fleet hands one out."""
+"""How a home comes by its encoder when no fleet hands one out, and what keeps it from one."""
 
 import logging
+from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
+from edge_sdk import crossing
 from edge_sdk.encoder.metadata import EncoderInfo, read_info
 from edge_sdk.encoders import Encoders
 from edge_sdk.errors import EncoderError, StorageError
 from edge_sdk.home import Home
-from edge_sdk.knowledge import Knowledge
 from edge_sdk.ledger import Ledger
 from edge_sdk.progress import Progress
+from edge_sdk.protocol.outlook import Loss
 from edge_sdk.protocol.plan import Plan
 from edge_sdk.reembedding import catch_up
 from edge_sdk.store import Store
 
 # Whoever holds the lock is most likely downloading the same file, perhaps over a slow link.
 _DOWNLOAD_TIMEOUT_S = 24 * 3600.0
-_LABELS_SHOWN = 20
+_TEACH_AGAIN = "Run `edge-sdk configure --keep-pictures`, and teach the same images again."
 
 log = logging.getLogger(__name__)
 
@@ -67,21 +69,42 @@ def switch_encoder(
         with store.reading():
             _check_fleet(store, file, space, joined=joined)
             if not force:
-                _check_losses(store, space, joined=joined, to_come=_with_pictures(store, space))
+                _check_losses(store, space, joined=joined, unusable=())
+            awaited = _awaiting(store, space)
         encoder = encoders.install(file)
         try:
             catch_up(ledger, encoder, progress, sparing=encoders.folder.parent)
             with store.writing():  # Other commands may have taught, unpacked or synced meanwhile.
                 _check_fleet(store, file, space, joined=joined)
                 if not force:
-                    late = _with_pictures(store, space) if store.examples.awaiting(space) else ()
-                    _check_losses(store, space, joined=joined, to_come=late)
+                    unusable = awaited & _awaiting(store, space)
+                    _check_losses(store, space, joined=joined, unusable=unusable)
                 store.state.set(space=space, next_space=None)
                 store.state.touch()
         finally:
             with suppress(StorageError):  # The files are gone by the time that a write can fail.
                 encoders.tidy()
         catch_up(ledger, encoder, progress)  # With whatever was taught meanwhile.
+
+
+def crossing_warning(store: Store, encoders: Encoders) -> str | None:
+    """For a device that cannot take all that it knows to the fleet's active or staged space."""
+    state = store.state.get()
+    plan = Plan.decode(state.plan) if state.plan else None
+    if not (plan and state.space and (state.next_space or plan.staged)):
+        return None
+    outlook = crossing.outlook(store)
+    remedies = f"{_TEACH_AGAIN} What came by pack needs a pack made with that encoder."
+    if outlook.staying:
+        name = encoders.name_for(plan.active.id)
+        return (
+            f"This device stays with its encoder, and hears of no new classes, since the fleet's "
+            f"would lose {outlook.at_risk}. {remedies} To do without them, run "
+            f"`edge-sdk switch-encoder --force {encoders.path(name) if name else 'FILE'}`."
+        )
+    if outlook.at_risk and state.space == plan.active.id:
+        return f"The fleet's staged encoder would lose {outlook.at_risk}. {remedies}"
+    return None
 
 
 def _serve_as_it_is(
@@ -126,20 +149,25 @@ def _check_fleet(store: Store, file: Path, space: str, *, joined: bool) -> None:
         )
 
 
-def _check_losses(store: Store, space: str, *, joined: bool, to_come: Collection[str]) -> None:
-    """Every class must be known in the space, or be among those that re-embedding will bring."""
+def _check_losses(store: Store, space: str, *, joined: bool, unusable: Collection[bytes]) -> None:
+    """`unusable` holds the examples whose kept pictures could not be read."""
     present = store.state.get().space
-    # A fleet brings the other devices' classes back by itself.
-    known = store.examples.counts() if joined else Knowledge.read(store, present).counts()
-    there = Knowledge.read(store, space).counts() if space in store.spaces.encoders() else {}
-    if lost := known.keys() - there.keys() - set(to_come):
+    if present is None or present == space:
+        return
+    lost = crossing.losses(store, present, space, alone=not joined)
+    batches = filter(None, map(store.examples.batch_of, unusable))
+    taught = lost.taught + Counter(store.examples.label_of(batch.id) for batch in batches)
+    if loss := Loss.of(taught + lost.received):
+        remedies = [
+            *([_TEACH_AGAIN] if taught else []),
+            "Add --force to switch all the same; the old vectors stay, for switching back.",
+            *(["What came by pack then needs a new pack."] if lost.received else []),
+        ]
         raise EncoderError(
-            f"This device has no pictures of {', '.join(sorted(lost)[:_LABELS_SHOWN])}, so the new "
-            f"encoder would lose {len(lost):,} of its classes. Add --force to switch all the same."
+            f"This device has no pictures of {loss.names}, so the new encoder would lose "
+            f"{loss.amount}.\n{' '.join(remedies)}"
         )
 
 
-def _with_pictures(store: Store, space: str) -> list[str]:
-    """The classes of which some example has a picture, or its vector in the space."""
-    without = store.examples.counts_without(space)
-    return [label for label, n in store.examples.counts().items() if n > without.get(label, 0)]
+def _awaiting(store: Store, space: str) -> set[bytes]:
+    return {example for batch in store.examples.awaiting(space) for example in batch}

@@ -1,5 +1,6 @@
 """`broker-server rollout`."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -7,17 +8,19 @@ from typing import TYPE_CHECKING
 import click
 
 from broker_server.cli.options import open_database, pass_home
-from edge_sdk.cli.console import counted, json_option, note, say, say_fields, say_json, say_table
+from edge_sdk.cli.console import json_option, note, say, say_fields, say_json, say_table
 from edge_sdk.cli.options import FILE
 from edge_sdk.errors import InputError
 
 if TYPE_CHECKING:
     from broker_server.home import ServerHome
+    from broker_server.obstacles import Obstacle
     from edge_sdk.protocol.plan import Space
 
-_LABELS_SHOWN = 20
+_OBSTACLES_SHOWN = 20
 
-# A roll-out destroys nothing, so it asks nothing; scripts may still pass the usual flag.
+_force = click.option("--force", is_flag=True, help="Go on although teaching would be lost.")
+# A step that would lose anything refuses instead of asking; scripts may still pass the usual flag.
 _never_asks = click.option("--yes", "-y", hidden=True, is_flag=True, expose_value=False)
 
 
@@ -52,7 +55,7 @@ def stage(home: "ServerHome", files: tuple[Path, ...]) -> None:
         plan, space = plans.stage(files)
     if space == plan.active:
         say(f"The fleet works in space {_describe(space)}. New devices get its encoder.")
-    elif space == plan.previous:
+    elif space != plan.staged:
         say(f"Repaired the encoder of the previous space, {_describe(space)}.")
     else:
         say(f"Staged space {_describe(space)}. `broker-server rollout status` shows the progress.")
@@ -62,7 +65,7 @@ def stage(home: "ServerHome", files: tuple[Path, ...]) -> None:
 @pass_home
 @json_option
 def status(home: "ServerHome", as_json: bool) -> None:
-    """Show how far each class and each device has come.
+    """Show how far each class and each device has come, and what is in the way.
 
     \b
     Example:
@@ -95,6 +98,11 @@ def status(home: "ServerHome", as_json: bool) -> None:
         say(describe_damage(file))
     for name, trouble in report.troubles.items():
         say(f"{name}: {trouble}")
+    if report.staged and report.obstacles:
+        say("")
+        say("In the way of activating:")
+        for obstacle in report.obstacles:
+            say(f"  {obstacle}")
     if report.coverage:
         say("")
         header = ("active", "staged") if report.staged else ("previous", "active")
@@ -105,14 +113,14 @@ def status(home: "ServerHome", as_json: bool) -> None:
 
 
 @rollout.command()
-@click.option("--force", is_flag=True, help="Go on although classes would be dropped.")
+@_force
 @_never_asks
 @pass_home
 def activate(home: "ServerHome", force: bool) -> None:
     """Switch the fleet to the staged encoder.
 
-    This refuses if a class has no example in the staged space. With --force, such a class is
-    missing until a device that holds its pictures catches up.
+    This refuses while any teaching would be lost, or a device could not follow, and says whose.
+    With --force, such examples are missing until they are re-embedded, taught again or unpacked.
 
     \b
     Example:
@@ -120,7 +128,8 @@ def activate(home: "ServerHome", force: bool) -> None:
     """
     from broker_server.encoder_files import describe_damage
     from broker_server.mirror import changing_plan, gather
-    from broker_server.rollout import coverage
+    from broker_server.obstacles import find_obstacles
+    from broker_server.reports import spaces_stayed_in
 
     database = open_database(home)
     gather(home, database)
@@ -128,52 +137,68 @@ def activate(home: "ServerHome", force: bool) -> None:
         plan = plans.current()
         if plan is None:
             raise InputError("Nothing is staged. Run `broker-server rollout stage FILE` first.")
+        stayed_in = spaces_stayed_in(home, database) if force else []
         if plan.staged is None:
+            if stayed_in:
+                plans.forsake(stayed_in)
+                note(f"Devices that stayed in space {', '.join(stayed_in)} will follow.")
             say(f"Nothing is staged; the fleet works in space {_describe(plan.active)}.")
             return
         for sha256 in (copy.file.sha256 for copy in plan.staged.copies):
             if not (force or plans.files.is_whole(sha256)):
                 raise InputError(describe_damage(plans.files.path(sha256)))
-        covered = coverage(database, plan.active, plan.staged)
-        dropped = [one.label for one in covered if not one.covered]
-        if dropped and not force:
-            raise InputError(
-                f"Activating would drop {_list(dropped)}.\nWait for the devices that taught them, "
-                "or add --force; they come back when those devices do."
-            )
-        plans.activate(plan.staged)
-    if behind := sum(max(0, one.count - one.covered) for one in covered):
-        note(f"{counted(behind, 'example')} will count again once re-embedded.")
+        obstacles = find_obstacles(home, database, plan)
+        _weigh(obstacles, "Activating", "Let those devices sync, and try again.", force=force)
+        plans.activate(plan.staged, [plan.active.id, *stayed_in] if force else [])
     say(f"The fleet now works in space {_describe(plan.staged)}.")
 
 
 @rollout.command()
+@_force
 @_never_asks
 @pass_home
-def rollback(home: "ServerHome") -> None:
+def rollback(home: "ServerHome", force: bool) -> None:
     """Call off the staged encoder, or return to the previous one.
 
-    Devices re-embed what they were taught since the activation.
+    Returning refuses while any teaching would be lost, or a device could not follow, and says
+    whose. With --force, what was taught since is missing until its teachers have re-embedded it.
 
     \b
     Example:
       broker-server rollout rollback
     """
-    from broker_server.mirror import changing_plan
-    from broker_server.rollout import coverage
+    from broker_server.mirror import changing_plan, gather
+    from broker_server.obstacles import find_obstacles
+    from broker_server.reports import spaces_stayed_in
 
     database = open_database(home)
+    gather(home, database)
     with changing_plan(home, database) as plans:
-        before = plans.current()
-        plan = plans.roll_back()
-    if before and before.previous and not before.staged:
-        covered = coverage(database, before.active, before.previous)
-        if waiting := [one.label for one in covered if not one.covered]:
-            note(f"Missing until the devices that taught them re-embed: {_list(waiting)}.")
-        if not before.previous.copies:
-            note("Devices that joined since need the previous encoder: `rollout stage` its file.")
+        before, forsaking = plans.current(), []
+        if before and before.previous and not before.staged:
+            files = (plans.files.path(copy.file.sha256) for copy in before.previous.copies)
+            way = (
+                "To have devices prepare first, stage the previous encoder with "
+                f"`broker-server rollout stage {next(files, 'FILE')}`, and then `activate` it."
+            )
+            _weigh(find_obstacles(home, database, before), "Rolling back", way, force=force)
+            forsaking = [before.active.id, *spaces_stayed_in(home, database)] if force else []
+        plan = plans.roll_back(forsaking)
     called_off = "The staged encoder is called off. " if before and before.staged else ""
     say(f"{called_off}The fleet works in space {_describe(plan.active)}.")
+
+
+def _weigh(obstacles: Sequence["Obstacle"], doing: str, way: str, *, force: bool) -> None:
+    if not obstacles:
+        return
+    if not force:
+        raise InputError(
+            f"{doing} would lose teaching or strand devices, so nothing was changed.\n"
+            f"{_list(obstacles)}\n{way} Examples without pictures must be taught again with "
+            "pictures kept, and those from a pack need a pack made with the other encoder. "
+            "--force goes on without them."
+        )
+    note(f"{doing} in spite of this:\n{_list(obstacles)}")
 
 
 def _describe(space: "Space") -> str:
@@ -183,6 +208,8 @@ def _describe(space: "Space") -> str:
     return f"{space.id} ({copies})" if copies else space.id
 
 
-def _list(labels: list[str]) -> str:
-    more = ", ..." if len(labels) > _LABELS_SHOWN else ""
-    return f"{counted(len(labels), 'class')} ({', '.join(labels[:_LABELS_SHOWN])}{more})"
+def _list(obstacles: Sequence["Obstacle"]) -> str:
+    lines = [f"  {one}" for one in obstacles[:_OBSTACLES_SHOWN]]
+    if more := obstacles[_OBSTACLES_SHOWN:]:
+        lines.append(f"  and {len(more):,} more, which `rollout status --json` lists.")
+    return "\n".join(lines)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Literal
 import click
 
 from edge_sdk.cli.console import (
-    at_a_terminal,
     confirm,
     counted,
     json_option,
@@ -97,7 +96,7 @@ def configure(
     Example:
       edge-sdk configure --no-share-spread
     """
-    if keep_pictures is False and at_a_terminal() and (kept := device.status().picture_bytes):
+    if keep_pictures is False and (kept := device.status().picture_bytes):
         confirm(f"This deletes {kept / 1e6:,.1f} MB of pictures, for good.", yes=yes)
     settings = device.configure(
         share_spread=share_spread,
@@ -113,12 +112,13 @@ def configure(
 
 @click.command("switch-encoder")
 @click.argument("file", type=FILE)
-@click.option("--force", is_flag=True, help="Switch even if classes without pictures are lost.")
+@click.option("--force", is_flag=True, help="Switch even if some examples cannot follow.")
 @pass_switching_device
 def switch_encoder(device: "Device", file: Path, force: bool) -> None:
     """Move this device and its classes to another encoder.
 
-    The kept pictures are embedded again. For a fleet, use `broker-server rollout`.
+    The kept pictures are embedded again. This refuses if any example has none, or came by
+    pack. For a fleet, use `broker-server rollout`.
 
     \b
     Example:

@@ -8,6 +8,7 @@ from edge_sdk.protocol.wire import MAX_DIMENSIONS, Fields, digest, encode
 
 MAX_PLAN_BYTES = 4096
 MAX_COPIES = 8
+MAX_FORSAKEN = 8
 PLAN_HASH_BYTES = 8
 
 
@@ -59,6 +60,8 @@ class Plan:
     previous: Space | None = None
     serial: int = 0
     """How often the operator has changed the plan."""
+    forsaken: tuple[str, ...] = ()
+    """The spaces that devices are to leave, even if some of their teaching cannot follow."""
 
     @cached_property
     def spaces(self) -> dict[str, Space]:
@@ -69,12 +72,17 @@ class Plan:
         """The SHA-256 of each encoder."""
         return {copy.file.sha256 for space in self.spaces.values() for copy in space.copies}
 
+    def after(self, space: str) -> Space | None:
+        """Where a device that works in a space would go next."""
+        return self.active if space != self.active.id else self.staged or self.previous
+
     def encode(self) -> bytes:
         return encode(
             active=self.active.fields(),
             staged=self.staged and self.staged.fields(),
             previous=self.previous and self.previous.fields(),
             serial=self.serial or None,
+            forsaken=self.forsaken or None,
         )
 
     @classmethod
@@ -85,7 +93,8 @@ class Plan:
             for role in ("staged", "previous")
         )
         active = Space.read(fields.child("active"))
-        return cls(active, staged, previous, fields.integer("serial", default=0))
+        serial, forsaken = fields.integer("serial", default=0), fields.items("forsaken", str)
+        return cls(active, staged, previous, serial, tuple(forsaken))
 
 
 def plan_hash(body: bytes) -> bytes:

@@ -10,7 +10,7 @@ import numpy as np
 
 from edge_sdk.protocol.contribution import Contribution
 from edge_sdk.protocol.edits import Edit, Renames, Withdrawal, decode_edit
-from edge_sdk.protocol.merge import Prototype, decode_roster
+from edge_sdk.protocol.merge import Key, Prototype, decode_roster
 from edge_sdk.protocol.wire import digest
 
 # Spelt as in the partial indexes of migrations/1.sql, so that SQLite uses them.
@@ -46,6 +46,17 @@ class Term(NamedTuple):
         return Prototype(
             self.label, self.variant, self.size, np.frombuffer(self.mean, "<f2"), roster
         )
+
+
+class Prospect(NamedTuple):
+    """A batch's examples in one space, and those that have or can get a vector in another."""
+
+    key: Key
+    batch: bytes
+    here: int
+    there: int
+    taught: bool
+    acknowledged: bool
 
 
 @dataclass
@@ -121,6 +132,19 @@ class Contributions(_Queue):
             " WHERE c.space = ? ORDER BY c.batch LIMIT ?",
             (space, limit),
         ).fetchall()
+
+    def prospects(self, source: str, target: str) -> list[Prospect]:
+        rows = self._db.execute(
+            "SELECT b.label, b.variant, b.id, coalesce(s.count, 0), max(coalesce(t.count, 0),"
+            " CASE WHEN t.count >= s.count THEN 0 ELSE (SELECT count(*) FROM examples e"
+            "  WHERE e.batch = b.id AND (EXISTS (SELECT 1 FROM pictures WHERE example = e.id)"
+            "  OR EXISTS (SELECT 1 FROM vectors WHERE example = e.id AND space = :target))) END),"
+            " EXISTS (SELECT 1 FROM examples WHERE batch = b.id), s.verdict IS '' FROM batches b"
+            " LEFT JOIN contributions s ON s.batch = b.id AND s.space = :source"
+            " LEFT JOIN contributions t ON t.batch = b.id AND t.space = :target",
+            {"source": source, "target": target},
+        )
+        return [Prospect((label, variant), *rest) for label, variant, *rest in rows]
 
     def unsent(self, spaces: Collection[str], limit: int) -> list[tuple[bytes, bytes]]:
         """Batch ids and bodies, oldest first."""

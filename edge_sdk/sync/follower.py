@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from edge_sdk import crossing
 from edge_sdk.encoder.providers import copy_rank
 from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.encoders import Encoders
@@ -69,6 +70,9 @@ class Follower:
         """Why it cannot prepare for a space."""
         self.stranded = False
         """The trouble is with the active space."""
+        self.outlook: bytes | None = None
+        """What a change of encoder would cost this device, for the server."""
+        self._outlook_of: object = None
 
     @property
     def computing(self) -> bool:
@@ -84,6 +88,14 @@ class Follower:
         return ("Re-embedding", self._work.done, self._work.total) if self._work else None
 
     def step(self) -> None:
+        self._advance()
+        with self._store.reading():
+            state = self._store.state.get()
+            seen = state.generation, state.next_space, state.keep_pictures, state.picture_cap_mb
+            if seen != self._outlook_of:
+                self._outlook_of, self.outlook = seen, crossing.outlook(self._store).encode()
+
+    def _advance(self) -> None:
         with self._store.reading():
             state = self._store.state.get()
         plan = Plan.decode(state.plan) if state.plan else None

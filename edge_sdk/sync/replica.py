@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from enum import Enum, auto
 
-from edge_sdk import belonging, sparing
+from edge_sdk import belonging, crossing, sparing
 from edge_sdk.errors import FormatError
 from edge_sdk.ledger import Ledger
 from edge_sdk.metric import Metric, best_founded
@@ -256,7 +256,8 @@ class Replica:
         if store.contributions.cover(space) or incoming or switching:
             metric = best_founded(row.spare_metric, row.metric) if spares else None
             sparing.keep_with_metric(store, space, spares, metric, {one.label for one in incoming})
-            store.state.set(space=space, next_space=None)
+            if switching and crossing.may_follow(store, space):
+                store.state.set(space=space, next_space=None)
             store.state.touch()
 
 

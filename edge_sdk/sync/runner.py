@@ -104,8 +104,9 @@ class Runner:
         follower, machine = self._follower, self._machine
         follower.step()
         machine.download = follower.download
-        if (machine.ready, machine.trouble) != (follower.ready, follower.trouble):
-            machine.ready, machine.trouble = follower.ready, follower.trouble
+        news = follower.ready, follower.trouble, follower.outlook
+        if (machine.ready, machine.trouble, machine.outlook) != news:
+            machine.ready, machine.trouble, machine.outlook = news
             machine.ask()
         if follower.computing:
             self._headway.made(time.monotonic())

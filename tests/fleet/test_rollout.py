@@ -80,7 +80,9 @@ def move_a_fleet(site, devices, folder, new_encoder, images):
     first = next(iter(images))
     steady.learn(first, images[first][-1])
     expected[first] += 1
-    site.run("rollout", "rollback")
+    steady.sync()
+    assert "steady" in site.run("rollout", "rollback", expect=1).stderr
+    site.run("rollout", "rollback", "--force")
     site.run("rollout", "rollback", expect=1)
     eventually(lambda: steady.status().space == old_space)
     for device in (steady, killed, away):
