@@ -15,7 +15,8 @@ x-worker: &worker
     run --ca-file /tls/ca.pem --public-url mqtts://${FLEET_HOST}:8883 --http 0.0.0.0:8080
   environment:
     BROKER_SERVER_BROKER: mqtts://${FLEET_HOST:?the name in the certificate}:8883
-    BROKER_SERVER_DATABASE: postgresql://fleet@postgres/fleet
+    # PostgreSQL has no certificate here, and this network does not leave the host.
+    BROKER_SERVER_DATABASE: postgresql://fleet@postgres/fleet?sslmode=disable
     PGPASSWORD: ${POSTGRES_PASSWORD:?a random password}
   depends_on:
     postgres: { condition: service_healthy }

@@ -5,6 +5,7 @@ from urllib.parse import unquote
 
 import sqlalchemy as sa
 
+from broker_server.database.postgres_tls import tls_options
 from edge_sdk.errors import StorageError
 from edge_sdk.extras import require_extra
 
@@ -41,6 +42,8 @@ class Postgres:
             isolation_level="READ COMMITTED",
             hide_parameters=True,
         )
+        self._tls = tls_options(self.writer.dialect.create_connect_args(self.writer.url)[1])
+        sa.event.listen(self.writer, "do_connect", self._connect)
         sa.event.listen(self.writer, "connect", _on_connect)
         sa.event.listen(self.writer, "before_cursor_execute", _ask_for_binary)
         self.reader: sa.Engine = self.writer.execution_options(
@@ -65,6 +68,17 @@ class Postgres:
     def was_replaced(self) -> bool:
         """Never unnoticed: PostgreSQL ends the connections to a database that it drops."""
         return False
+
+    def _connect(self, dialect: Any, _record: object, arguments: Any, options: Any) -> Any:
+        try:
+            return dialect.connect(*arguments, **{**options, **self._tls})
+        except dialect.loaded_dbapi.OperationalError as error:
+            if "sslmode" not in self._tls or "does not support SSL" not in str(error):
+                raise
+            raise dialect.loaded_dbapi.OperationalError(
+                "it offers no TLS, and may be on another machine. Switch `ssl` on in PostgreSQL "
+                "or, on a network that you trust, add ?sslmode=disable to the URL"
+            ) from error
 
 
 def _on_connect(connection: Any, _record: object) -> None:
