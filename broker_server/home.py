@@ -1,13 +1,14 @@
 """The folder that holds a server's whole state."""
 
 import logging
+import math
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import asdict, dataclass, field, fields, replace
 from itertools import count
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 
@@ -18,6 +19,7 @@ from edge_sdk.protocol.url import FleetUrl, is_loopback
 from edge_sdk.records import read_record, write_record
 
 DEFAULT_URL = "mqtt://127.0.0.1:1883"
+ANYONE = ("*",)
 _PRIVATE = (
     "access",
     "http-token",
@@ -47,11 +49,20 @@ class Settings:
     mosquitto_password: str = field(default="", repr=False)
     dashboard_url: str = ""
     """Where the worker that started last serves it."""
+    guests: tuple[str, ...] | None = None
+    """The names that need no credentials on loopback, or `ANYONE`. See broker/guests.py."""
+    quota_mb: float = 0.0
+    """0 unless `run` was given one."""
 
     @property
     def tunnelled(self) -> bool:
         """A public address in front of a loopback one brings strangers in from loopback."""
         return bool(self.public_url) and not is_loopback(self.device_url().host)
+
+    @property
+    def on_loopback(self) -> bool:
+        """Whether devices join a broker that could let them in without credentials."""
+        return is_loopback(self.device_url().host) and not self.mosquitto_password
 
     def device_url(self) -> FleetUrl:
         url = FleetUrl.parse(self.url)
@@ -144,7 +155,7 @@ class ServerHome:
         except FormatError:
             return self.remember()
 
-    def remember(self, **changes: str) -> Settings:
+    def remember(self, **changes: Any) -> Settings:
         with self.changing("settings"):
             try:
                 before = _read_settings(self.settings_file) or Settings()
@@ -178,4 +189,13 @@ def _read_settings(file: Path) -> Settings | None:
     record = read_record(file)
     if record is None:
         return None
-    return Settings(*(record.get(one.name, str, str(one.default)) for one in fields(Settings)))
+    texts: dict[str, Any] = {
+        one.name: record.get(one.name, str, one.default)
+        for one in fields(Settings)
+        if isinstance(one.default, str)
+    }
+    return Settings(
+        **texts,
+        guests=tuple(record.items("guests", str)) if "guests" in record else None,
+        quota_mb=record.number("quota_mb", 0, math.inf, default=0.0),
+    )

@@ -21,6 +21,7 @@ from websockets.asyncio.server import ServerConnection, serve
 
 from broker_server.broker.gate import Gate
 from broker_server.broker.guarded import GuardedBroker
+from broker_server.broker.origins import is_foreign
 from broker_server.home import ServerHome
 from edge_sdk.protocol.mqtt import CONNECT_TIMEOUT_S
 from edge_sdk.protocol.tls import TlsFiles
@@ -68,7 +69,10 @@ async def _listen(
     async def on_websocket(connection: ServerConnection) -> None:
         cut = connection.transport.abort
         with suppress(Exception):
-            await broker.serve(_Reader(connection), WebSocketsWriter(connection), cut)
+            foreign = is_foreign(connection.request.headers if connection.request else {})
+            await broker.serve(
+                _Reader(connection), WebSocketsWriter(connection), cut, foreign=foreign
+            )
         cut()
 
     host, port = listener["host"], listener["port"]

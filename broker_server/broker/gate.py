@@ -4,7 +4,7 @@ import hmac
 from dataclasses import dataclass, field
 
 from broker_server.access import SERVER_USER, Access, Enrolment
-from broker_server.home import ServerHome
+from broker_server.home import ANYONE, ServerHome
 from edge_sdk.errors import EdgeError
 from edge_sdk.protocol.topics import Topics, is_name
 
@@ -22,8 +22,13 @@ class Gate:
     allow_anonymous: bool
     server_secret: str = field(repr=False)
 
-    def admit(self, client_id: str, username: str | None, password: str | None) -> Pass | None:
-        """With credentials, the user is the device's name; without, the client id is."""
+    def admit(
+        self, client_id: str, username: str | None, password: str | None, *, foreign: bool = False
+    ) -> Pass | None:
+        """With credentials, the user is the device's name; without, the client id is.
+
+        A `foreign` client needs them even where others do not.
+        """
         if username == SERVER_USER:
             given = (password or "").encode(errors="replace")
             return (
@@ -34,7 +39,7 @@ class Gate:
         name = username or client_id
         try:
             enrolment = Access(self.home.access).find(name)
-            anonymous = not (username or enrolment) and self._takes_anonymous()
+            anonymous = not (username or enrolment or foreign) and self._is_guest(name)
         except (EdgeError, OSError):
             return None
         if username:
@@ -48,12 +53,16 @@ class Gate:
         try:
             unchanged = Access(self.home.access).find(held.name) == held.enrolment
             anonymous = held.enrolment is None and held.name != SERVER_USER
-            return unchanged and (not anonymous or self._takes_anonymous())
+            return unchanged and (not anonymous or self._is_guest(held.name))
         except (EdgeError, OSError):
             return False
 
-    def _takes_anonymous(self) -> bool:
-        return self.allow_anonymous and not self.home.settings().tunnelled
+    def _is_guest(self, name: str) -> bool:
+        if not self.allow_anonymous or (settings := self.home.settings()).tunnelled:
+            return False
+        if settings.guests is None:  # The settings are lost.
+            return not any(self.home.access.glob("*.json"))
+        return settings.guests == ANYONE or name in settings.guests
 
     def may_write(self, name: str, topic: str) -> bool:
         return name == SERVER_USER or topic == self.topics.up(name)

@@ -48,14 +48,21 @@ class GuardedBroker(Broker):
         self._readers: dict[str, dict[_Client, int]] = {}
 
     async def serve(
-        self, reader: ReaderAdapter, writer: WriterAdapter, cut: Callable[[], None]
+        self,
+        reader: ReaderAdapter,
+        writer: WriterAdapter,
+        cut: Callable[[], None],
+        *,
+        foreign: bool = False,
     ) -> None:
         """Unlike amqtt, check the credentials before touching any session of the same name."""
         handler, session = await asyncio.wait_for(
             BrokerProtocolHandler.init_from_connect(reader, writer, self.plugins_manager),
             CONNECT_TIMEOUT_S,
         )
-        held = self._gate.admit(session.client_id or "", session.username, session.password)
+        held = self._gate.admit(
+            session.client_id or "", session.username, session.password, foreign=foreign
+        )
         session.will_flag, session.parent = False, 0
         session.keep_alive += (session.keep_alive + 1) // 2  # MQTT's grace of one half.
         handler.attach(session, reader, writer)

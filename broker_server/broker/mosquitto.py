@@ -17,6 +17,7 @@ from edge_sdk.protocol.topics import Topics
 
 WORKER_USERS = tuple(f"{SERVER_USER}-{number}" for number in range(32))
 
+_DEMANDS_CERTIFICATES = "require_certificate true"
 _GENERAL = """\
 # Written by `broker-server mosquitto`. Start it with: mosquitto -c {folder}/mosquitto.conf
 allow_anonymous false
@@ -42,6 +43,7 @@ def write_configuration(
     paths = [path.absolute() for path in (folder, *filter(None, vars(tls).values()))]
     if any(char in str(path) for path in paths for char in "\r\n"):
         raise InputError("Mosquitto's configuration cannot name a path that has a line break.")
+    _keep_client_certificates(folder / "mosquitto.conf", tls)
     text = _GENERAL.format(folder=folder)
     if user := _running_as():
         text += f"# The owner of these files, who alone can read the passwords.\nuser {user}\n"
@@ -87,6 +89,16 @@ def update_passwords(home: ServerHome) -> bool | None:
     return True
 
 
+def _keep_client_certificates(configuration: Path, tls: TlsFiles) -> None:
+    with suppress(FileNotFoundError):
+        lines = os.fsdecode(configuration.read_bytes()).splitlines()
+        if _DEMANDS_CERTIFICATES in lines and not tls.ca_file:
+            raise InputError(
+                f"{configuration} demands client certificates, and the new one would not. "
+                "Give --ca-file again, or delete that file to do without them."
+            )
+
+
 def _listener(listener: Listener, tls: TlsFiles) -> str:
     lines = [
         f"listener {listener.port} {listener.host}",
@@ -102,7 +114,7 @@ def _listener(listener: Listener, tls: TlsFiles) -> str:
         lines += [f"certfile {tls.cert_file.absolute()}"]
         lines += [f"keyfile {(tls.key_file or tls.cert_file).absolute()}"]
     if tls.ca_file:
-        lines += [f"cafile {tls.ca_file.absolute()}", "require_certificate true"]
+        lines += [f"cafile {tls.ca_file.absolute()}", _DEMANDS_CERTIFICATES]
     return "\n" + "".join(line + "\n" for line in lines)
 
 

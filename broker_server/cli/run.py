@@ -38,7 +38,14 @@ log = logging.getLogger(__name__)
 
 @click.command()
 @listening_options
-@click.option("--require-credentials", is_flag=True, help="Demand them on loopback too.")
+@click.option(
+    "--require-credentials", is_flag=True, help="Demand them on loopback too. It is remembered."
+)
+@click.option(
+    "--allow-anonymous",
+    is_flag=True,
+    help="Open a home to any program on this machine again, revoked devices included.",
+)
 @public_url_option
 @click.option(
     "--broker",
@@ -61,9 +68,8 @@ log = logging.getLogger(__name__)
 @click.option(
     "--quota-mb",
     type=click.FloatRange(0, 1e9, min_open=True),
-    default=DEFAULT_QUOTA_MB,
     metavar="MB",
-    help=f"What one device may store here.  [default: {DEFAULT_QUOTA_MB:g}]",
+    help=f"What one device may store here. It is remembered.  [default: {DEFAULT_QUOTA_MB:g}]",
 )
 @click.option(
     "--broadcast-rate",
@@ -82,18 +88,20 @@ def run(
     key_file: Path | None,
     allow_plaintext: bool,
     require_credentials: bool,
+    allow_anonymous: bool,
     public_url: str | None,
     broker: str | None,
     ca_file: Path | None,
     database: str | None,
     http: str | None,
-    quota_mb: float,
+    quota_mb: float | None,
     broadcast_rate: float | None,
 ) -> None:
     """Serve the fleet until stopped.
 
-    With no options this starts a broker on loopback, which any program on this machine may join.
-    Off loopback it demands credentials from `enroll`, and TLS.
+    With no options this starts a broker on loopback, which any program on this machine may join
+    until a device is revoked. Off loopback it demands TLS, and credentials from `enroll`. A home
+    that has demanded credentials goes on doing so.
 
     \b
     Examples:
@@ -104,6 +112,8 @@ def run(
     """
     from broker_server.access import Access
     from broker_server.broker.external import ExternalBroker
+    from broker_server.broker.guests import settle_guests
+    from broker_server.home import ANYONE
     from broker_server.moving import serving
     from broker_server.revocations import following_revocations
     from broker_server.rollout import Plans
@@ -112,7 +122,8 @@ def run(
     from broker_server.vitals import Vitals
     from broker_server.worker import Worker
 
-    if broker and (listen or listen_websockets or allow_plaintext or require_credentials):
+    admission = allow_plaintext or require_credentials or allow_anonymous
+    if broker and (listen or listen_websockets or admission):
         raise click.UsageError("With --broker, that broker's own settings decide who may connect.")
     if ca_file and not broker:
         raise click.UsageError("--ca-file goes with --broker.")
@@ -127,11 +138,19 @@ def run(
         url = FleetUrl.parse(broker)
         url = replace(url, topics=choose_topics(home, fleet, url.topics))
         source = ExternalBroker(home, url, tls, slot=slot, shared=merge_database.shared)
+        closed = bool(source.login().url.username)
     else:
         listeners = choose_listeners(listen, listen_websockets, tls, allow_plaintext)
         topics = choose_topics(home, fleet)
         source = keep(closing(_embedded(home, listeners, topics, tls, require_credentials)))
+        closed = not source.allows_anonymous
+    if closed and allow_anonymous:
+        raise click.UsageError("--allow-anonymous is for loopback, without --require-credentials.")
     remember_public_url(home, public_url)
+    settle_guests(
+        home, merge_database, allowed=allow_anonymous if closed or allow_anonymous else None
+    )
+    settings = home.remember(quota_mb=quota_mb) if quota_mb else home.settings()
     vitals = Vitals()
     page = keep(_dashboard(home, merge_database, vitals, http)) if http else None
 
@@ -140,8 +159,8 @@ def run(
             urls, hint = [replace(url, username=None, password=None)], ""
         else:
             urls = [listener.url(topics) for listener in source.listeners]
-            is_open = source.allows_anonymous and not home.settings().tunnelled
-            hint = "" if is_open else "; devices need `broker-server enroll`"
+            is_open = settings.guests == ANYONE and not settings.tunnelled
+            hint = "" if is_open else "; new devices need `broker-server enroll`"
         home.remember(url=str(urls[0]))
         log.info("Worker %d of %s merges into %s.", slot + 1, home.path, merge_database.name)
         say(f"broker-server is ready on {' and '.join(map(str, urls))}{hint}")
@@ -153,7 +172,7 @@ def run(
         Plans(home, merge_database),
         access,
         rounds=Coordinator.of(home),
-        quota_mb=quota_mb,
+        quota_mb=settings.quota_mb or DEFAULT_QUOTA_MB,
         broadcast_rate=broadcast_rate or (BROADCAST_RATE if broker else EMBEDDED_BROADCAST_RATE),
     )
     # A group of requests makes so many objects that collecting would take a tenth of the time.

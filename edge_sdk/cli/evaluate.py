@@ -32,7 +32,7 @@ _CONFUSIONS_SHOWN = 10
     "--report",
     type=FILE,
     metavar="FILE.html",
-    help="Also write a page with charts and thumbnails of the mistakes.",
+    help="Also write a page with charts and thumbnails of the mistakes, which only you can read.",
 )
 @threshold_option
 @region_option

@@ -6,6 +6,7 @@ import pytest
 import trustme
 
 from benchmarks.services import free_port
+from broker_server.access import Access
 from edge_sdk import InputError, SyncError
 from edge_sdk.protocol.contribution import Batch, Contribution
 from edge_sdk.protocol.messages import SyncRequest
@@ -93,8 +94,7 @@ def test_revoking_cuts_a_live_connection(any_site, member):
 
 def test_an_anonymous_client_cannot_take_an_enrolled_or_revoked_name(site):
     site.enroll("till")
-    site.enroll("gone")
-    site.run("revoke", "gone", "--yes")
+    Access(site.home / "access").revoke("gone")
     names = ("till", "gone", "_server", "a/b", "+", "free")
     assert [name for name in names if RawClient.is_admitted(site.server.url, name)] == ["free"]
 

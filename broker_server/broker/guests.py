@@ -1,0 +1,42 @@
+"""Which devices may join without credentials, on loopback. The home remembers it.
+
+A new home takes any. A revocation would mean nothing there, since the device could come back
+under another name, so from then on it takes only the names that the fleet knows already.
+"""
+
+import logging
+
+from broker_server.access import Access
+from broker_server.database import Database
+from broker_server.database.survey import Survey
+from broker_server.home import ANYONE, ServerHome
+
+log = logging.getLogger(__name__)
+
+
+def settle_guests(home: ServerHome, database: Database, *, allowed: bool | None) -> None:
+    """As a server starts. `allowed` is None if this start says nothing about it."""
+    with home.changing("access"):
+        if allowed is not None:
+            home.remember(guests=ANYONE if allowed else ())
+        elif (guests := home.settings().guests) in (None, ANYONE):
+            # If the home does not say, its enrolments may have been meant to keep others out.
+            if any(one.revoked or guests is None for one in Access(home.access).all()):
+                take_no_new_guests(home, database)
+            else:
+                home.remember(guests=ANYONE)
+
+
+def take_no_new_guests(home: ServerHome, database: Database) -> None:
+    """Hold the home's access lock, and call this before a revocation is written."""
+    settings, access = home.settings(), Access(home.access)
+    if settings.guests not in (None, ANYONE):
+        return
+    with database.reading() as transaction:
+        known = [one.name for one in Survey(transaction).contacts()]
+    home.remember(guests=tuple(sorted(name for name in known if not access.find(name))))
+    if settings.on_loopback:
+        log.warning(
+            "From now on a new device needs credentials from `broker-server enroll`, on loopback "
+            "too, so that none that was shut out can come back under another name."
+        )
