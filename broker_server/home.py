@@ -171,7 +171,7 @@ class ServerHome:
             if settings := _read_settings(self.spare_of(self.settings_file)):
                 # It may be an edit by hand with one slip in it.
                 aside = self.settings_file.with_suffix(".damaged")
-                write_file(aside, self.settings_file.read_bytes(), private=True)
+                write_file(aside, self.settings_file.read_bytes())
                 log.warning("%s It is kept as %s, and put back from its spare.", damage, aside.name)
                 return settings
         raise FormatError(

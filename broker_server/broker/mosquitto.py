@@ -68,7 +68,7 @@ def update_passwords(home: ServerHome) -> bool | None:
     if not settings.mosquitto_folder:
         return None
     folder = Path(settings.mosquitto_folder)
-    with home.lock("passwords"), replacing(folder / "passwords", private=True) as scratch:
+    with home.lock("passwords"), replacing(folder / "passwords") as scratch:
         hashes = dict.fromkeys(WORKER_USERS, hash_secret(settings.mosquitto_password))
         hashes |= {
             one.name: one.secret_hash for one in Access(home.access).all() if not one.revoked

@@ -35,7 +35,7 @@ def find_token(home: ServerHome) -> str:
     else:
         with home.lock("token"):
             if not os.path.lexists(file):  # A link to a missing secret is an error.
-                write_file(file, f"{secrets.token_hex(24)}\n".encode(), private=True)
+                write_file(file, f"{secrets.token_hex(24)}\n".encode())
         text, source = file.read_text("utf-8-sig", "replace"), str(file)
     token = text.strip()
     if not re.fullmatch(f"[!-~]{{{_SHORTEST},{_LONGEST}}}", token):
