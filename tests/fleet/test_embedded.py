@@ -8,7 +8,7 @@ from websockets.sync.client import connect
 
 from broker_server.access import SERVER_USER, Access
 from broker_server.broker.embedded import EmbeddedBroker, Listener
-from broker_server.home import ServerHome
+from broker_server.home import ANYONE, ServerHome
 from edge_sdk import EdgeError
 from edge_sdk.protocol.tls import TlsFiles
 from tests.commands import eventually
@@ -25,7 +25,9 @@ def make_broker(folder, *listeners):
 @pytest.fixture(scope="module")
 def broker(tmp_path_factory):
     listeners = Listener("127.0.0.1", 0), Listener("127.0.0.1", 0, websockets=True)
-    with closing(make_broker(tmp_path_factory.mktemp("broker"), *listeners)) as broker:
+    folder = tmp_path_factory.mktemp("broker")
+    ServerHome(folder).remember(guests=ANYONE)
+    with closing(make_broker(folder, *listeners)) as broker:
         broker.login()
         yield broker
 

@@ -41,7 +41,8 @@ def answer_to_post(port):
     request = b"POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % len(body)
     with socket.create_connection(("127.0.0.1", port), 30) as plain, suppress(ConnectionError):
         plain.sendall(request + body)
-        plain.shutdown(socket.SHUT_WR)
+        with suppress(OSError):  # The broker has hung up already.
+            plain.shutdown(socket.SHUT_WR)
         return plain.recv(64)
     return b""
 
