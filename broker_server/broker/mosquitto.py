@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from broker_server.access import SERVER_USER, Access, hash_secret, new_secret
+from broker_server.access import SERVER_USER, Access, Enrolment, hash_secret, new_secret
 from broker_server.broker.embedded import Listener
 from broker_server.home import ServerHome
 from edge_sdk.errors import InputError
@@ -43,6 +43,7 @@ def write_configuration(
     paths = [path.absolute() for path in (folder, *filter(None, vars(tls).values()))]
     if any(char in str(path) for path in paths for char in "\r\n"):
         raise InputError("Mosquitto's configuration cannot name a path that has a line break.")
+    _refuse_anothers(home, folder)
     _keep_client_certificates(folder / "mosquitto.conf", tls)
     text = _GENERAL.format(folder=folder)
     if user := _running_as():
@@ -87,6 +88,22 @@ def update_passwords(home: ServerHome) -> bool | None:
     except (OSError, ValueError, psutil.Error):
         return False
     return True
+
+
+def _refuse_anothers(home: ServerHome, folder: Path) -> None:
+    """A home that was moved or restored knows its files by the server's password in them."""
+    settings = home.settings()
+    taken = [name for name in ("mosquitto.conf", "passwords", "acl") if (folder / name).exists()]
+    if not taken or settings.mosquitto_folder == str(folder):
+        return
+    with suppress(OSError, ValueError, IndexError):
+        user, _, hashed = (folder / "passwords").read_text().split()[0].partition(":")
+        if Enrolment(user, hashed).accepts(settings.mosquitto_password):
+            return
+    raise InputError(
+        f"{folder} holds {', '.join(taken)}, which this home did not write. Replacing them would "
+        "shut out that broker's clients. Choose another folder, or delete them."
+    )
 
 
 def _keep_client_certificates(configuration: Path, tls: TlsFiles) -> None:

@@ -44,7 +44,7 @@ log = logging.getLogger(__name__)
 @click.option(
     "--allow-anonymous",
     is_flag=True,
-    help="Open a home to any program on this machine again, revoked devices included.",
+    help="Let any program on this machine join again, as a revoked device could by a new name.",
 )
 @public_url_option
 @click.option(

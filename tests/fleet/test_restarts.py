@@ -8,7 +8,7 @@ import trustme
 from broker_server.access import Access
 from broker_server.home import ServerHome
 from edge_sdk import SyncError
-from tests.commands import teach
+from tests.commands import operator, teach
 from tests.fleet.site import RawClient
 
 
@@ -78,6 +78,19 @@ def test_allowing_the_anonymous_contradicts_other_options(make_site, other):
     site = make_site("embedded")
     site.run("run", "--allow-anonymous", *other, expect=2)
     assert not (site.home / "server.json").exists()
+
+
+def test_mosquittos_files_are_replaced_by_their_own_fleet_only(make_site, tmp_path):
+    site = make_site("mosquitto")
+    folder = site.configuration.parent
+    site.run("enroll", "till")
+    before = {file: file.read_bytes() for file in folder.iterdir()}
+    refused = operator("mosquitto", "--output", folder, "--home", tmp_path / "other", expect=1)
+    assert "this home did not write" in refused.stderr
+    assert {file: file.read_bytes() for file in folder.iterdir()} == before
+    ServerHome(site.home).remember(mosquitto_folder="")  # As in a backup.
+    site.run("mosquitto", "--output", folder)
+    assert "till:" in (folder / "passwords").read_text()
 
 
 def test_mosquitto_does_not_stop_demanding_client_certificates_unasked(make_site, tmp_path):
