@@ -23,6 +23,7 @@ ANYONE = ("*",)
 _PRIVATE = (
     "access",
     "http-token",
+    "identity.json",
     "merge.db*",
     "plan.msgpack",
     "rounds",
