@@ -1,6 +1,6 @@
-"""Three gateways train the fleet's encoder together, and one of them is killed on the way.
+"""Four gateways train the fleet's encoder together, and one of them is killed on the way.
 
-The result is built and rolled out. A fourth device, whose classes nobody trained on, measures
+The result is built and rolled out. A fifth device, whose classes nobody trained on, measures
 its few-shot accuracy before and after. The images are made-up symbols, so nothing is downloaded.
 Run it with `python examples/federated_rounds.py`; it needs the extras server and exporter.
 """
@@ -25,10 +25,10 @@ from edge_sdk import Device
 from edge_sdk.cli.console import say
 from exporter.cli import main as exporter
 
-GATEWAYS = {"north": range(12), "south": range(12, 24), "east": range(24, 36)}
+GATEWAYS = {"north": range(9), "south": range(9, 18), "west": range(18, 27), "east": range(27, 36)}
 EXAMPLES = 12
 UNSEEN, SHOTS, TRIALS = range(100, 120), 3, 15
-TRAINING = "--grey --rounds 5 --quorum 2 --deadline 10 --epochs 2 --batch-size 16"
+TRAINING = "--grey --rounds 5 --deadline 10 --epochs 2 --batch-size 16"
 TRAINING += " --learning-rate 0.03 --augment affine --precision float16"
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from broker_server.cli.options import pass_home
+from broker_server.rounds.hiding import HIDING_QUORUM
 from broker_server.rounds.run import MAX_DEADLINE_S, MAX_SAMPLE, Rules
 from edge_sdk.cli.console import (
     confirm,
@@ -77,7 +78,12 @@ def rounds() -> None:
     "--grey/--colour", "--grayscale/--color", "grey", default=None, help="One channel or three."
 )
 @_setting("--rounds", "rounds", click.IntRange(1, MAX_ROUNDS), "How many to play.")
-@_setting("--quorum", "quorum", click.IntRange(1, MAX_SAMPLE), "The fewest updates in a round.")
+@_setting(
+    "--quorum",
+    "quorum",
+    click.IntRange(1, MAX_SAMPLE),
+    f"The fewest updates in a round. It takes {HIDING_QUORUM} to hide them from each other.",
+)
 @_setting("--sample", "sample", click.IntRange(1, MAX_SAMPLE), "The most participants to invite.")
 @_setting("--deadline", "deadline_s", _up_to(MAX_DEADLINE_S), "Seconds to wait for stragglers.")
 @_setting("--epochs", "epochs", click.IntRange(1, limits.MAX_EPOCHS), "Local epochs a round.")
@@ -105,6 +111,8 @@ def start(home: "ServerHome", checkpoint: Path | None, yes: bool, **settings: An
     if last.state != "running" and last.rounds_done:
         confirm("This deletes the last run's weights; `rounds result` saves them.", yes=yes)
     start_run(home, Recipe(**settings), rules, checkpoint)
+    if rules.quorum < HIDING_QUORUM:
+        note(f"With --quorum {rules.quorum}, a participant can work out another's update.")
     if home.settings().database.startswith("postgres"):
         note(f"The run is kept in {home.path}, so every worker must have that as its home.")
     say(

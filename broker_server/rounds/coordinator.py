@@ -11,7 +11,7 @@ from broker_server.home import ServerHome
 from broker_server.rounds import schedule
 from broker_server.rounds.run import Received, Record, Round, Run
 from broker_server.rounds.shelf import Shelf
-from broker_server.rounds.weights import average_files, check_update
+from broker_server.rounds.weights import Trained, average_files, check_update
 from edge_sdk.errors import FormatError
 from edge_sdk.files import sha256_of
 from edge_sdk.protocol.messages import (
@@ -65,11 +65,11 @@ class Coordinator:
         """End the round and open the next, as far as the rules allow. Hold the shelf's lock."""
         before = run = self.shelf.run()
         if run and run.open and schedule.can_end(run, now):
-            run = replace(run, open=self._still_valid(run, run.open))
+            run = replace(run, open=self._still_valid(run.open))
         if run and run.open and schedule.can_end(run, now):
             run = self._end_round(run, run.open, now)
         if run and schedule.needs_participants(run, now):
-            run = schedule.invite(run, self.present(now), now)
+            run = schedule.invite(self.shelf.share(run), self.present(now), now)
         if run and run != before:
             self.shelf.commit(run)
         return run
@@ -86,7 +86,7 @@ class Coordinator:
         run = self.advance(now)
         if run is None:
             return RoundReply(request.id, Standing().encode(), introduce=offer is None)
-        task = run.task if run.open and name in run.open.awaited else None
+        task = run.open.tasks[name] if run.open and name in run.open.awaited else None
         note = run.open.refused.get(name) if run.open else None
         if offer and run.state == "running":
             note = note or schedule.obstacle(run, offer)
@@ -117,7 +117,7 @@ class Coordinator:
             reason = f"It has {update.file.size:,} bytes, and a device's quota is {quota_bytes:,}."
             return Refusal(request.id, self._refuse(run, run.open, name, reason))
 
-        path = self.shelf.update_file(run, name, update.file)
+        path = self.shelf.update_file(run.open, name, update.file)
         upload = FileDownload(update.file, path)
         if upload.offset == 0 and path.parent.exists():  # One file a participant, at any time.
             shutil.rmtree(path.parent)
@@ -128,7 +128,8 @@ class Coordinator:
         if not _arrived_whole(upload):
             return Refusal(request.id, self._refuse(run, run.open, name, "It arrived damaged."))
         try:
-            layout = check_update(path, run, self.shelf.weights_of(run))
+            rows = len(run.open.labels_of(name))
+            layout = check_update(path, rows, run, self.shelf.weights_of(run))
         except FormatError as error:
             path.unlink()
             return Refusal(request.id, self._refuse(run, run.open, name, str(error)))
@@ -144,29 +145,31 @@ class Coordinator:
         self.shelf.commit(replace(run, open=replace(round_, refused=refused)))
         return reason
 
-    def _still_valid(self, run: Run, round_: Round) -> Round:
+    def _still_valid(self, round_: Round) -> Round:
         """Drop updates of devices revoked since. One that the disk lost is awaited again."""
         revoked = set(filter(self._access.is_revoked, round_.received))
         received = {}
         for name, one in round_.received.items():
-            path = self.shelf.update_file(run, name, one.update.file)
+            path = self.shelf.update_file(round_, name, one.update.file)
             if name not in revoked and path.exists() and sha256_of(path) == path.stem:
                 received[name] = one
         refused = {**round_.refused, **dict.fromkeys(revoked, "It has been revoked.")}
         return replace(round_, received=received, refused=refused)
 
     def _end_round(self, run: Run, round_: Round, now: float) -> Run:
-        files = [
-            (update.examples, self.shelf.update_file(run, name, update.file))
-            for name, update in round_.agreeing.items()
+        updates = [
+            Trained(
+                self.shelf.update_file(round_, name, one.file), one.examples, round_.labels_of(name)
+            )
+            for name, one in round_.agreeing.items()
         ]
-        weights = self.shelf.keep_weights(average_files(files, run, self.shelf.weights_of(run)))
+        weights = self.shelf.keep_weights(average_files(updates, run, self.shelf.weights_of(run)))
         record = Record.of(run, round_, now)
         self.shelf.keep_record(record)
         for name in record.missed:  # No round waits for it again until it is heard from.
             self.shelf.mark_absent(name)
         log.info("Round %d of %d: loss %.3f.", record.round, run.rules.rounds, record.loss)
-        return replace(run, weights=weights, rounds_done=record.round, open=None)
+        return replace(run, weights=weights, shared=None, rounds_done=record.round, open=None)
 
 
 def _arrived_whole(upload: FileDownload) -> bool:
@@ -178,4 +181,6 @@ def _arrived_whole(upload: FileDownload) -> bool:
 
 
 def _awaits(run: Run, name: str, task_hash: bytes | None) -> bool:
-    return run.open is not None and name in run.open.awaited and task_hash == digest(run.task)
+    if run.open is None or name not in run.open.awaited:
+        return False
+    return task_hash == digest(run.open.tasks[name])

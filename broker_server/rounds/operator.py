@@ -54,7 +54,7 @@ def start_run(home: ServerHome, recipe: Recipe, rules: Rules, checkpoint: Path |
         if (last := shelf.run()) and last.state == "running":
             raise InputError("A run is under way. Wait for it, or `broker-server rounds stop` it.")
         if checkpoint:
-            run = replace(run, weights=shelf.keep_weights(checkpoint.read_bytes()))
+            run = shelf.share(replace(run, weights=shelf.keep_weights(checkpoint.read_bytes())))
         shelf.commit(run)
     return run
 
@@ -119,7 +119,8 @@ def _checked(run: Run) -> Run:
     recipe, rules = run.recipe, run.rules
     if rules.quorum > rules.sample:
         raise InputError(
-            f"A sample of {rules.sample} cannot make a quorum of {rules.quorum}. Raise --sample."
+            f"A sample of {rules.sample} cannot make a quorum of {rules.quorum}. "
+            "Raise --sample, or lower --quorum."
         )
     if recipe.strategy != "fedavg" and recipe.architecture not in CONVOLUTIONAL:
         raise InputError(f"Fusion needs one of {', '.join(CONVOLUTIONAL)}. Use fedavg for others.")

@@ -1,23 +1,25 @@
 """A run's state, as it is stored. Times are the server's wall clock, which workers share."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
+from broker_server.rounds.hiding import HIDING_QUORUM
 from edge_sdk.protocol.chunks import FileRef
 from edge_sdk.protocol.recipe import Recipe
-from edge_sdk.protocol.rounds import MAX_ROUNDS, RUN_ID_BYTES, RunState, Task, Update, read_labels
+from edge_sdk.protocol.rounds import MAX_ROUNDS, RUN_ID_BYTES, RunState, Task, Update
 from edge_sdk.protocol.wire import Fields, encode
 
 MAX_SAMPLE = 1000
 MAX_DEADLINE_S = 30 * 86_400.0
-_MAX_RUN_BYTES = 2**24
+_VERSION = 2
+_MAX_RUN_BYTES = 2**28
 _END_OF_TIME = 1e12
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rules:
     rounds: int = 20
-    quorum: int = 2
+    quorum: int = HIDING_QUORUM
     """The fewest updates that make a round."""
     sample: int = 10
     """The most participants that are invited at once."""
@@ -49,6 +51,11 @@ class Round:
     received: Mapping[str, Received] = field(default_factory=dict)
     refused: Mapping[str, str] = field(default_factory=dict)
     """With the reason."""
+    tasks: Mapping[str, bytes] = field(default_factory=dict)
+    """Each invited participant's own, as it is sent."""
+
+    def labels_of(self, name: str) -> tuple[str, ...]:
+        return Task.decode(self.tasks[name]).labels
 
     @property
     def awaited(self) -> list[str]:
@@ -74,6 +81,7 @@ class Round:
                 for name, one in self.received.items()
             ],
             "refused": [{"name": name, "reason": reason} for name, reason in self.refused.items()],
+            "tasks": [{"name": name, "task": task} for name, task in self.tasks.items()],
         }
 
     @classmethod
@@ -89,6 +97,7 @@ class Round:
                 for one in fields.children("received")
             },
             {one.get("name", str): one.get("reason", str) for one in fields.children("refused")},
+            {one.get("name", str): one.get("task", bytes) for one in fields.children("tasks")},
         )
 
 
@@ -98,10 +107,14 @@ class Run:
     recipe: Recipe
     rules: Rules
     weights: FileRef | None = None
+    """The checkpoint, and after a round the result. This and the labels are for the operator."""
     labels: tuple[str, ...] = ()
+    """Of the latest round's participants."""
     rounds_done: int = 0
     stopped: bool = False
     open: Round | None = None
+    shared: FileRef | None = None
+    """The weights as participants get them."""
 
     @property
     def state(self) -> RunState:
@@ -109,12 +122,13 @@ class Run:
             return "finished"
         return "stopped" if self.stopped else "running"
 
-    @property
-    def task(self) -> bytes:
-        return Task(self.id, self.rounds_done + 1, self.recipe, self.labels, self.weights).encode()
+    def task(self, labels: tuple[str, ...]) -> bytes:
+        """The next round's, for a participant with these labels."""
+        return Task(self.id, self.rounds_done + 1, self.recipe, labels, self.shared).encode()
 
     def encode(self) -> bytes:
         return encode(
+            v=_VERSION,
             id=self.id,
             recipe=self.recipe.fields(),
             rules=asdict(self.rules),
@@ -123,21 +137,42 @@ class Run:
             rounds_done=self.rounds_done,
             stopped=self.stopped,
             open=self.open and self.open.fields(),
+            shared=self.shared and self.shared.fields(),
         )
 
     @classmethod
     def decode(cls, body: bytes) -> "Run":
-        fields = Fields.decode(body, "run", limit=_MAX_RUN_BYTES)
-        return cls(
+        fields = Fields.unpack(body, "run", limit=_MAX_RUN_BYTES)
+        version = fields.integer("v", 1, _VERSION)
+        run = cls(
             fields.token("id", RUN_ID_BYTES),
             Recipe.read(fields.child("recipe")),
             Rules.read(fields.child("rules")),
             FileRef.read(fields.child("weights")) if "weights" in fields else None,
-            read_labels(fields, fewest=0),
+            tuple(fields.items("labels", str)),
             fields.integer("rounds_done"),
             fields.get("stopped", bool),
             Round.read(fields.child("open")) if "open" in fields else None,
+            FileRef.read(fields.child("shared")) if "shared" in fields else None,
         )
+        return _from_version_1(run) if version == 1 else run
+
+
+def _from_version_1(run: Run) -> Run:
+    """That version gave everybody one task, and had a default quorum of 2.
+
+    An open round's participants keep their task, so that their work is not lost. Only round 1
+    starts again, since its layouts do not compare with ours. The quorum rises if an average has
+    yet to go out to participants.
+    """
+    rules, round_ = run.rules, run.open if run.rounds_done else None
+    if round_:
+        task = replace(run, shared=run.weights).task(run.labels)
+        received = {name: Received(one.update, b"") for name, one in round_.received.items()}
+        round_ = replace(round_, received=received, tasks=dict.fromkeys(round_.invited, task))
+    if run.state == "running" and rules.quorum == 2 and run.rounds_done + 1 < rules.rounds:
+        rules = replace(rules, quorum=HIDING_QUORUM, sample=max(rules.sample, HIDING_QUORUM))
+    return replace(run, rules=rules, open=round_)
 
 
 @dataclass(frozen=True)
@@ -170,7 +205,7 @@ class Record:
             examples,
             sum(one.loss * one.examples for one in updates.values()) / examples,
             sum(one.accuracy * one.examples for one in updates.values()) / examples,
-            run.weights.size * len(ended.invited) if run.weights else 0,
+            run.shared.size * len(ended.invited) if run.shared else 0,
             sum(one.update.file.size for one in ended.received.values()),
             round(now - ended.opened_at, 3),
         )

@@ -3,13 +3,14 @@
 import logging
 import os
 import shutil
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from filelock import FileLock
 
 from broker_server.home import ServerHome
-from broker_server.rounds.run import Record, Run
+from broker_server.rounds.run import Record, Round, Run
+from broker_server.rounds.weights import for_participants
 from edge_sdk.errors import FormatError
 from edge_sdk.files import write_file
 from edge_sdk.protocol.chunks import CHUNK_BYTES, FileRef
@@ -48,11 +49,13 @@ class Shelf:
     def commit(self, run: Run) -> None:
         """Write the run, then delete the weights that it no longer needs."""
         write_file(self._run, run.encode())
+        weights = [self.weights_file(file.sha256) for file in (run.weights, run.shared) if file]
         for path in self._folder.glob("weights/*"):
-            if path != self.weights_of(run):
+            if path not in weights:
                 path.unlink()
+        updates = set(map(self._updates, run.open.tasks.values())) if run.open else set()
         for path in self._folder.glob("updates/*"):
-            if not (run.open and path == self._updates(run)):
+            if path not in updates:
                 shutil.rmtree(path, ignore_errors=True)
 
     def files(self) -> list[Path]:
@@ -73,8 +76,15 @@ class Shelf:
         write_file(self.weights_file(file.sha256), content)
         return file
 
+    def share(self, run: Run) -> Run:
+        """Keep the run's weights as participants get them, if a round is to start from them."""
+        if run.shared or run.state != "running" or not (weights := self.weights_of(run)):
+            return run
+        content = for_participants(weights)
+        return replace(run, shared=self.keep_weights(content) if content else run.weights)
+
     def read_chunk(self, sha256: bytes, offset: int) -> bytes | None:
-        """Only global weights are handed out, and never a participant's update."""
+        """Only a task tells the hash of weights. A participant's update is never handed out."""
         try:
             with self.weights_file(sha256).open("rb") as file:
                 file.seek(offset)
@@ -82,11 +92,11 @@ class Shelf:
         except OSError:  # Every fetch looks here, and must not fail for a fault of the rounds.
             return None
 
-    def update_file(self, run: Run, name: str, file: FileRef) -> Path:
-        return self._updates(run) / name / f"{file.sha256.hex()}.safetensors"
+    def update_file(self, round_: Round, name: str, file: FileRef) -> Path:
+        return self._updates(round_.tasks[name]) / name / f"{file.sha256.hex()}.safetensors"
 
-    def _updates(self, run: Run) -> Path:
-        return self._folder / "updates" / digest(run.task).hex()
+    def _updates(self, task: bytes) -> Path:
+        return self._folder / "updates" / digest(task).hex()
 
     # Participants. An offer's modification time is when its sender was last heard.
 

@@ -27,9 +27,9 @@ def labels_fit(labels: Sequence[str]) -> bool:
     return len(encode(labels=labels)) <= MAX_LABEL_BYTES
 
 
-def read_labels(fields: Fields, *, fewest: int = 2) -> tuple[str, ...]:
+def _read_labels(fields: Fields) -> tuple[str, ...]:
     labels = fields.items("labels", str)
-    if len(set(labels)) < max(fewest, len(labels)) or not labels_fit(labels):
+    if len(set(labels)) < max(2, len(labels)) or not labels_fit(labels):
         raise fields.wrong("labels", "holds too few labels, too many, or one twice")
     return tuple(Fields({"labels": label}, fields.what).label("labels") for label in labels)
 
@@ -51,18 +51,18 @@ class Offer:
         architectures = tuple(fields.items("architectures", str))
         if len(architectures) > MAX_ARCHITECTURES:
             raise fields.wrong("architectures", f"holds over {MAX_ARCHITECTURES}")
-        return cls(architectures, read_labels(fields), fields.integer("examples", 1, MAX_EXAMPLES))
+        return cls(architectures, _read_labels(fields), fields.integer("examples", 1, MAX_EXAMPLES))
 
 
 @dataclass(frozen=True)
 class Task:
-    """One round's work. It is the same for all who take part in the round."""
+    """One participant's work in a round. It tells nothing about who else takes part."""
 
     run: bytes
     round: int
     recipe: Recipe
     labels: tuple[str, ...]
-    """In the order of the classifier's rows. Later rounds may add to the end."""
+    """Those that the participant offered, in the order of its classifier's rows."""
     weights: FileRef | None
     """The last round's average; in round 1, the operator's checkpoint, if there is one."""
 
@@ -82,7 +82,7 @@ class Task:
             fields.token("run", RUN_ID_BYTES),
             fields.integer("round", 1, MAX_ROUNDS),
             Recipe.read(fields.child("recipe")),
-            read_labels(fields),
+            _read_labels(fields),
             FileRef.read(fields.child("weights")) if "weights" in fields else None,
         )
 

@@ -33,6 +33,8 @@ class Outcome:
 class Mailbox:
     def __init__(self, home: Home) -> None:
         self.folder = home.path / "rounds"
+        self.classifier_file = self.folder / "classifier.safetensors"
+        """For the participant alone."""
 
     # Written by the participant
 

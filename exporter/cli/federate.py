@@ -49,7 +49,7 @@ def federate(
     """Take part in the fleet's training, until the run ends.
 
     This trains on the pictures that the device has kept or, with DATA, on a folder whose
-    subfolders are classes. Weights, labels and counts leave the device, and images do not.
+    subfolders are classes. Weights, labels and counts go to the server, and images do not.
     An app may go on using the home. The run is started with `broker-server rounds start`.
 
     \b

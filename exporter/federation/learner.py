@@ -35,7 +35,7 @@ class Effort:
 
 
 class Learner(nn.Module):
-    """An encoder's network, any fusion, and a linear classifier over the run's labels."""
+    """An encoder's network, any fusion, and a linear classifier over these labels."""
 
     def __init__(
         self, network: Network, recipe: Recipe, labels: Sequence[str], *, trained: bool = False
@@ -48,7 +48,8 @@ class Learner(nn.Module):
         backbone, example = self.pooled.backbone, torch.zeros(network.preprocessing.shape)
         with torch.no_grad(), _seeded(recipe.seed):
             self.classifier = nn.Linear(self.pooled(example).shape[1], len(labels))
-            if recipe.strategy != "fedavg":
+        if recipe.strategy != "fedavg":
+            with torch.no_grad(), _seeded(recipe.seed, "fusion"):  # However many labels there are.
                 backbone.model = TwoStreams(
                     backbone.model, recipe.strategy, example=example, trained=trained
                 )
@@ -59,7 +60,7 @@ class Learner(nn.Module):
         return logits
 
     def load(self, weights: Arrays) -> None:
-        """Take global weights. They lack the classifier's rows for labels that came since."""
+        """Take global weights, with as many of the classifier's rows as they have."""
         own = self._tensors()
         for key in own.keys() & weights.keys():
             if key.startswith(CLASSIFIER_PREFIX):
@@ -119,7 +120,7 @@ class Learner(nn.Module):
         return Effort(len(rows), loss_sum / len(rows), right / len(rows))
 
     def examples_in(self, images: ImageSet) -> tuple[Rows, Tensor]:
-        """The rows of the images that have one of the run's labels, and each one's class."""
+        """The rows of the images that have one of the labels, and each one's class."""
         held = {
             index: images.rows[label]
             for index, label in enumerate(self._labels)

@@ -21,6 +21,7 @@ from edge_sdk.sync.mailbox import Mailbox, Outcome
 from exporter.checkpoints import metadata_for
 from exporter.errors import ExportError, cause_of
 from exporter.federation.material import Classes, Material
+from exporter.federation.own_classifier import keep_classifier, restore_classifier
 from exporter.federation.tasks import prepare_learner
 from exporter.training.data import ImageSet, load_images
 
@@ -127,10 +128,12 @@ class Participant:
         network, learner = prepare_learner(task, weights, given=self._given)
         images = self._images(network.preprocessing, progress)
         if sum(len(images.rows.get(label, ())) > 0 for label in task.labels) < 2:
-            raise ExportError("It has readable images of fewer than two of the run's classes.")
+            raise ExportError("It has readable images of fewer than two of its classes.")
+        restore_classifier(learner.classifier, task, self._mailbox.classifier_file)
         effort = learner.to(self._device).fit(images, task.round, progress=progress)
         if not effort.loss < 1e30:
             raise ExportError("The loss is no longer finite. The learning rate may be too high.")
+        keep_classifier(learner.classifier, task, self._mailbox.classifier_file)
         content = save(learner.weights(task.recipe.precision), metadata_for(network.options))
         file = FileRef.of(content)
         write_file(self._mailbox.update_file(file), content)

@@ -44,7 +44,8 @@ class Office:
         return Coordinator.of(self.home).shelf
 
     def start(self, recipe=RECIPE, checkpoint=None, **rules):
-        start_run(self.home, recipe, Rules(**{"deadline_s": 30, **rules}), checkpoint)
+        """Two participants are enough, unless `rules` say otherwise."""
+        start_run(self.home, recipe, Rules(**{"deadline_s": 30, "quorum": 2, **rules}), checkpoint)
 
     def serve(self, name, request):
         request = decode_request(request.encode())

@@ -30,7 +30,7 @@ def test_a_run_from_start_to_result(rounds, office, tmp_path):
     assert "exporter federate" in rounds("status").stdout
     assert "No run" in rounds("stop", expect=1).output
     x, y = Puppet(office, "x"), Puppet(office, "y")
-    assert "has 2 so far" in rounds("start", "--precision", "float16").stdout
+    assert "has 2 so far" in rounds("start", "--quorum", 2, "--precision", "float16").stdout
     assert "under way" in rounds("start", expect=1).output
     assert "No round has finished" in rounds("result", "-o", output, expect=1).output
     x.train(1)

@@ -102,31 +102,28 @@ def test_past_the_deadline_a_round_waits_for_its_quorum(office):
     assert (office.weights()["kernel"] == 2).all()
 
 
-@pytest.mark.parametrize(("labels", "again"), [("ab", False), ("cd", True)], ids=["known", "new"])
-def test_a_drop_out_is_replaced_at_the_deadline(office, labels, again):
+@pytest.mark.parametrize("labels", ["ab", "cde"], ids=["known", "new"])
+def test_a_drop_out_is_replaced_at_the_deadline(office, labels):
     x, _ = puppets(office, "xy")
     x.train(1)
     spare = Puppet(office, "spare", labels)
     assert spare.ask().task_hash is None
     office.now += 30
     spare.train(3)
-    assert bool(x.ask().rounds_done) != again
-    if again:
-        x.train(1)
     assert office.history()[0].participants == ["spare", "x"]
 
 
-def test_a_late_joiners_labels_go_to_the_end_of_the_list(office):
-    x, y = Puppet(office, "x", "dc"), Puppet(office, "y", "bd")
+def test_the_result_has_a_row_for_each_label_from_those_who_have_it(office):
+    x, y = Puppet(office, "x", "cd"), Puppet(office, "y", "bd")
     office.start()
     x.train(1)
-    late = Puppet(office, "late", "ab")
-    y.train(1)
-    assert y.task.labels == ("b", "c", "d")
-    for puppet in (x, y, late):
-        puppet.train(2)
-    assert late.task.labels == ("b", "c", "d", "a")
-    assert office.weights()["fleet_classifier.weight"].shape == (4, 3)
+    late = Puppet(office, "late", "abe")
+    y.train(5, examples=30)
+    assert office.weights()["fleet_classifier.weight"][:, 0].tolist() == [5, 1, 4]
+    for value, puppet in enumerate((x, y, late)):
+        puppet.train(value)
+    assert office.shelf.run().labels == tuple("abcde")
+    assert office.weights()["fleet_classifier.weight"][:, 0].tolist() == [2, 1.5, 0, 0.5, 2]
 
 
 def test_duplicates_count_once(office):
@@ -231,13 +228,6 @@ def test_an_architecture_that_was_not_given_is_not_asked_for(office):
     office.start(replace(RECIPE, architecture="mine:net"), quorum=1)
     assert "was not given" in plain.ask().note
     assert (plain.ask().task_hash, bool(given.ask().task_hash)) == (None, True)
-
-
-def test_labels_that_would_overflow_a_message_keep_their_owner_out(office):
-    many = [Puppet(office, name, [f"{name}{i:099}" for i in range(390)]) for name in "xy"]
-    office.start(quorum=1)
-    notes = [puppet.ask().note for puppet in many]
-    assert sorted("no room" in (note or "") for note in notes) == [False, True]
 
 
 def test_a_bad_offer_is_refused(office):

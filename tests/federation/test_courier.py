@@ -33,7 +33,7 @@ def gateway(office, tmp_path):
 
 
 def has_weights(gateway):
-    return gateway.mailbox.weights_file(gateway.office.shelf.run().weights).exists()
+    return gateway.mailbox.weights_file(gateway.office.shelf.run().shared).exists()
 
 
 def carry_until(gateway, condition, **options):

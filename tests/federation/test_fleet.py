@@ -4,7 +4,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
@@ -13,7 +12,7 @@ from edge_sdk.sync.mailbox import Mailbox
 from exporter.federation.material import in_folder
 from exporter.federation.participant import Participant
 from tests.commands import counts, eventually, records, teach
-from tests.federation.learning import simulate, small
+from tests.federation.learning import assert_as_simulated, small
 from tests.training.symbols import write_symbols
 
 SMALL = ("--size", 16, "--grey", "--epochs", 1, "--batch-size", 4, "--learning-rate", 0.002)
@@ -58,7 +57,7 @@ def test_a_run_outlives_a_killed_server_and_equals_the_benchmarks(
         take_part("x", folders[0], turn),
         take_part("y", folders[1], turn, on_update=lambda *_: hold.wait(60)),
     ]
-    site.run("rounds", "start", "--strategy", "fusion-single", "--rounds", 3, *SMALL)
+    site.run("rounds", "start", "--strategy", "fusion-single", "--rounds", 3, "--quorum", 2, *SMALL)
     eventually(lambda: (now := status(site))["rounds_done"] == 1 and now["received"] == ["x"])
     teach(apps[0], "cat", 0, range(2))
     eventually(lambda: counts(apps[1]) == {"cat": 2})
@@ -68,7 +67,7 @@ def test_a_run_outlives_a_killed_server_and_equals_the_benchmarks(
     site.start_server()
     assert [future.result(120).state for future in ended] == ["finished"] * 2
     site.run("rounds", "result", "--wait", "--output", tmp_path / "result.safetensors")
-    wanted = simulate(small("fusion-single"), folders, 3).weights
-    np.testing.assert_equal(load_file(tmp_path / "result.safetensors"), wanted)
+    result = load_file(tmp_path / "result.safetensors")
+    assert_as_simulated(result, small("fusion-single"), folders, 3)
     assert [one["participants"] for one in status(site)["history"]] == [["x", "y"]] * 3
     assert "3 of 3" in site.run("rounds", "status").stdout

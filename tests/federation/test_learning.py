@@ -21,13 +21,14 @@ from exporter.checkpoints import metadata_for, read_checkpoint, save_checkpoint
 from exporter.errors import ExportError
 from exporter.federation.learner import Learner
 from exporter.federation.material import in_folder, kept_in
+from exporter.federation.own_classifier import keep_classifier, restore_classifier
 from exporter.federation.participant import Participant
 from exporter.federation.tasks import prepare_learner
 from exporter.loading import UNTRAINED, load_network
 from exporter.options import Options
 from exporter.space import mint_space
 from tests.commands import teach
-from tests.federation.learning import play, simulate, small, task_for
+from tests.federation.learning import assert_as_simulated, play, simulate, small, task_for
 from tests.federation.parts import Gateway
 from tests.training.symbols import write_symbols
 
@@ -82,7 +83,7 @@ def test_the_protocol_and_the_benchmark_give_the_same_weights(office, take_part,
     fleet = [take_part(folder.name, in_folder(folder)) for folder in folders]
     office.start(recipe, rounds=2)
     play(office, fleet)
-    np.testing.assert_equal(office.weights(), simulate(recipe, folders, 2).weights)
+    assert_as_simulated(office.weights(), recipe, folders, 2)
 
 
 @pytest.mark.parametrize(
@@ -182,6 +183,30 @@ def test_new_labels_keep_the_rows_of_the_old(folders):
     rows = learner.weights()["fleet_classifier.weight"]
     assert len(rows) == 5
     assert (rows[:4] == simulation.weights["fleet_classifier.weight"]).all()
+
+
+def test_a_fusion_starts_alike_however_many_labels_a_participant_has():
+    tasks = (task_for(small("fusion-conv"), labels=labels) for labels in ("ab", "cde"))
+    few, more = (prepare_learner(task, None, given=())[1].weights() for task in tasks)
+    np.testing.assert_equal(few["fusion.conv.weight"], more["fusion.conv.weight"])
+
+
+def test_a_kept_classifier_follows_its_labels_within_its_run(tmp_path):
+    def restored(task):
+        classifier = torch.nn.Linear(1, len(task.labels))
+        torch.nn.init.zeros_(classifier.weight)
+        restore_classifier(classifier, task, tmp_path / "kept")
+        return classifier.weight.flatten().tolist()
+
+    trained, task = torch.nn.Linear(1, 3), task_for(small(), 2, "cxa")
+    trained.weight.data = torch.tensor([[1.0], [2.0], [3.0]])
+    assert restored(task) == [0, 0, 0]
+    keep_classifier(trained, task_for(small(), 1, "abc"), tmp_path / "kept")
+    assert restored(task) == [3, 0, 1]
+    assert restored(replace(task, labels=("x", "y"))) == [0, 0]
+    assert restored(replace(task, run=b"next run")) == [0, 0, 0]
+    (tmp_path / "kept").write_bytes(b"rot")
+    assert restored(task) == [0, 0, 0]
 
 
 def test_the_server_cannot_have_code_imported_or_a_pickle_read(tmp_path):
