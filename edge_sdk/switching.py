@@ -1,7 +1,6 @@
 """How a home comes by its encoder when no fleet hands one out, and what keeps it from one."""
 
 import logging
-from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -20,7 +19,6 @@ from edge_sdk.store import Store
 
 # Whoever holds the lock is most likely downloading the same file, perhaps over a slow link.
 _DOWNLOAD_TIMEOUT_S = 24 * 3600.0
-_TEACH_AGAIN = "Run `edge-sdk configure --keep-pictures`, and teach the same images again."
 
 log = logging.getLogger(__name__)
 
@@ -94,17 +92,18 @@ def crossing_warning(store: Store, encoders: Encoders) -> str | None:
     if not (plan and state.space and (state.next_space or plan.staged)):
         return None
     outlook = crossing.outlook(store)
-    remedies = f"{_TEACH_AGAIN} What came by pack needs a pack made with that encoder."
-    if outlook.staying:
-        name = encoders.name_for(plan.active.id)
-        return (
-            f"This device stays with its encoder, and hears of no new classes, since the fleet's "
-            f"would lose {outlook.at_risk}. {remedies} To do without them, run "
-            f"`edge-sdk switch-encoder --force {encoders.path(name) if name else 'FILE'}`."
-        )
-    if outlook.at_risk and state.space == plan.active.id:
+    target = plan.after(state.space)
+    if not (target and outlook.at_risk and (outlook.staying or target == plan.staged)):
+        return None
+    remedies = _remedies(crossing.losses(store, state.space, target.id))
+    if not outlook.staying:
         return f"The fleet's staged encoder would lose {outlook.at_risk}. {remedies}"
-    return None
+    name = encoders.name_for(target.id)
+    return (
+        "This device stays with its encoder, and hears of no new classes, since the fleet's "
+        f"would lose {outlook.at_risk}. {remedies} To do without them, run "
+        f"`edge-sdk switch-encoder --force {encoders.path(name) if name else 'FILE'}`."
+    )
 
 
 def _serve_as_it_is(
@@ -156,17 +155,19 @@ def _check_losses(store: Store, space: str, *, joined: bool, unusable: Collectio
         return
     lost = crossing.losses(store, present, space, alone=not joined)
     batches = filter(None, map(store.examples.batch_of, unusable))
-    taught = lost.taught + Counter(store.examples.label_of(batch.id) for batch in batches)
-    if loss := Loss.of(taught + lost.received):
-        remedies = [
-            *([_TEACH_AGAIN] if taught else []),
-            "Add --force to switch all the same; the old vectors stay, for switching back.",
-            *(["What came by pack then needs a new pack."] if lost.received else []),
-        ]
+    lost.taught.update(store.examples.label_of(batch.id) for batch in batches)
+    if loss := Loss.of(lost.all):
         raise EncoderError(
             f"This device has no pictures of {loss.names}, so the new encoder would lose "
-            f"{loss.amount}.\n{' '.join(remedies)}"
+            f"{loss.amount}.\n{_remedies(lost)} Add --force to switch all the same; the old "
+            "vectors stay, for switching back."
         )
+
+
+def _remedies(lost: crossing.Losses) -> str:
+    teach = "Run `edge-sdk configure --keep-pictures`, and teach the same images again."
+    unpack = "What other devices taught needs a pack from them, made with that encoder."
+    return " ".join(text for text, due in ((teach, lost.taught), (unpack, lost.received)) if due)
 
 
 def _awaiting(store: Store, space: str) -> set[bytes]:
