@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from broker_server.access import Access
 from broker_server.database import Database
-from broker_server.database.holdings import Sender, inventory, senders
+from broker_server.database.holdings import Giver, inventory, senders
 from broker_server.database.survey import Contact, Survey
 from broker_server.home import ServerHome
 from broker_server.rollout import Plans
@@ -91,10 +91,10 @@ def _staying(outlook: Outlook) -> str:
 
 
 def _not_ready(
-    lots: Sequence[Lot], sent: Mapping[bytes, set[Sender]], revoked: Collection[str]
+    lots: Sequence[Lot], sent: Mapping[bytes, set[Giver]], revoked: Collection[str]
 ) -> Iterator[Obstacle]:
     """A batch is put down to its teachers, or else to those who handed it on."""
-    owned = defaultdict[Sender | None, list[Lot]](list)
+    owned = defaultdict[Giver | None, list[Lot]](list)
     for lot in lots:
         group = sent.get(lot.batch or b"", set())
         for sender in [one for one in group if one.taught] or [*group] or [None]:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from edge_sdk import sparing
 from edge_sdk.knowledge import Knowledge
-from edge_sdk.protocol.edits import labels_of
 from edge_sdk.protocol.inventory import Inventory, Lot, by_name, lots_of
 from edge_sdk.protocol.outlook import Loss, Outlook
 from edge_sdk.protocol.plan import Plan
@@ -65,7 +64,7 @@ def may_follow(store: Store, target: str) -> bool:
     if not (state.space and _holding_back(store, state.space, target)):
         return True
     news = store.edits.unsettled(store.spaces.get(state.space).settled)
-    sparing.outdate_merged(store, store.edits.renames().kin(labels_of(news)), [state.space])
+    sparing.outdate_merged(store, sparing.concerned(store, news), [state.space])
     return False
 
 

@@ -12,7 +12,7 @@ from edge_sdk.protocol.inventory import Inventory, lots_of
 _c, _s = t.contributions.c, t.senders.c
 
 
-class Sender(NamedTuple):
+class Giver(NamedTuple):
     device: str
     taught: bool
 
@@ -30,14 +30,14 @@ def inventory(transaction: Transaction, space: str) -> Inventory:
     return Inventory.of(lots)
 
 
-def senders(transaction: Transaction, space: str) -> dict[bytes, set[Sender]]:
+def senders(transaction: Transaction, space: str) -> dict[bytes, set[Giver]]:
     """By batch."""
     query = (
-        select(_c.batch, _s.device, True)
+        select(_c.batch, _s.device, _s.taught)
         .join_from(t.senders, t.contributions, _s.digest == _c.digest)
         .where(_c.space == space)
     )
-    found = defaultdict[bytes, set[Sender]](set)
+    found = defaultdict[bytes, set[Giver]](set)
     for batch, device, taught in transaction.connection.execute(query):
-        found[batch].add(Sender(device, taught))
+        found[batch].add(Giver(device, taught))
     return dict(found)

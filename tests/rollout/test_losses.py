@@ -106,6 +106,7 @@ def test_a_class_that_came_by_pack_needs_a_new_pack(site, member, packs, other_e
     till.sync()
     assert list(named := refusal(site, "activate")) == [holder]
     assert "4 examples of fox" in named[holder]
+    assert "pack" in f"{holder} {named[holder]}"
     site.run("unpack", packs[1])
     site.run("rollout", "activate")
     till.sync()
