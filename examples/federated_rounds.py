@@ -84,6 +84,7 @@ def main() -> None:
         apps["east"].start_sync()
         operator("rollout", "stage", second)
         wait_until(lambda: report("rollout")["devices_ready"] == len(apps))
+        wait_until(lambda: not report("rollout")["obstacles"])
         operator("rollout", "activate")
         after = accuracy(apps)
         say(f"With the fleet's own encoder, {after:.1%} are.")
