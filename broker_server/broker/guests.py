@@ -30,12 +30,14 @@ def settle_guests(home: ServerHome, database: Database, *, allowed: bool | None)
 def take_no_new_guests(home: ServerHome, database: Database) -> None:
     """Hold the home's access lock, and call this before a revocation is written."""
     settings, access = home.settings(), Access(home.access)
-    if settings.guests not in (None, ANYONE):
-        return
+    was_open = settings.guests in (None, ANYONE)
     with database.reading() as transaction:
-        known = [one.name for one in Survey(transaction).contacts()]
-    home.remember(guests=tuple(sorted(name for name in known if not access.find(name))))
-    if settings.on_loopback:
+        names = set(settings.guests or ())
+        if was_open:
+            names = {one.name for one in Survey(transaction).contacts()}
+        names -= transaction.verdicts().keys()  # Another home may hold their files.
+    home.remember(guests=tuple(sorted(name for name in names if not access.find(name))))
+    if was_open and settings.on_loopback:
         log.warning(
             "From now on a new device needs credentials from `broker-server enroll`, on loopback "
             "too, so that none that was shut out can come back under another name."
