@@ -138,6 +138,8 @@ class Ledger:
             withdrawn = withdrawn_ids(self.store.edits.of_batch(batch.id))
             if withdrawn.intersection(offered.ids) or (held and held.rank >= offered.rank):
                 return False
+            if (own := self.store.examples.keys(batch.id)) and own.keys().isdisjoint(offered.ids):
+                return False  # The same lesson was taught here.
             label = self.store.edits.renames().label_of(batch)
             self.store.examples.add_batch(batch, label, taught=False)
             if self.store.examples.label_of(batch.id) != label:  # The name that it has here stays.
@@ -226,7 +228,9 @@ class Ledger:
         held = self.store.contributions.of_batch(batch.id)
         share_spread = self.store.state.get().share_spread
         for space, vectors in self.store.examples.vectors_of(batch.id).items():
-            if space not in held or batch.rank(len(vectors)) > held[space].rank:
+            old, rank = held.get(space), batch.rank(len(vectors))
+            # Among equals, its own go before another teacher's of the same lesson.
+            if not old or (rank, vectors.keys().isdisjoint(old.ids)) > (old.rank, False):
                 matrix = np.array(list(vectors.values()))
                 sealed = Contribution.seal(
                     batch, space, list(vectors), matrix, share_spread=share_spread

@@ -33,12 +33,17 @@ class Fleet:
         self.requests, self.replies = [], []
         self.numbers = {}
         self.batches = []
+        self.teachers = {}
+        """By an example's id, the name under which it was taught."""
+        self.lessons, self.moved, self.repeated = [], set(), set()
+        self.operators_edits = set()
         self.ever_withdrawn = set()
         self.edited_labels = set()
         self.images, self.backups = [], []
         self.story = []
 
     def check_the_end(self):
+        assert self._renames_and_removals() <= self.operators_edits, "the server took a stray edit"
         merged = self._server_prototypes(SPACE)
         # The rest of a partly withdrawn batch needs a device that holds it, to seal it again.
         owed = self.server.model.examples - self._near_withdrawals()
@@ -54,7 +59,7 @@ class Fleet:
             self._check_device(device, owed, withdrawn)
             self._check_recall(device)
             kept = {self.numbers[bytes.fromhex(e.id)] for e in device.store.examples.listing(None)}
-            assert kept == device.model.examples - withdrawn, (
+            assert kept ^ (device.model.examples - withdrawn) <= self.repeated & withdrawn, (
                 f"{device.name} keeps the wrong examples"
             )
 
@@ -72,6 +77,9 @@ class Fleet:
         )
 
     def _check(self, prototypes, owed, withdrawn, *, exact):
+        # A lesson that was taught twice outlives one withdrawal, which a spare cannot place.
+        withdrawn = withdrawn - self.repeated
+        owed = owed - (set() if exact else self.repeated & self._near_withdrawals())
         if exact:
             check_exact(prototypes, owed - self.ever_withdrawn, withdrawn)
         else:
@@ -94,21 +102,30 @@ class Fleet:
             device.recall = (device.recall and device.recall.revised(device.store)) or fresh
         assert spelt(device.recall) == spelt(fresh), f"{device.name} missed a change"
 
-    def _server_prototypes(self, space):
-        with self.server.database.reading() as transaction:
+    def _server_prototypes(self, space, server=None):
+        with (server or self.server).database.reading() as transaction:
             rows = transaction.prototypes_after(space.id, 0, 1000)
         return [one for one in (Prototype.decode(body) for _, body in rows) if one.count]
 
-    def _server_classes(self):
+    def _server_classes(self, server=None):
         classes = {}
-        for prototype in self._server_prototypes(SPACE):
+        for prototype in self._server_prototypes(SPACE, server):
             classes.setdefault(prototype.label, set()).update(present([prototype]))
         return classes
 
-    def _server_withdrawals(self):
+    def _server_edits(self):
         with self.server.database.reading() as transaction:
-            rows = transaction.edits_after(0, 1000)
-        return [edit for edit in (decode_edit(b) for _, b in rows) if isinstance(edit, Withdrawal)]
+            return [decode_edit(body) for _, body in transaction.edits_after(0, 1000)]
+
+    def _server_withdrawals(self):
+        return [edit for edit in self._server_edits() if isinstance(edit, Withdrawal)]
+
+    def _renames_and_removals(self):
+        return {edit for edit in self._server_edits() if not isinstance(edit, Withdrawal)}
+
+    def _note_spares(self):
+        with self.server.database.reading() as transaction:
+            self.blurred |= bool(transaction.spared_spaces())
 
     def _safe(self, examples):
         """Those that no edit can have taken out of a spare, rightly or as a precaution."""

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from broker_server.access import Access
 from broker_server.database import Database
 from broker_server.database.sqlite import Sqlite
+from broker_server.identity import KEY_BYTES, Identity
 from broker_server.rollout import Plans
 from broker_server.worker import Worker
 from edge_sdk.belonging import go_by
@@ -21,6 +22,8 @@ from edge_sdk.sync.machine import Machine
 from edge_sdk.sync.replica import Replica
 from tests.simulation.lines import Line
 
+LABELS = ("a", "b", "c", "d")
+MOST_DEVICES = 4
 MOST_EXAMPLES = 48
 SPACE = Space("aaaa", MOST_EXAMPLES + 1, normalised=False)
 NEXT_SPACE = Space("bbbb", MOST_EXAMPLES + 1, normalised=False)
@@ -121,22 +124,28 @@ class _NoMetrics:
 
 
 @functools.cache
-def _database():
-    """One engine for all seeds, since it caches compiled statements; and its empty content."""
+def _database(fleet):
+    """One engine for all seeds, since it caches compiled statements; and its empty content.
+
+    That holds the fleet's identity, as the server's home would.
+    """
     connection = sqlite3.connect(":memory:", isolation_level=None)
     engine = sa.create_engine("sqlite://", creator=lambda: connection, poolclass=sa.StaticPool)
     database = Database(Sqlite(engine))
-    database._prepare()
+    with database.writing() as transaction:
+        transaction.save_identity(Identity((fleet.encode().ljust(KEY_BYTES),)))
     return database, connection, copy_of(connection)
 
 
 class SimulatedServer:
-    def __init__(self, chance, *, with_metric):
-        self.database, self._connection, self._empty = _database()
+    def __init__(self, chance, *, with_metric, fleet="ours"):
+        self.database, self._connection, self._empty = _database(fleet)
         self.plans = _PlansInMemory()
         self._chance = chance
         self._with_metric = with_metric
         self.restore(None)
+        with self.database.reading() as transaction:
+            self.identity = transaction.identity
 
     def backup(self):
         return copy_of(self._connection), self.model.copy()

@@ -1,10 +1,11 @@
+import itertools
 import logging
 from dataclasses import replace
 
 import pytest
 
-from broker_server import merge, receipts
-from edge_sdk import ledger, packs, sparing
+from broker_server import exchange, merge, receipts, worker
+from edge_sdk import batching, belonging, ledger, packs, sparing
 from edge_sdk.protocol import reckoning, spares
 from edge_sdk.store import examples, outbox, state
 from edge_sdk.sync import machine
@@ -50,14 +51,50 @@ def count_withdrawn_examples(monkeypatch):
 
 
 def reuse_a_batch_after_a_restart(monkeypatch):
-    real = ledger.Ledger.__init__
+    real = batching.Batching.__init__
 
     def remembering(self, store, chance):
         real(self, store, chance)
         for batch in store.examples.unshared_batches():
-            self._filling[batch.label, batch.variant, batch.renames] = batch
+            self._waiting[batch.label, batch.variant, batch.renames] = batching._Waiting(9, batch)
 
-    monkeypatch.setattr(ledger.Ledger, "__init__", remembering)
+    monkeypatch.setattr(batching.Batching, "__init__", remembering)
+
+
+def name_batches_at_random(monkeypatch):
+    real, numbers = batching.batch_id, itertools.count()
+    monkeypatch.setattr(batching, "batch_id", lambda _, to: real(b"%d" % next(numbers), to))
+
+
+def leave_a_relabelled_picture_where_it_was(monkeypatch):
+    real = examples.Examples.twins
+    monkeypatch.setattr(examples.Examples, "twins", lambda *one: real(*one)[::-1])
+    real_forget = ledger.Ledger.forget
+    monkeypatch.setattr(
+        ledger.Ledger, "forget", lambda self, ids: type(ids) is dict or real_forget(self, ids)
+    )
+
+
+def take_any_edit(monkeypatch):
+    monkeypatch.setattr(exchange, "admit_edit", lambda *one: {one[3]: one[4]})
+
+
+def take_any_packs_edits(monkeypatch):
+    monkeypatch.setattr(packs, "_as_welcome", lambda _, pack: pack)
+
+
+def serve_any_fleet(monkeypatch):
+    monkeypatch.setattr(worker, "_continue_fleet", lambda _, some: {one.fleet for _, one in some})
+
+
+def bring_classes_under_their_first_names(monkeypatch):
+    monkeypatch.setattr(belonging, "_pin_labels", lambda *_: None)
+
+
+def withdraw_whatever_was_sent(monkeypatch):
+    monkeypatch.setattr(
+        examples.Examples, "teacher", lambda self, _: state.StateRow(self._db).get().name
+    )
 
 
 def treat_absence_as_deletion(monkeypatch):
@@ -115,6 +152,13 @@ def never_mark_as_covered(monkeypatch):
         (overlook_changes, "missed a change"),
         (keep_withdrawn_examples, "lost|wrong examples"),
         (never_mark_as_covered, "doubled"),
+        (name_batches_at_random, "doubled"),
+        (leave_a_relabelled_picture_where_it_was, "came back|wrong examples"),
+        (take_any_edit, "forged"),
+        (take_any_packs_edits, "edited another fleet"),
+        (serve_any_fleet, "served"),
+        (bring_classes_under_their_first_names, "changed on the way"),
+        (withdraw_whatever_was_sent, "another device's teaching"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )

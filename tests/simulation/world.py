@@ -2,7 +2,7 @@
 
 import math
 import random
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from io import BytesIO
 from unittest import mock
 
@@ -15,8 +15,10 @@ from edge_sdk.protocol.plan import Plan
 from edge_sdk.store.examples import Lesson
 from edge_sdk.sync import replica
 from tests.simulation.lines import Line
-from tests.simulation.network import Network
+from tests.simulation.neighbours import Neighbours
 from tests.simulation.parts import (
+    LABELS,
+    MOST_DEVICES,
     MOST_EXAMPLES,
     NEXT_SPACE,
     SPACE,
@@ -25,9 +27,7 @@ from tests.simulation.parts import (
 )
 from tests.simulation.promises import present
 
-LABELS = ("a", "b", "c", "d")
 EVENTS = 24
-MOST_DEVICES = 4
 # Each seed draws its own subset, since one fault can hide the harm of another.
 OPTIONAL = [
     "forget_example",
@@ -37,7 +37,12 @@ OPTIONAL = [
     "withdraw_device",
     "withdraw_lesson",
     "learn_a_second_look",
+    "learn_again",
+    "relabel_example",
     "carry_pack",
+    "carry_foreign_pack",
+    "bring_foreign_home",
+    "forge_edits",
     "move_fleet",
     "slow_line",
     "cut_line",
@@ -66,6 +71,7 @@ def simulate(seed):
             (replica, "MAX_ITEMS", items),
             (sums, "MAX_ROSTER", roster),
             (batching, "BATCH_EXAMPLES", batch),
+            (batching, "UNPOOLED_LESSONS", chance.choice([0, 1, math.inf, math.inf])),
         ):
             patches.enter_context(mock.patch.object(module, name, value))
         world = World(chance, listed=roster > 2)
@@ -76,7 +82,7 @@ def simulate(seed):
     return world
 
 
-class World(Network):
+class World(Neighbours):
     def misbehave(self):
         kinds = [kind for kind in OPTIONAL if self.chance.random() < 0.6]
         for _ in range(EVENTS):
@@ -109,15 +115,50 @@ class World(Network):
         first = len(self.batches)
         new = range(first, min(MOST_EXAMPLES, first + self.chance.randint(1, 3)))
         label, variant = key or (self.chance.choice(LABELS), self.chance.choice(["", "", "v"]))
-        lessons = [Lesson(vector_of(number, odd=odd), bytes([number])) for number in new]
+        salt = device.store.edits.renames().last_from(label)
+        self._teach(device, label, variant, {number: bytes([number]) for number in new}, odd=odd)
+        if new and not odd and math.inf == batching.UNPOOLED_LESSONS:
+            self.lessons.append((label, variant, salt, new))
+
+    def learn_again(self, device):
+        """The same pictures under the same name, on a device that does not have them."""
+        if self.lessons:
+            label, variant, salt, numbers = self.chance.choice(self.lessons)
+            store, batches = device.store, {self.batches[number] for number in numbers}
+            rows = list(filter(None, map(store.examples.batch, batches)))
+            if not (
+                any(store.examples.twins(bytes([number]), None) for number in numbers)
+                or any(row.foreign or store.examples.label_of(row.id) != label for row in rows)
+                or store.edits.renames().last_from(label) != salt
+                or batches & self.doomed
+            ):
+                self._teach(device, label, variant, {n: bytes([n]) for n in numbers})
+                self.repeated.update(numbers)
+
+    def relabel_example(self, device):
+        """It gets a new number, so that the means tell it from what it was."""
+        held = device.store.examples.listing(None)
+        if held and len(self.batches) < MOST_EXAMPLES:
+            example = self.chance.choice(held)
+            id_, new = bytes.fromhex(example.id), len(self.batches)
+            if (old := self.numbers[id_]) not in self.moved:
+                taught_as = device.store.examples.batch_of(id_).label
+                label = self.chance.choice([one for one in LABELS if one != example.label])
+                self._teach(device, label, "", {new: bytes([old])})
+                self.moved |= {old, new}
+                self._note_forgetting(device, [id_], {example.label, taught_as})
+
+    def _teach(self, device, label, variant, pictures, *, odd=False):
+        lessons = [Lesson(vector_of(n, odd=odd), picture) for n, picture in pictures.items()]
         with device.store.writing():
             ids = [one.id for one in device.ledger.teach(label, variant, SPACE.id, lessons)]
             batches = [device.store.examples.batch_of(id_).id for id_ in ids]
-        self.numbers.update(zip(ids, new, strict=True))
-        self.batches += batches
+        self.numbers.update(zip(ids, pictures, strict=True))
+        self.teachers.update(dict.fromkeys(ids, device.name))
+        self.batches += batches if max(pictures, default=0) >= len(self.batches) else []
         self.ever_withdrawn |= self._of_batches(self.doomed)
-        self.odd.update(new if odd else ())
-        device.model.examples.update(new)
+        self.odd.update(pictures if odd else ())
+        device.model.examples.update(pictures)
 
     def learn_a_second_look(self, device):
         self.learn(device, odd=True)
@@ -134,15 +175,19 @@ class World(Network):
     def _forget(self, device, ids, label):
         taught_as = {device.store.examples.batch_of(id_).label for id_ in ids}
         device.ledger.forget(ids)
+        self._note_forgetting(device, ids, {label, *taught_as})
+
+    def _note_forgetting(self, device, ids, labels):
         gone = {self.numbers[id_] for id_ in ids}
-        self.edited_labels |= {label, *taught_as} if gone else set()
+        self.edited_labels |= labels if gone else set()
         self.ever_withdrawn |= gone
         device.model.withdrawn |= gone
 
     def remove_class(self, _):
         label = self.chance.choice(LABELS)
         counted = self._server_classes().get(label, set())
-        edits.remove_class(self.server.database, label, self.chance)
+        with self._operating():
+            edits.remove_class(self.server.database, label, self.chance)
         self._note_withdrawals()
         self.edited_labels.add(label)
         self.removed = True
@@ -155,13 +200,22 @@ class World(Network):
         expected = self._server_classes()
         if moved := expected.pop(old, None):
             expected[new] = expected.get(new, set()) | moved
-        edits.rename_class(self.server.database, old, new)
+        with self._operating():
+            edits.rename_class(self.server.database, old, new)
         self.edited_labels |= {old, new}
         self.renamed = True
         assert self.blurred or self._server_classes() == expected
 
+    @contextmanager
+    def _operating(self):
+        before = self._renames_and_removals()
+        yield
+        self.operators_edits |= self._renames_and_removals() - before
+
     def withdraw_device(self, device):
-        edits.withdraw_device(self.server.database, device.name)
+        for edit in edits.withdraw_device(self.server.database, device.name).alone:
+            teachers = {self.teachers[id_] for id_ in edit.ids}
+            assert teachers == {device.name}, "another device's teaching was withdrawn"
         self._note_withdrawals()
 
     def withdraw_lesson(self, _):
@@ -214,8 +268,7 @@ class World(Network):
     def _hand_on(self, device):
         pack, known = self._pack(device)
         unpacking.unpack(self.server.database, Plan(SPACE), pack)
-        with self.server.database.reading() as transaction:
-            self.blurred |= bool(transaction.spared_spaces())
+        self._note_spares()
         self.server.model.withdrawn |= device.model.withdrawn
         self._check(self._server_prototypes(SPACE), known, self.server.model.withdrawn, exact=False)
 
