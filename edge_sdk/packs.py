@@ -92,11 +92,12 @@ def _take_up_space(store: Store, pack: Pack) -> None:
 
 
 def _as_welcome(store: Store, pack: Pack) -> Pack:
-    """A home without a fleet takes the pack's. Any other takes edits only from its own."""
-    fleet = store.state.get().fleet
-    if fleet is None:
+    """A home that never had a fleet takes the pack's. Any other takes edits only from its own."""
+    state = store.state.get()
+    if state.fleet is None and state.name is None:
         store.state.set(fleet=pack.fleet)
-    if fleet in (None, pack.fleet):
+        return pack
+    if pack.fleet and pack.fleet == state.fleet:
         return pack
     held = set(filter(store.edits.has, pack.edits))
     news = (edit for body, edit in pack.edits.items() if body not in held)

@@ -25,4 +25,4 @@ def read_record(path: Path) -> Fields | None:
 def write_record(path: Path, **fields: object) -> None:
     """Replace the file in one step, readable by its owner alone."""
     text = json.dumps({"v": VERSION, **fields}, indent=2) + "\n"
-    write_file(path, text.encode(), private=True)
+    write_file(path, text.encode())

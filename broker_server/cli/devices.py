@@ -61,8 +61,13 @@ def enroll(home: "ServerHome", names: tuple[str, ...], public_url: str | None, y
     _check_names(names)
     access = Access(home.access)
     known, database = any(map(access.find, names)), None
-    # Another home may have revoked any name, but a new one need not wait for the database.
-    if known or home.settings().database or DATABASE_VARIABLE in os.environ:
+    # The database may have a word on any name, but a new one need not wait for the database.
+    if (
+        known
+        or home.database.exists()
+        or home.settings().database
+        or DATABASE_VARIABLE in os.environ
+    ):
         with nullcontext() if known else suppress(StorageError):
             database = _open_with_revocations(home)
     if live := _enrolled(access, names):

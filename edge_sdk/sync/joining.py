@@ -63,6 +63,8 @@ def join(
                 belonging.bring_classes(store, fleet)
             elif foreign:  # Without a receipt, it sends nothing until a server has taken its id.
                 store.state.set(receipt=None, fleet=state.fleet or _nobodys_id())
+            elif welcome:
+                store.state.set(fleet=fleet)
             belonging.go_by(store, wanted.name)
             _note_change(store)
             wanted.save(home)

@@ -64,7 +64,7 @@ class Membership:
         """Copy all that a connection needs into the home."""
         certificates, url = self._certificates(), self.url.with_password()
         for role, content in certificates.items():
-            write_file(home.certificates / f"{role}.pem", content, private=True)
+            write_file(home.certificates / f"{role}.pem", content)
         write_record(home.membership, url=url, name=self.name, certificates=list(certificates))
 
     @staticmethod

@@ -1,0 +1,184 @@
+"""Homes, packs and edits know whose they are, and `join` harms nothing."""
+
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from benchmarks.services import free_port
+from edge_sdk import InputError, SyncError
+from edge_sdk.protocol.url import FleetUrl
+from tests.commands import counts, records, sdk, teach
+
+
+def sync(*devices):
+    for device in (*devices, *devices):
+        device.sync()
+
+
+def home_of(device):
+    return "--home", device.status().home
+
+
+@pytest.fixture
+def fleets(site, new_site, member):
+    """Both have a rose. The first has renamed its own to what the second calls another class."""
+    mover, resident = member(site, "mover"), member(new_site, "resident")
+    teach(mover, "rose", 0, range(3))
+    teach(mover, "weed", 3, range(2))
+    teach(resident, "rose", 1, range(4))
+    teach(resident, "tulip", 2, range(5))
+    teach(resident, "weed", 4, range(2))
+    sync(mover, resident)
+    site.run("rename-class", "rose", "tulip", "--yes")
+    site.run("remove-class", "weed", "--yes")
+    mover.sync()
+    return mover, resident
+
+
+RESIDENTS = {"rose": 4, "tulip": 5, "weed": 2}
+
+
+@pytest.mark.parametrize("leaves_first", [False, True])
+def test_a_home_joins_another_fleet_only_when_told_how(fleets, site, new_site, leaves_first):
+    mover, resident = fleets
+    if leaves_first:
+        mover.leave()
+    before, url = mover.status(), new_site.enroll("mover")
+    refusal = sdk("join", url, *home_of(mover), expect=1)
+    assert "another fleet" in refusal.stderr
+    assert "--bring-classes" in refusal.stderr
+    assert (mover.status(), new_site.counts()) == (before, RESIDENTS)
+    assert records(new_site.run("devices", "--json"))[0]["last_seen"] is None
+
+    sdk("join", url, "--bring-classes", *home_of(mover))
+    sync(mover, resident)
+    assert counts(mover) == counts(resident) == {**RESIDENTS, "tulip": 8}
+    assert len(resident.examples()) == 11
+    new_site.run("rename-class", "tulip", "bulb", "--yes")
+    mover.forget_example(mover.examples()[0].id)
+    sync(mover, resident)
+    assert counts(mover) == counts(resident) == {"rose": 4, "bulb": 7, "weed": 2}
+    assert site.counts() == {"tulip": 3}
+
+
+def test_starting_afresh_leaves_only_the_new_fleets_classes(fleets, new_site):
+    mover, _ = fleets
+    teach(mover, "queued", 5, range(2))
+    with pytest.raises(InputError, match="not both"):
+        mover.join(url := new_site.enroll("mover"), bring_classes=True, start_afresh=True)
+    mover.join(url, start_afresh=True)
+    assert (counts(mover), mover.examples(), mover.status().picture_bytes) == ({}, [], 0)
+    mover.sync()
+    assert counts(mover) == new_site.counts() == RESIDENTS
+
+
+def test_a_home_that_joined_while_offline_sends_another_fleet_nothing(fleets, new_site):
+    mover, _ = fleets
+    mover.leave()
+    teach(mover, "queued", 5, range(2))
+    url, sent = new_site.enroll("mover"), mover.status().bytes_sent
+    new_site.kill_server()
+    mover.join(url)
+    new_site.start_server()
+    with pytest.raises(SyncError, match="another fleet"):
+        mover.sync()
+    assert mover.status().bytes_sent - sent < 200
+    assert "another fleet" in sdk("join", url, *home_of(mover), expect=1).stderr
+    assert new_site.counts() == RESIDENTS
+
+
+@pytest.mark.parametrize("receiver", ["device", "server"])
+def test_another_fleets_pack_gives_its_classes_and_none_of_its_edits(
+    fleets, new_site, tmp_path, receiver
+):
+    mover, resident = fleets
+    mover.pack(tmp_path / "other.pack")
+    for _ in range(2):
+        if receiver == "device":
+            resident.unpack(tmp_path / "other.pack")
+        else:
+            new_site.run("unpack", tmp_path / "other.pack")
+        resident.sync()
+        assert counts(resident) == new_site.counts() == {**RESIDENTS, "tulip": 8}
+    assert len(resident.examples("rose")) == 4
+
+
+def test_a_lesson_that_returns_from_another_fleet_keeps_its_name(site, new_site, member, tmp_path):
+    there, here, other = member(site, "a"), member(new_site, "b"), member(new_site, "c")
+    for device in (there, here):
+        teach(device, "rose", 0, range(3))
+    sync(there, here)
+    site.run("rename-class", "rose", "tulip", "--yes")
+    there.sync()
+    there.pack(tmp_path / "other.pack")
+    other.unpack(tmp_path / "other.pack")
+    sync(other, here)
+    assert counts(here) == counts(other) == {"rose": 3}
+
+
+def test_a_server_that_moved_and_lost_its_database_is_the_same_fleet(any_site, new_site, member):
+    till = member(any_site, "till")
+    teach(till, "rose", 0, range(3))
+    till.sync()
+    any_site.run("rename-class", "rose", "tulip", "--yes")
+    till.sync()
+    any_site.kill_server()
+    any_site.lose_database()
+    any_site.start_server()
+    till.sync()
+    assert any_site.counts() == {"tulip": 3}
+
+    new_site.kill_server()
+    shutil.rmtree(new_site.home)
+    any_site.run("backup", "--output", new_site.home)
+    new_site.lose_database()
+    new_site.start_server()
+    sdk("join", new_site.enroll("till"), *home_of(till))
+    assert new_site.counts() == counts(till) == {"tulip": 3}
+
+
+def test_a_server_that_lost_its_whole_home_gets_the_classes_under_their_names(site, open_device):
+    devices = first, second = open_device("first"), open_device("second")
+    for kind, device in enumerate(devices):
+        device.join(site.server.url)
+        teach(device, "rose", kind, range(3))
+        teach(device, "weed", kind + 2, range(2))
+    sync(*devices)
+    site.run("rename-class", "rose", "tulip", "--yes")
+    site.run("remove-class", "weed", "--yes")
+    sync(*devices)
+    site.kill_server()
+    shutil.rmtree(site.home)
+    site.start_server()
+    sync(*devices)
+    assert site.counts() == counts(first) == counts(second) == {"tulip": 6}
+    assert (first.status().refused, first.status().spares) == (0, ())
+    site.run("rename-class", "tulip", "bulb", "--yes")
+    first.sync()
+    assert counts(first) == {"bulb": 6}
+
+
+@pytest.mark.parametrize("mistake", [{"password": "wrong"}, {"port": 0}], ids=["password", "port"])
+def test_a_join_that_fails_keeps_the_working_secret(any_site, member, mistake):
+    till = member(any_site, "till")
+    other = FleetUrl.parse(any_site.enroll("other"))
+    url = replace(other, **{name: value or free_port() for name, value in mistake.items()})
+    failure = sdk("join", url.with_password(), *home_of(till), expect=1)
+    assert "Joined" not in failure.output
+    till.sync()
+    assert till.status().name == "till"
+
+
+def test_a_refused_first_join_stores_nothing_and_an_offline_one_is_kept(site, open_device):
+    device, url = open_device("till"), FleetUrl.parse(site.enroll("till"))
+    sdk("join", replace(url, password="wrong").with_password(), *home_of(device), expect=1)
+    assert device.status().fleet is None
+    site.kill_server()
+    for _ in range(2):
+        assert "not yet in step" in sdk("join", url.with_password(), *home_of(device)).stdout
+    site.start_server()
+    device.sync()
+    site.run("revoke", "till", "--yes")
+    device.join(url.with_password())  # As an app does at each start.
+    assert "refused" in sdk("join", url.with_password(), *home_of(device), expect=1).stderr
