@@ -37,7 +37,7 @@ from edge_sdk.protocol.tls import TlsFiles
 from edge_sdk.protocol.url import FleetUrl
 from edge_sdk.reembedding import catch_up
 from edge_sdk.results import ClassInfo, Example, Learned, Settings, Status, Transfer
-from edge_sdk.settings import change_settings
+from edge_sdk.settings import change_settings, copy_settings
 from edge_sdk.snapshots import Snapshot, Snapshots
 from edge_sdk.status import left_behind, read_status
 from edge_sdk.store import Store
@@ -104,6 +104,7 @@ class Device:
                 provider_options=provider_options,
                 threads=threads,
             )
+            copy_settings(folder, store)
             device = cls(folder, store, reader, make_encoders)
             if encoder is not None:
                 switching.pick_encoder(store, device._encoders, Path(encoder), home=folder.path)
@@ -260,9 +261,11 @@ class Device:
         if classifier is not None:
             check_text("classifier", classifier)
         with self._snapshots.changing():
-            return change_settings(
+            settings = change_settings(
                 self._ledger, share_spread, keep_pictures, picture_cap_mb, classifier
             )
+        copy_settings(self._home, self._store)
+        return settings
 
     def switch_encoder(
         self, encoder: FilePath, *, force: bool = False, progress: Progress = no_progress

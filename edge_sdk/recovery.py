@@ -11,13 +11,14 @@ from edge_sdk.encoders import Encoders
 from edge_sdk.errors import EncoderError, StorageError
 from edge_sdk.files import sha256_of
 from edge_sdk.home import Home
+from edge_sdk.settings import restore_settings
 from edge_sdk.store import Store
 
 
 def start_afresh(home: Home) -> Path:
     """Move the database into a new folder, which this gives, and make an empty one.
 
-    The membership stays. So does the encoder, if there is no doubt which one was in use.
+    The membership and the settings stay. So does the encoder, if only one can have been in use.
     """
     try:
         aside = Path(tempfile.mkdtemp(prefix=time.strftime("damaged-%Y%m%d-"), dir=home.path))
@@ -28,6 +29,7 @@ def start_afresh(home: Home) -> Path:
     except OSError as error:
         raise StorageError(f"Cannot move {home.database} aside: {error.strerror}.") from error
     with closing(Store.open(home.database, afresh=True)) as store, suppress(EncoderError):
+        restore_settings(home, store)
         whole = [file for file in home.encoder_files() if sha256_of(file) == file.stem]
         if len(whole) == 1:
             Encoders(home, store).register(read_info(whole[0]), whole[0].stem)
@@ -49,10 +51,7 @@ def how_to_refill(home: Home) -> str:
     steps.append(f"`edge-sdk unpack PACK {_option(home)}` brings back the classes in a pack.")
     if len(home.encoder_files()) > 1:
         steps.append(f"If it then asks for --encoder, the files are in {home.encoders}.")
-    steps.append(
-        "What was never synced or packed must be taught again. The settings start from their "
-        "defaults, so repeat any `edge-sdk configure` first."
-    )
+    steps.append("What was never synced or packed must be taught again.")
     return "\n".join(steps)
 
 

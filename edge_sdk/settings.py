@@ -1,10 +1,18 @@
 """A home's settings, and what follows from changing them."""
 
-from edge_sdk.errors import InputError
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from edge_sdk.errors import EdgeError, InputError
+from edge_sdk.home import Home
 from edge_sdk.ledger import Ledger
+from edge_sdk.records import read_record, write_record
 from edge_sdk.results import Settings
+from edge_sdk.store import Store
 
 _MOST_PICTURE_MB = 10**9
+_DEFAULTS = Settings(True, True, 1000, "metric")
 
 
 def change_settings(
@@ -34,7 +42,38 @@ def change_settings(
             store.state.set(classifier=classifier)
         if share_spread is not None or classifier is not None:
             store.state.touch()
-        state = store.state.get()
+        return _read(store)
+
+
+def copy_settings(home: Home, store: Store) -> None:
+    """Keep them outside the database too, so that its loss cannot undo a choice of privacy."""
+    with suppress(EdgeError, OSError):  # A home that cannot be written is usable all the same.
+        with store.reading():
+            if _read(store) == _read_copy(home):
+                return
+        with store.writing():
+            write_record(_copy_of(home), **asdict(_read(store)))
+
+
+def restore_settings(home: Home, store: Store) -> None:
+    with store.writing():
+        store.state.set(**asdict(_read_copy(home)))
+
+
+def _copy_of(home: Home) -> Path:
+    return home.path / "settings.json"
+
+
+def _read_copy(home: Home) -> Settings:
+    with suppress(EdgeError, OSError):
+        if record := read_record(_copy_of(home)):
+            kinds = {name: type(value) for name, value in asdict(_DEFAULTS).items()}
+            return Settings(**{name: record.get(name, kind) for name, kind in kinds.items()})
+    return _DEFAULTS
+
+
+def _read(store: Store) -> Settings:
+    state = store.state.get()
     return Settings(
         bool(state.share_spread), bool(state.keep_pictures), state.picture_cap_mb, state.classifier
     )
