@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from broker_server.access import Access, Enrolment
+from broker_server.broker.guests import take_no_new_guests
 from broker_server.database import Database
 from broker_server.database.queries import Transaction
 from broker_server.database.rows import Verdict
@@ -59,7 +60,7 @@ def take_revocations(home: ServerHome, database: Database) -> None:
         for name, verdict in theirs.items():
             if _overrules(verdict, access.find(name)):
                 if verdict.revoked:
-                    access.revoke(name, stamp=verdict.stamp)
+                    _revoke(home, database, name, verdict.stamp)
                 else:  # Its secret is in the home that enrolled it.
                     access.forget(name)
         tell_mosquitto(home)
@@ -74,8 +75,8 @@ def revoke_everywhere(home: ServerHome, database: Database, name: str) -> None:
     access = Access(home.access)
     with home.changing("access"):
         last = _verdicts_in(database).get(name)  # Another home's clock may be ahead of this one's.
-        enrolment = access.revoke(
-            name, stamp=max(access.next_stamp(name), last.stamp if last else 0)
+        enrolment = _revoke(
+            home, database, name, max(access.next_stamp(name), last.stamp if last else 0)
         )
         tell_mosquitto(home)
         give_revocations([enrolment], database)
@@ -113,6 +114,13 @@ def following_revocations(home: ServerHome, database: Database) -> Iterator[None
     finally:
         stop.set()
         thread.join(_STOP_TIMEOUT_S)
+
+
+def _revoke(home: ServerHome, database: Database, name: str, stamp: int) -> Enrolment:
+    access = Access(home.access)
+    if (held := access.find(name)) and not held.revoked:
+        take_no_new_guests(home, database)
+    return access.revoke(name, stamp=stamp)
 
 
 def _said_in_origin(home: ServerHome) -> list[Enrolment]:

@@ -1,7 +1,7 @@
 """Which devices may join without credentials, on loopback. The home remembers it.
 
-A new home takes any. A revocation would mean nothing there, since the device could come back
-under another name, so from then on it takes only the names that the fleet knows already.
+A new home takes any. Revoking a secret would mean nothing there, since its device could come back
+under another name without one. So from then on it takes only the names that the fleet knows.
 """
 
 import logging
@@ -19,16 +19,16 @@ def settle_guests(home: ServerHome, database: Database, *, allowed: bool | None)
     with home.changing("access"):
         if allowed is not None:
             home.remember(guests=ANYONE if allowed else ())
-        elif (guests := home.settings().guests) in (None, ANYONE):
+        elif home.settings().guests is None:
             # If the home does not say, its enrolments may have been meant to keep others out.
-            if any(one.revoked or guests is None for one in Access(home.access).all()):
+            if Access(home.access).all():
                 take_no_new_guests(home, database)
             else:
                 home.remember(guests=ANYONE)
 
 
 def take_no_new_guests(home: ServerHome, database: Database) -> None:
-    """Hold the home's access lock, and call this before a revocation is written."""
+    """Hold the home's access lock, and call this before a secret is revoked."""
     settings, access = home.settings(), Access(home.access)
     was_open = settings.guests in (None, ANYONE)
     with database.reading() as transaction:

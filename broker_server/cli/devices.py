@@ -56,6 +56,7 @@ def enroll(home: "ServerHome", names: tuple[str, ...], public_url: str | None, y
       broker-server enroll $(cat names.txt) > urls.txt
     """
     from broker_server.access import Access
+    from broker_server.home import ANYONE
     from broker_server.revocations import enrolment_stamps, give_revocations, tell_mosquitto
 
     _check_names(names)
@@ -78,10 +79,13 @@ def enroll(home: "ServerHome", names: tuple[str, ...], public_url: str | None, y
                 "a device out until it joins with its new URL.",
                 yes=yes,
             )
+    is_new = not (home.settings_file.exists() or home.access.exists())
     remember_public_url(home, public_url)
     url = home.settings().device_url()
     if not home.settings_file.exists():
         note(f"No server has run in {home.path} yet; if not at {url}, give --public-url.")
+    if is_new:
+        home.remember(guests=ANYONE)
     urls = []
     try:
         with home.changing("access"), progress_bars() as progress:

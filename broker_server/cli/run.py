@@ -100,7 +100,7 @@ def run(
     """Serve the fleet until stopped.
 
     With no options this starts a broker on loopback, which any program on this machine may join
-    until a device is revoked. Off loopback it demands TLS, and credentials from `enroll`. A home
+    until a secret is revoked. Off loopback it demands TLS, and credentials from `enroll`. A home
     that has demanded credentials goes on doing so.
 
     \b

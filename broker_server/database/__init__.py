@@ -37,7 +37,10 @@ class Backend(Protocol):
     def before_migrating(self, connection: sa.Connection) -> None:
         """Check that the database will do, and keep other migrations out."""
 
-    def after_writing(self) -> None:
+    def after_migrating(self) -> None:
+        """Upkeep, once an earlier release's database has been brought up to date."""
+
+    def after_writing(self, *, erased: bool) -> None:
         """Upkeep, once a transaction has been committed."""
 
     def is_idle(self, driver: Any) -> bool:
@@ -89,9 +92,7 @@ class Database:
         self._prepare()
         with self._begin(self._backend.writer) as connection:
             yield (transaction := Transaction(connection, lock=True))
-        if transaction.has_erased and isinstance(self._backend, Sqlite):
-            self._backend.erase_log()
-        self._backend.after_writing()
+        self._backend.after_writing(erased=transaction.has_erased)
 
     def keep_identity(self) -> None:
         """Give the home and the database all that either knows of the fleet's identity."""
@@ -138,8 +139,8 @@ class Database:
                 log.info("%s in %s.", doing, self.name)
                 with self._home.lock("migrate") if self._home else nullcontext():
                     self._migrate()
-                    if revision and isinstance(self._backend, Sqlite):
-                        self._backend.erase_free_pages()
+                    if revision:
+                        self._backend.after_migrating()
             if not self._prepared:
                 self.keep_identity()
             self._prepared = True

@@ -59,7 +59,10 @@ class Postgres:
             )
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
 
-    def after_writing(self) -> None:
+    def after_migrating(self) -> None:
+        """Autovacuum reclaims the rows that were replaced."""
+
+    def after_writing(self, *, erased: bool) -> None:
         """PostgreSQL looks after its own log."""
 
     def is_idle(self, driver: Any) -> bool:

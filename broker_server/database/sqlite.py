@@ -46,22 +46,19 @@ class Sqlite:
     def before_migrating(self, connection: sa.Connection) -> None:
         """A writing transaction keeps the others out already."""
 
-    def after_writing(self) -> None:
-        if self._log_holds_erased:
-            self.erase_log()
-        trim_log(Path(self.name).absolute())
-
-    def erase_log(self) -> None:
-        """If a reader is in the way, later commits try again, but without waiting for it."""
-        if (file := Path(self.name).absolute()).exists():
-            self._log_holds_erased = not erase_log(file, patient=not self._log_holds_erased)
-
-    def erase_free_pages(self) -> None:
+    def after_migrating(self) -> None:
         """Earlier releases may not have overwritten what they deleted."""
         uri = f"{Path(self.name).absolute().as_uri()}?mode=rw"
         with suppress(sqlite3.Error), closing(connect(uri)) as connection:
             connection.executescript("PRAGMA temp_store = FILE; VACUUM;")
-        self.erase_log()
+        self.after_writing(erased=True)
+
+    def after_writing(self, *, erased: bool) -> None:
+        """If a reader keeps erased content in the log, later commits try again without waiting."""
+        file = Path(self.name).absolute()
+        if (erased or self._log_holds_erased) and file.exists():
+            self._log_holds_erased = not erase_log(file, patient=not self._log_holds_erased)
+        trim_log(file)
 
     def is_idle(self, driver: Any) -> bool:
         with suppress(sqlite3.ProgrammingError):  # It is closed.

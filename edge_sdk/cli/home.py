@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 import click
 
 from edge_sdk.cli.console import (
+    at_a_terminal,
     confirm,
     counted,
     json_option,
@@ -96,7 +97,7 @@ def configure(
     Example:
       edge-sdk configure --no-share-spread
     """
-    if keep_pictures is False and (kept := device.status().picture_bytes):
+    if keep_pictures is False and at_a_terminal() and (kept := device.status().picture_bytes):
         confirm(f"This deletes {kept / 1e6:,.1f} MB of pictures, for good.", yes=yes)
     settings = device.configure(
         share_spread=share_spread,

@@ -5,7 +5,6 @@ import json
 import pytest
 import trustme
 
-from broker_server.access import Access
 from broker_server.home import ServerHome
 from edge_sdk import SyncError
 from tests.commands import operator, teach
@@ -59,11 +58,21 @@ def test_a_home_that_remembers_nothing_keeps_only_the_guests_it_knows(site, open
     assert admitted(site, "known", "till", "stranger") == ["known"]
 
 
-def test_a_revocation_that_the_settings_missed_counts_at_the_next_start(make_site):
+def test_a_new_home_stays_open_until_a_secret_is_revoked(make_site, open_device, caplog):
     site = make_site("embedded")
-    ServerHome.create(site.home).remember(guests=("*",))
-    Access(site.home / "access").revoke("till")
-    assert admitted(site.start(), "alias") == []
+    site.enroll("rogue")
+    honest, _ = guest(site.start(), open_device, "honest"), guest(site, open_device, "gone")
+    site.run("revoke", "gone", "--yes")
+    assert admitted(site, "honest", "gone", "alias") == ["honest", "alias"]
+    site.run("revoke", "rogue", "--yes")
+    assert "a new device needs credentials" in caplog.text
+    assert admitted(site, "honest", "gone", "rogue", "alias") == ["honest"]
+    site.lose_database()
+    restart(site)
+    assert admitted(site, "honest", "gone", "rogue", "alias") == ["honest"]
+    teach(honest, "cat", 0, range(2))
+    honest.sync()
+    assert site.counts() == {"cat": 2}
 
 
 def test_losing_the_settings_opens_nothing(site):

@@ -304,11 +304,3 @@ def test_switching_refuses_to_lose_what_a_fleet_taught(site, member, other_encod
     leaver.leave()
     with pytest.raises(EncoderError, match=r"no pictures of cat.* 4 examples"):
         leaver.switch_encoder(other_encoder)
-
-
-def test_a_script_must_agree_to_delete_the_pictures(device, tmp_path):
-    words = "configure", "--no-keep-pictures", "--home", tmp_path / "home"
-    assert "--yes" in sdk(*words, expect=1).stderr
-    assert device.status().picture_bytes
-    sdk(*words, "--yes")
-    assert not device.status().picture_bytes

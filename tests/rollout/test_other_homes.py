@@ -112,8 +112,9 @@ def test_a_name_that_only_another_home_knew_can_be_enrolled(homes):
     for home in (second, first):
         second.run("revoke", "till", "--yes")
         enroll(home)
+    assert access_of(first) == {"till": "enrolled"}
     secret = enroll(second)
-    assert access_of(first) == access_of(second) == {"till": "enrolled"}
+    assert access_of(second) == {"till": "enrolled"} != access_of(first)  # Its secret is dead.
     assert broker_admits(second.home, secret)
 
 
