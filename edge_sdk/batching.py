@@ -29,6 +29,7 @@ _Key = tuple[str, str, int]
 class _Waiting(NamedTuple):
     lessons: int
     last: Batch
+    pooled: bool
 
 
 class Batching:
@@ -48,18 +49,19 @@ class Batching:
         waiting = self._waiting.get(key)
         size = self._store.examples.size_if_unshared(waiting.last.id) if waiting else None
         lessons = waiting.lessons if waiting and size else 0
+        # Alone in a batch, a picture gives away more than the spread that is to stay private.
+        discreet = len(new) == 1 and not self._store.state.get().share_spread
         small = lesson is None and len(new) < BATCH_EXAMPLES
-        if waiting and size and small and lessons >= UNPOOLED_LESSONS:
-            pool = waiting.last if lessons > UNPOOLED_LESSONS else None
-            batches = [self._pool(key, pool, size, space, new)] * len(new)
-            self._waiting[key] = _Waiting(lessons + 1, batches[-1])
-            return batches
-        batches = []
-        for start in range(0, len(new), BATCH_EXAMPLES):
-            part = new[start : start + BATCH_EXAMPLES]
-            batches += [self._named(key, part, lesson)] * len(part)
-            lesson = batches[0].lesson
-        self._waiting[key] = _Waiting(min(lessons + 1, UNPOOLED_LESSONS), batches[-1])
+        if pooled := small and (discreet or lessons >= UNPOOLED_LESSONS):
+            pool = waiting.last if waiting and waiting.pooled and size else None
+            batches = [self._pool(key, pool, size or 0, space, new)] * len(new)
+        else:
+            batches = []
+            for start in range(0, len(new), BATCH_EXAMPLES):
+                part = new[start : start + BATCH_EXAMPLES]
+                batches += [self._named(key, part, lesson)] * len(part)
+                lesson = batches[0].lesson
+        self._waiting[key] = _Waiting(lessons + 1, batches[-1], pooled)
         return batches
 
     def _named(self, key: _Key, part: Sequence[Lesson], lesson: bytes | None) -> Batch:

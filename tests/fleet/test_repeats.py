@@ -99,8 +99,10 @@ def test_a_lesson_counts_again_after_its_class_was_renamed_or_removed(site, memb
         second.sync()
 
 
-def test_many_small_lessons_that_wait_are_pooled(open_device):
+@pytest.mark.parametrize(("share_spread", "batches"), [(True, 9), (False, 1)])
+def test_many_small_lessons_that_wait_are_pooled(open_device, share_spread, batches):
     device = open_device("till")
+    device.configure(share_spread=share_spread)
     for shot in range(40):
         teach(device, "cat", 0, [shot])
-    assert (counts(device), device.status().queued) == ({"cat": 40}, batching.UNPOOLED_LESSONS + 1)
+    assert (counts(device), device.status().queued) == ({"cat": 40}, batches)

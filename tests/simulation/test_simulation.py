@@ -56,7 +56,9 @@ def reuse_a_batch_after_a_restart(monkeypatch):
     def remembering(self, store, chance):
         real(self, store, chance)
         for batch in store.examples.unshared_batches():
-            self._waiting[batch.label, batch.variant, batch.renames] = batching._Waiting(9, batch)
+            self._waiting[batch.label, batch.variant, batch.renames] = batching._Waiting(
+                9, batch, True
+            )
 
     monkeypatch.setattr(batching.Batching, "__init__", remembering)
 
