@@ -15,7 +15,9 @@ UNKNOWN_FLEET = b""
 def go_by(store: Store, name: str) -> None:
     """Teach under this name from here on. A home's first name also covers what came before."""
     with store.writing():
-        if store.state.get().name != name:
+        if (state := store.state.get()).name != name:
+            if not (state.receipt or state.last_sync):  # No server has known the earlier name.
+                store.examples.unname_teacher()
             store.state.set(name=name)
             store.examples.name_teacher(name)
 
@@ -35,13 +37,12 @@ def bring_classes(store: Store, fleet: bytes | None) -> None:
         store.edits.delete()
         for edit in forgotten:
             store.edits.add(edit.encode(), edit)
-        _pin_labels(store, lambda batch: replace(batch, foreign=True))
+        _pin_labels(store, _as_foreign)
         for space in store.spaces.encoders():
             store.contributions.uncover(space)
             store.prototypes.expect_everything(space)
             store.spaces.set(space, cursor=0, metric=None)
         store.contributions.requeue_all()
-        store.examples.unname_teacher()
         _belong(store, fleet)
 
 
@@ -52,19 +53,24 @@ def start_afresh(store: Store, fleet: bytes | None) -> None:
 
 
 def disown(store: Store, bodies: Collection[bytes]) -> None:
-    """Drop edits that the server will not take. What they have done here stays done.
-
-    A withdrawal that no server ever gave stays as refused, since somebody wants it carried out.
-    """
-    edits = {
-        body: edit
-        for body, edit in zip(bodies, map(decode_edit, bodies), strict=True)
-        if not isinstance(edit, Withdrawal) or edit.seal or store.edits.has(body, heard=True)
-    }
-    if edits:
-        sparing.outdate_merged(store, sparing.concerned(store, list(edits.values())))
-        store.edits.delete(edits)
-        if any(isinstance(edit, Rename) for edit in edits.values()):
+    """Drop edits that the server will not take."""
+    edits = dict(zip(bodies, map(decode_edit, bodies), strict=True))
+    heard = {body: edit for body, edit in edits.items() if store.edits.has(body, heard=True)}
+    # An unsealed withdrawal stays as refused, since somebody here wants it carried out.
+    packed = [
+        body
+        for body, edit in edits.items()
+        if body not in heard and (edit.seal or not isinstance(edit, Withdrawal))
+    ]
+    if packed:  # They were another fleet's, and had no say over what this device was taught.
+        store.edits.delete(packed)
+        _unrename_own(store)
+        _pin_labels(store, _as_foreign)
+        store.state.touch_everything()
+    if heard:  # They were this fleet's, whose server has lost its key. What they did stays done.
+        sparing.outdate_merged(store, sparing.concerned(store, list(heard.values())))
+        store.edits.delete(heard)
+        if any(isinstance(edit, Rename) for edit in heard.values()):
             _pin_labels(store, lambda batch: replace(batch, revision=batch.revision + 1))
         store.state.touch_everything()
 
@@ -72,6 +78,18 @@ def disown(store: Store, bodies: Collection[bytes]) -> None:
 def _belong(store: Store, fleet: bytes | None) -> None:
     store.state.set(fleet=fleet, receipt=None, name=None, last_sync=None)
     store.state.touch_everything()
+
+
+def _unrename_own(store: Store) -> None:
+    renames = store.edits.renames()
+    for batch, label in store.examples.all_batches().items():
+        if store.examples.teacher(batch.id) != "" and renames.label_of(batch) != label:
+            store.contributions.retract(batch.id)
+            store.examples.relabel(batch.id, renames.label_of(batch))
+
+
+def _as_foreign(batch: Batch) -> Batch:
+    return replace(batch, foreign=True)
 
 
 def _pin_labels(store: Store, mark: Callable[[Batch], Batch]) -> None:

@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks.services import free_port
 from edge_sdk import InputError, SyncError
+from edge_sdk.protocol.edits import Rename
 from edge_sdk.protocol.url import FleetUrl
 from tests.commands import counts, records, sdk, teach
 
@@ -182,3 +183,16 @@ def test_a_refused_first_join_stores_nothing_and_an_offline_one_is_kept(site, op
     site.run("revoke", "till", "--yes")
     device.join(url.with_password())  # As an app does at each start.
     assert "refused" in sdk("join", url.with_password(), *home_of(device), expect=1).stderr
+
+
+def test_a_foreign_rename_that_an_earlier_release_unpacked_is_undone(site, member):
+    till, other = member(site, "till"), member(site, "other")
+    for kind, device in enumerate((till, other)):
+        teach(device, "rose", kind, range(3))
+        teach(device, "tulip", kind + 2, range(2))
+    sync(till, other)
+    till._ledger.add_edits([Rename(1, "rose", "tulip").encode()])
+    assert counts(till) == {"rose": 3, "tulip": 7}
+    sync(till, other)
+    assert counts(till) == counts(other) == {"rose": 6, "tulip": 4}
+    assert (len(till.examples("rose")), till.status().refused) == (3, 0)

@@ -1,5 +1,9 @@
 """A simulated fleet, what has truly happened to it, and the promises that it is held to."""
 
+from collections import defaultdict
+
+import numpy as np
+
 from edge_sdk.knowledge import Knowledge
 from edge_sdk.protocol.edits import EVERY_EXAMPLE, Withdrawal, decode_edit
 from edge_sdk.protocol.merge import Prototype
@@ -33,8 +37,8 @@ class Fleet:
         self.requests, self.replies = [], []
         self.numbers = {}
         self.batches = []
-        self.teachers = {}
-        """By an example's id, the name under which it was taught."""
+        self.teachers = defaultdict(set)
+        """By an example's number, the names under which it was taught."""
         self.lessons, self.moved, self.repeated = [], set(), set()
         self.operators_edits = set()
         self.ever_withdrawn = set()
@@ -42,7 +46,14 @@ class Fleet:
         self.images, self.backups = [], []
         self.story = []
 
+    def note_new_ids(self):
+        """An example gets one if a revoked device had it too. Its vector still names it."""
+        for device in self.devices if self.repeated else ():
+            for _, id_, _, vector in device.store.examples.vectors(SPACE.id):
+                self.numbers.setdefault(id_, int(np.frombuffer(vector, "<f4")[:-1].argmax()))
+
     def check_the_end(self):
+        self.note_new_ids()
         assert self._renames_and_removals() <= self.operators_edits, "the server took a stray edit"
         merged = self._server_prototypes(SPACE)
         # The rest of a partly withdrawn batch needs a device that holds it, to seal it again.

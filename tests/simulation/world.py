@@ -89,6 +89,7 @@ class World(Neighbours):
             kind = self.chance.choice(kinds) if kinds and self.chance.random() < 0.6 else "learn"
             device = self.chance.choice(self.devices)
             self.story.append(f"{kind} {device.name}")
+            self.note_new_ids()
             self._surviving_power_cuts(device, getattr(self, kind), device)
             if self.chance.random() < 0.15:
                 self._check_recall(self.devices[0])
@@ -154,7 +155,8 @@ class World(Neighbours):
             ids = [one.id for one in device.ledger.teach(label, variant, SPACE.id, lessons)]
             batches = [device.store.examples.batch_of(id_).id for id_ in ids]
         self.numbers.update(zip(ids, pictures, strict=True))
-        self.teachers.update(dict.fromkeys(ids, device.name))
+        for number in pictures:
+            self.teachers[number].add(device.name)
         self.batches += batches if max(pictures, default=0) >= len(self.batches) else []
         self.ever_withdrawn |= self._of_batches(self.doomed)
         self.odd.update(pictures if odd else ())
@@ -214,8 +216,8 @@ class World(Neighbours):
 
     def withdraw_device(self, device):
         for edit in edits.withdraw_device(self.server.database, device.name).alone:
-            teachers = {self.teachers[id_] for id_ in edit.ids}
-            assert teachers == {device.name}, "another device's teaching was withdrawn"
+            for number in self._named_by(edit):
+                assert device.name in self.teachers[number], "another device's teaching is gone"
         self._note_withdrawals()
 
     def withdraw_lesson(self, _):
@@ -305,6 +307,7 @@ class World(Neighbours):
     def restore_device(self, device):
         if self.images:
             device.flash(self.chance.choice(self.images))
+            self._note_teacher(device)
 
     def clone_device(self, device):
         """At the worst moment: a batch is unsent, and both go on to teach its class."""
@@ -313,8 +316,16 @@ class World(Neighbours):
             self.learn(device, key)
             name = self.chance.choice([device.name, f"d{len(self.devices)}"])
             self.devices.append(SimulatedDevice(name, self.chance, device.image()))
+            self._note_teacher(self.devices[-1])
             for twin in self.chance.sample([device, self.devices[-1]], self.chance.randint(0, 2)):
                 self.learn(twin, key)
+
+    def _note_teacher(self, device):
+        """A copy of a home that has never synced is as much a teacher as its original."""
+        if not device.store.state.get().receipt:
+            for number in device.model.examples:
+                self.teachers[number].add(device.name)
+                self.repeated |= {number} if len(self.teachers[number]) > 1 else set()
 
     def crash_server(self, _):
         self.server.boot()
