@@ -60,7 +60,8 @@ def find_obstacles(home: ServerHome, database: Database, plan: Plan) -> list[Obs
         gains=by_name(there.beyond(here)),
     )
     revoked = {one.name for one in Access(home.access).all() if one.revoked}
-    found = list(_not_ready(here.beyond(there), sent, revoked))
+    able = {one.name for one in contacts if _will_catch_up(one, move)} - revoked
+    found = list(_not_ready(here.beyond(there), sent, revoked, able))
     for contact in contacts:
         if contact.name not in revoked:
             found += (Obstacle(contact.name, problem) for problem in _problems(contact, move))
@@ -90,15 +91,32 @@ def _staying(outlook: Outlook) -> str:
     return f"It stays in space {outlook.staying}, since following would lose {outlook.at_risk}."
 
 
+def _will_catch_up(contact: Contact, move: _Move) -> bool:
+    """Nothing is prepared for a rollback, so a teacher that has all that it takes must do."""
+    outlook = outlook_of(contact)
+    if move.staged or outlook is None or outlook.at_risk or not _is_in_touch(contact):
+        return False
+    return move.has_file or move.target not in outlook.lacks
+
+
+def _is_in_touch(contact: Contact) -> bool:
+    return time.time() - contact.last_seen <= _IN_TOUCH_S
+
+
 def _not_ready(
-    lots: Sequence[Lot], sent: Mapping[bytes, set[Giver]], revoked: Collection[str]
+    lots: Sequence[Lot],
+    sent: Mapping[bytes, set[Giver]],
+    revoked: Collection[str],
+    able: Collection[str],
 ) -> Iterator[Obstacle]:
     """A batch is put down to its teachers, or else to those who handed it on."""
     owned = defaultdict[Giver | None, list[Lot]](list)
     for lot in lots:
         group = sent.get(lot.batch or b"", set())
-        for sender in [one for one in group if one.taught] or [*group] or [None]:
-            owned[sender].append(lot)
+        teachers = [one for one in group if one.taught]
+        if not any(one.device in able for one in teachers):
+            for sender in teachers or [*group] or [None]:
+                owned[sender].append(lot)
     for sender, theirs in owned.items():
         loss = Loss.of(by_name(theirs))
         if sender is None:
@@ -127,7 +145,7 @@ def _problems(contact: Contact, move: _Move) -> Iterator[str]:
             yield "It runs an earlier release and may lack the encoder, as the server does."
     if outlook and (unshared := outlook.unshared.less(move.gains)):
         yield f"It would lose {unshared}, which the server lacks and no picture can bring back."
-    if unprepared or time.time() - contact.last_seen > _IN_TOUCH_S:
+    if unprepared or not _is_in_touch(contact):
         if outlook is None:
             yield "It has not synced lately, and its release does not say if it keeps pictures."
         elif outlook.pictureless:

@@ -160,8 +160,8 @@ def activate(home: "ServerHome", force: bool) -> None:
 def rollback(home: "ServerHome", force: bool) -> None:
     """Call off the staged encoder, or return to the previous one.
 
-    Returning refuses while any teaching would be lost, or a device could not follow, and says
-    whose. With --force, what was taught since is missing until its teachers have re-embedded it.
+    Devices then re-embed what they were taught since the activation. Returning refuses while any
+    of that would be lost, or a device could not follow, and says whose.
 
     \b
     Example:

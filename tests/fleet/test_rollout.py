@@ -80,9 +80,7 @@ def move_a_fleet(site, devices, folder, new_encoder, images):
     first = next(iter(images))
     steady.learn(first, images[first][-1])
     expected[first] += 1
-    steady.sync()
-    assert "steady" in site.run("rollout", "rollback", expect=1).stderr
-    site.run("rollout", "rollback", "--force")
+    site.run("rollout", "rollback")
     site.run("rollout", "rollback", expect=1)
     eventually(lambda: steady.status().space == old_space)
     for device in (steady, killed, away):

@@ -215,7 +215,9 @@ def test_force_moves_it_and_a_rollback_brings_its_class_back(site, overtaken):
     assert counts(private) == {"cat": 3, "dog": 2}
 
 
-def test_a_rollback_refuses_to_strand_or_to_lose(site, member, tiny_encoder, other_encoder):
+def test_a_rollback_refuses_to_strand_or_to_lose(
+    site, member, tiny_encoder, other_encoder, monkeypatch
+):
     till = member(site, "till")
     teach(till, "cat", 0, range(3))
     till.sync()
@@ -228,7 +230,10 @@ def test_a_rollback_refuses_to_strand_or_to_lose(site, member, tiny_encoder, oth
     assert "could not follow" in named["late"]
     teach(till, "cat", 0, range(3, 5))
     till.sync()
-    assert refusal(site, "rollback")["till"] == "Not ready: 2 examples of cat."
+    assert list(refusal(site, "rollback")) == ["late"]
+    with monkeypatch.context() as later:
+        later.setattr("broker_server.obstacles._IN_TOUCH_S", 0)
+        assert refusal(site, "rollback")["till"] == "Not ready: 2 examples of cat."
 
     site.run("rollout", "stage", tiny_encoder)
     sync(till, late)
@@ -236,6 +241,20 @@ def test_a_rollback_refuses_to_strand_or_to_lose(site, member, tiny_encoder, oth
     site.run("rollout", "rollback")
     sync(till, late)
     assert (space(late), counts(late)) == (read_info(tiny_encoder).space, {"cat": 5})
+
+
+def test_a_rollback_refuses_for_a_lesson_without_pictures(site, member, other_encoder):
+    till = member(site, "till")
+    teach(till, "cat", 0, range(3))
+    till.sync()
+    site.run("rollout", "stage", other_encoder)
+    till.sync()
+    site.run("rollout", "activate")
+    till.sync()
+    till.configure(picture_cap_mb=0)
+    teach(till, "owl", 2, range(2))
+    till.sync()
+    assert refusal(site, "rollback") == {"till": "Not ready: 2 examples of owl."}
 
 
 def test_a_device_stays_through_a_rollback_that_drops_its_space(site, overtaken):
