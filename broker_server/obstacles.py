@@ -115,7 +115,8 @@ def _not_ready(
         group = sent.get(lot.batch or b"", set())
         teachers = [one for one in group if one.taught]
         if not any(one.device in able for one in teachers):
-            for sender in teachers or [*group] or [None]:
+            senders: Sequence[Giver | None] = teachers or [*group]
+            for sender in senders or [None]:
                 owned[sender].append(lot)
     for sender, theirs in owned.items():
         loss = Loss.of(by_name(theirs))

@@ -20,7 +20,7 @@ class Loss:
 
     @classmethod
     def of(cls, counts: Mapping[str, int]) -> "Loss":
-        named, room = {}, _MOST_NAME_BYTES
+        named, room = dict[str, int](), _MOST_NAME_BYTES
         for name in sorted(counts):
             if len(named) < _MOST_NAMES and (size := len(name.encode())) <= room:
                 named[name], room = counts[name], room - size

@@ -123,5 +123,6 @@ def test_the_readmes_commands_and_program_run(tmp_path, default_encoder):
                 said.append(call(*words, **here).stdout)
         assert said[0] in readme
         assert re.match("photo.jpg: cat .*\nrocket.jpg: unknown", said[1])
-        assert said[-1].startswith("photo.jpg: cat")
+        assert said[-2].startswith("photo.jpg: cat")
+        assert "/?ticket=" in said[-1]
         assert call(sys.executable, "-c", program, **here).stdout.startswith("cat 0.")
