@@ -1,34 +1,26 @@
 """What wrong lessons do to a class, with looks and with one plain mean. See docs/accuracy.md."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import count
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import click
 import numpy as np
 
+from benchmarks.lessons import Lessons, Vectors, classifier_of, seal_all, with_looks
 from benchmarks.photo_sets import PhotoSet
 from benchmarks.vectors import CachedEncoder
-from edge_sdk.arrays import Floats
 from edge_sdk.classifier import Classifier
 from edge_sdk.cli.console import json_option, progress_bars, say_json, say_table
 from edge_sdk.encoder.runtime import Encoder
-from edge_sdk.metric import Metric, fit_metric
-from edge_sdk.protocol.contribution import Batch, Contribution
-from edge_sdk.protocol.looks import stands_apart
+from edge_sdk.metric import fit_metric
+from edge_sdk.protocol.contribution import Contribution
 from edge_sdk.protocol.merge import Prototype
-from edge_sdk.protocol.reckoning import Reckoning
-from edge_sdk.rows import Memory
 
 SHOTS, MOST_WRONG = 5, 50
 
-Vectors = Mapping[str, Floats]
-Lessons = Mapping[str, Sequence[Floats]]
 Trial = tuple[str, Lessons, Vectors]
 """What is measured, what is taught, and what is asked."""
-
-_numbers = count(1)
 
 
 def trials(train: Vectors, test: Vectors, seed: int) -> Iterator[Trial]:
@@ -54,40 +46,13 @@ def trials(train: Vectors, test: Vectors, seed: int) -> Iterator[Trial]:
         yield "all classes, from ten lessons of one", ones, test
 
 
-def seal(label: str, vectors: Floats) -> Contribution:
-    batch = Batch(next(_numbers).to_bytes(8, "big") + bytes(8), label)
-    ids = [next(_numbers).to_bytes(8, "big") for _ in vectors]
-    return Contribution.seal(batch, "bench", ids, vectors, share_spread=True)
-
-
-def with_looks(parts: Sequence[Contribution]) -> Iterator[Prototype]:
-    reckoning, label = Reckoning(), parts[0].batch.label
-    for part in parts:
-        reckoning.add_contribution(Prototype.of(part, label), None)
-    return reckoning.prototypes(label)
-
-
 def one_mean(parts: Sequence[Contribution]) -> Iterator[Prototype]:
     counts = [part.count for part in parts]
     mean = np.average([part.mean for part in parts], axis=0, weights=counts)
     yield Prototype(parts[0].batch.label, "", sum(counts), mean)
 
 
-def accuracy(
-    merge: Callable[[Sequence[Contribution]], Iterator[Prototype]],
-    groups: Sequence[Sequence[Contribution]],
-    metric: Metric,
-    asked: Vectors,
-) -> float:
-    classes = [{one.variant: one for one in merge(parts)} for parts in groups]
-    rows = [one for looks in classes for one in looks.values()]
-    memory = Memory.of(
-        [one.label for one in rows],
-        [one.count for one in rows],
-        np.array([one.mean for one in rows], np.float32),
-        apart=[stands_apart(name, looks) for looks in classes for name in looks],
-    )
-    classifier = Classifier(memory, metric=metric, normalised=True, plain=False)
+def accuracy(classifier: Classifier, asked: Vectors) -> float:
     right = [
         classifier.predict(vector, threshold=0).label == label
         for label, vectors in asked.items()
@@ -116,10 +81,10 @@ def main(
             )
             for seed in range(draws):
                 for name, lessons, asked in trials(train, test, seed):
-                    groups = [[seal(label, one) for one in lessons[label]] for label in lessons]
-                    metric = fit_metric({(parts[0].batch.label, ""): parts for parts in groups})
+                    metric = fit_metric(groups := seal_all(lessons))
                     merges = one_mean, with_looks
-                    scores[name].append([accuracy(one, groups, metric, asked) for one in merges])
+                    pair = [classifier_of(groups, metric, encoder.info, one) for one in merges]
+                    scores[name].append([accuracy(one, asked) for one in pair])
                 progress(photos.name, seed + 1, draws)
         rows += [(photos.name, name, *np.mean(scores[name], axis=0).round(1)) for name in scores]
     header = "set", "right", "one_mean", "looks"

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_sdk.arrays import Floats
+from edge_sdk.discounts import Discounts
 from edge_sdk.encoder.background import Background
 from edge_sdk.errors import InputError
 from edge_sdk.metric import Metric
@@ -51,10 +52,12 @@ class Classifier:
         `plain` picks the Euclidean nearest mean, for which the metric serves only to calibrate
         scores and probabilities.
         """
-        means, counts = memory.prototypes.vectors, memory.prototypes.counts
+        means = memory.prototypes.vectors
         dimensions = means.shape[1]
+        self._repeats = metric.repeats if metric else Discounts()
         if metric is None or not metric.variance:
-            metric = Metric(dimensions)
+            metric = Metric(dimensions, repeats=self._repeats)
+        counts = self._repeats.sizes(means, memory.prototypes.counts)
         self._scorer = Scorer(metric, background or Background(), normalised=normalised)
         self._variance = metric.variance
         self.plain = plain
@@ -86,8 +89,9 @@ class Classifier:
         a classifier that is built afresh.
         """
         known, taught = len(self.memory.prototypes), len(self.memory.examples)
-        prototypes = self._placed(memory.prototypes.vectors[known:]).rows
-        self._draw_in(prototypes, memory.prototypes.counts[known:])
+        means, counts = memory.prototypes.vectors[known:], memory.prototypes.counts[known:]
+        prototypes = self._placed(means).rows
+        self._draw_in(prototypes, self._repeats.sizes(means, counts))
         examples = self._placed(memory.examples.vectors[taught:]).rows
         revised = copy.copy(self)
         revised._points = self._points[0].plus(prototypes), self._points[1].plus(examples)
@@ -200,12 +204,22 @@ class Classifier:
         best = _smallest(claims[: len(rows)], 2 * CANDIDATES)
         best = best[np.isfinite(claims[best])]
         means, counts = rows.vectors[best], rows.counts[best]
-        noises = self._scorer.variances(means, counts) / counts
+        noises = self._scorer.noises(means, counts)
         apart, owners = np.isin(best, self._apart), rows.owners[best]
         for at in np.flatnonzero(apart):
             same = _squares(means - means[at]) < _SAME_CLASS * (noises + noises[at])
-            if (same & ~apart & (owners != owners[at])).any():
+            if (same & ~apart & (owners != owners[at])).any() and not self._fits_class(best[at]):
                 claims[best[at]] = np.inf
+
+    def _fits_class(self, later: int) -> bool:
+        """Whether a later look is apart only because repeats made a look of its class seem sure."""
+        rows = self.memory.prototypes
+        kin = np.append(np.setdiff1d(rows.of([rows.owners[later]]), self._apart), later)
+        means, counts = rows.vectors[kin], rows.counts[kin]
+        noises = self._scorer.noises(means, counts)
+        repeated = self._scorer.sizes(means, counts) < counts / 2
+        near = _squares(means - means[-1]) < _SAME_CLASS * (noises + noises[-1])
+        return bool((near & (repeated | repeated[-1]))[:-1].any())
 
     def _probabilities(self, squares: NDArray[np.float64]) -> NDArray[np.float64]:
         """Student's tails, not Gauss's, so that a picture far from all classes is sure of none."""

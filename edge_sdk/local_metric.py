@@ -17,6 +17,8 @@ from edge_sdk.store import Store
 LEAST_TO_KEEP = 256
 """With fewer contributions, fitting costs less than writing the result to the disk."""
 _HASH_BYTES = 32
+_FIT = 2
+"""Rises when the fit changes, so that no kept metric outlives it."""
 
 Sample = Sequence[tuple[str, bytes]]
 """Encoded contributions, each after its class."""
@@ -51,7 +53,7 @@ class LocalMetric:
     def get(self, evidence: Evidence, dimensions: int) -> Metric | None:
         if not evidence.sample:
             return evidence.published
-        key = hashlib.sha256(msgpack.packb(evidence.sample)).digest()
+        key = hashlib.sha256(msgpack.packb([_FIT, evidence.sample])).digest()
         if not (last := self._last) or last[0] != key:
             last = key, self._kept(key, dimensions) or self._fit(key, evidence.sample)
             self._last = last
@@ -68,7 +70,7 @@ class LocalMetric:
         metric = fit_metric(group_by_variant(sample))
         with suppress(OSError):  # A full or read-only home predicts all the same.
             if len(sample) >= LEAST_TO_KEEP:
-                write_file(self._file, _seal(key, body := metric.encode()) + body, private=True)
+                write_file(self._file, _seal(key, body := metric.encode()) + body)
             else:
                 self._file.unlink()
         return metric

@@ -6,24 +6,23 @@ docs/predictions.md has the formulas.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from edge_sdk.discounts import Discounts
 from edge_sdk.protocol import wire
-from edge_sdk.protocol.contribution import LESSON_ID_BYTES, Contribution
-from edge_sdk.protocol.looks import Sample, choose_look
+from edge_sdk.protocol.contribution import Contribution
 from edge_sdk.protocol.merge import Key
 from edge_sdk.protocol.spread import LARGEST_HALF, MAX_DIRECTIONS, principal_axes
+from edge_sdk.scatter import Scatter, measure_scatters
 
 MAX_FIT_CONTRIBUTIONS = 2048
 MAX_METRIC_BYTES = 512 * 1024
 MAX_RANK = 128
 
 _RANK = 80
-# A thousand frames of one video say no more about variation than a few dozen do.
-_MAX_WEIGHT = 32
 # No matrix that is decomposed has a longer side than this.
 _MAX_SIDE = 1024
 # Added to every direction, in mean variances, however many examples there are.
@@ -45,9 +44,15 @@ class Metric:
     """The expected squared distance of an example from its class's true mean; 0 if unknown."""
     freedom: int = 0
     """How many independent differences between examples the metric rests on."""
+    repeats: Discounts = field(default_factory=Discounts)
 
     def encode(self) -> bytes:
-        return wire.encode(factor=self.factor, variance=self.variance, freedom=self.freedom)
+        return wire.encode(
+            factor=self.factor,
+            variance=self.variance,
+            freedom=self.freedom,
+            repeats=self.repeats.content or None,
+        )
 
     @classmethod
     def decode(cls, content: bytes, *, dimensions: int) -> "Metric":
@@ -58,7 +63,13 @@ class Metric:
         if rest or rows > MAX_RANK:
             raise fields.wrong("factor", f"is not up to {MAX_RANK} rows of {dimensions} numbers")
         variance = fields.number("variance", 0, 4 * dimensions * LARGEST_HALF**2)
-        return cls(dimensions, factor.tobytes(), variance, fields.integer("freedom"))
+        return cls(
+            dimensions,
+            factor.tobytes(),
+            variance,
+            fields.integer("freedom"),
+            Discounts.read(fields),
+        )
 
     def damping(self) -> tuple[_Rows, _Rows]:
         """Orthonormal axes (rank, d), and the factor from 0 to 1 by which each is shortened."""
@@ -70,6 +81,8 @@ class Metric:
 
     def differs_from(self, published: "Metric") -> bool:
         """Whether devices that hold `published` would gain enough to be worth a download."""
+        if self.repeats.differ_from(published.repeats):
+            return True
         if not (self.variance and published.variance):
             return self.variance != published.variance
         if abs(self.variance - published.variance) > _REAL_CHANGE * published.variance:
@@ -109,86 +122,36 @@ def fit_metric(groups: Mapping[Key, Sequence[Contribution]]) -> Metric:
     Neither the order of the contributions nor their labels change the result.
     """
     dimensions = next((part.mean.size for group in groups.values() for part in group), 1)
-    blocks, scatter, freedom = [], 0.0, 0
-    for group in _sample(groups.values(), dimensions):
-        group_rows, group_scatter, group_freedom = _scatter(group)
-        blocks.append(group_rows)
-        scatter += group_scatter
-        freedom += group_freedom
-    if not scatter:
-        return Metric(dimensions)
-    rank = min(_RANK, (MAX_METRIC_BYTES - 1024) // (2 * dimensions))
+    scatters = _scatters(groups.values(), dimensions)
+    if not (plain := _pooled(scatters, dimensions)).variance:
+        return plain
+    blocks = [one.rows for one in scatters if one.trace]
+    scatter = sum(one.trace for one in scatters)
+    rank = min(_RANK, (MAX_METRIC_BYTES - 1024 - len(plain.repeats.content)) // (2 * dimensions))
     rows = np.concatenate(blocks)
     axes = principal_axes(rows, rank)
     explained = np.square(axes).sum(axis=1)
-    shrinkage = _SHRINKAGE + _doubt(rows, blocks) * dimensions / freedom
+    shrinkage = _SHRINKAGE + _doubt(rows, blocks) * dimensions / plain.freedom
     floor = (max(scatter - explained.sum(), 0) + shrinkage * scatter) / dimensions
     factor = axes[explained > _NEGLIGIBLE * floor] / np.sqrt(floor)
-    return Metric(dimensions, factor.astype("<f2").tobytes(), scatter / freedom, freedom)
+    return replace(plain, factor=factor.astype("<f2").tobytes())
 
 
 def fit_variance(groups: Iterable[Sequence[Contribution]], dimensions: int) -> Metric:
     """As `fit_metric`, without the directions, which are nearly all of its cost."""
-    parts = [_scatter(group)[1:] for group in _sample(groups, dimensions)]
-    scatter, freedom = sum(part[0] for part in parts), sum(part[1] for part in parts)
-    return Metric(dimensions, b"", scatter / freedom, freedom) if scatter else Metric(dimensions)
+    return _pooled(_scatters(groups, dimensions), dimensions)
 
 
-def _sample(groups: Iterable[Sequence[Contribution]], dimensions: int) -> list[list[Contribution]]:
-    """As many contributions as can be afforded, from many groups, in an order that is their own."""
-
-    def order(part: Contribution) -> tuple[bytes, bytes]:
-        return part.batch.id, part.mean.tobytes()
-
-    looks = (look for group in groups for look in _looks(sorted(group, key=order)))
-    useful = [look for look in looks if sum(part.count for part in look) > 1]
-    useful.sort(key=lambda group: order(group[0]))
+def _scatters(groups: Iterable[Sequence[Contribution]], dimensions: int) -> list[Scatter]:
     room = MAX_FIT_CONTRIBUTIONS * (MAX_DIRECTIONS + 1) if dimensions <= _MAX_SIDE else _MAX_SIDE
-    sample: list[list[Contribution]] = [[] for _ in useful]
-    # Dealt in pairs, because one single image says nothing about variation.
-    turns = sorted(
-        (place // 2, number, place)
-        for number, group in enumerate(useful)
-        for place in range(len(group))
-    )
-    for _, number, place in turns:
-        part = useful[number][place]
-        room -= 1 + min(len(part.spread.directions) // (2 * dimensions), MAX_DIRECTIONS)
-        if room < 0:
-            break
-        sample[number].append(part)
-    return [group for group in sample if group]
+    return measure_scatters(groups, dimensions, room)
 
 
-def _looks(group: Sequence[Contribution]) -> Iterable[list[Contribution]]:
-    """One contribution for each lesson, by look: the gap between two looks is no variation."""
-    lessons = {part.batch.id[:LESSON_ID_BYTES]: part for part in reversed(group)}
-    if len(lessons) == 1:
-        return [list(lessons.values())]
-    looks: dict[str, list[Contribution]] = {}
-    samples: dict[str, Sample] = {}
-    for part in reversed(lessons.values()):
-        look = choose_look("", sample := Sample.of(part), samples)
-        samples[look] = samples[look].joined(sample) if look in samples else sample
-        looks.setdefault(look, []).append(part)
-    return looks.values()
-
-
-def _scatter(group: Sequence[Contribution]) -> tuple[_Rows, float, int]:
-    """Rows `R` with `R.T @ R` the known part of the scatter; its whole trace; its freedom."""
-    weights = np.array([min(part.count, _MAX_WEIGHT) for part in group])
-    blocks, trace = [np.zeros((0, group[0].mean.size))], 0.0
-    if len(group) > 1:
-        means = np.array([part.mean for part in group], np.float64)
-        blocks.append((means - weights @ means / weights.sum()) * np.sqrt(weights)[:, None])
-        trace += np.square(blocks[-1]).sum()
-    for part, weight in zip(group, weights, strict=True):
-        if part.count > 1:
-            scale = (weight - 1) * part.count / (part.count - 1)
-            directions = np.frombuffer(part.spread.directions, "<f2").reshape(-1, part.mean.size)
-            blocks.append(directions[:MAX_DIRECTIONS].astype(np.float64) * np.sqrt(scale))
-            trace += scale * part.spread.variance
-    return np.concatenate(blocks), float(trace), int(weights.sum()) - 1
+def _pooled(scatters: Sequence[Scatter], dimensions: int) -> Metric:
+    trace, freedom = sum(one.trace for one in scatters), sum(one.freedom for one in scatters)
+    if not (trace and round(freedom)):
+        return Metric(dimensions, repeats=Discounts.of(scatters))
+    return Metric(dimensions, b"", trace / freedom, round(freedom), Discounts.of(scatters))
 
 
 def _doubt(rows: _Rows, blocks: Sequence[_Rows]) -> float:

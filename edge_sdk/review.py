@@ -78,8 +78,9 @@ class Reviewer:
         squares = _squared_distances(rows.vectors, mean[np.newaxis])[0]
         row = int(np.where(rows.live, squares, np.inf).argmin())
         counts = np.array([count, rows.counts[row]])
-        noise = (self.scorer.variances([mean, rows.vectors[row]], counts) / counts).sum()
-        limit = _TWIN if counts.min() >= _FEW else _TWIN_OF_FEW
+        means = [mean, rows.vectors[row]]
+        noise = self.scorer.noises(means, counts).sum()
+        limit = _TWIN if self.scorer.sizes(means, counts).min() >= _FEW else _TWIN_OF_FEW
         if np.square(mean - rows.vectors[row]).sum() > limit * noise:
             return []
         other = self.memory.labels[rows.owners[row]]
@@ -90,7 +91,7 @@ class Reviewer:
         if not len(rows) or len(vectors) > _MAX_CORRECTIONS:
             return []
         foreign = rows.live & (rows.owners != self.memory.numbers.get(label, -1))
-        limits = _SAME_PICTURE * self.scorer.variances(vectors, [1])
+        limits = _SAME_PICTURE * self.scorer.noises(vectors, [1])
         glances = _squared_distances(rows.vectors[:, :_GLANCE].copy(), vectors[:, :_GLANCE])
         lines = []
         for name, vector, glance, limit in zip(names, vectors, glances, limits, strict=True):

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from edge_sdk.encoder.background import Background
 from edge_sdk.metric import Metric
+from edge_sdk.protocol.repeats import distinct, unit_variance
 
 DEFAULT_THRESHOLD = 0.5
 
@@ -50,42 +51,48 @@ class Scorer:
         to_blank = np.einsum("nd,bd->nb", headings, self._blanks).max(axis=1, initial=-1)
         cosine -= _BLANK_PENALTY * (to_blank - cosine).clip(0)
 
-        agreement = self._agreement(means, counts)
-        expected = agreement / np.sqrt(agreement + (1 - agreement) / np.asarray(counts))
+        agreement, sizes = self._agreement(means, counts)
+        expected = agreement / np.sqrt(agreement + (1 - agreement) / sizes)
         unrelated = (centres * self._clutter).sum(axis=1)
         gap = np.maximum(expected - unrelated, _LEAST_GAP * (1 - expected))
         cut = _LOOSE_CUT + (_TIGHT_CUT - _LOOSE_CUT) * gap / (gap + 1 - expected)
         margin = 1 + (cosine - expected) / (gap * (1 - cut))
         return np.asarray((1 + np.tanh(_STEEPNESS * margin / 2)) / 2)
 
-    def variances(self, means: ArrayLike, counts: ArrayLike) -> _Array:
-        """The expected squared distance of an example from its class's true mean."""
-        agreement = self._agreement(means, counts)
+    def noises(self, means: ArrayLike, counts: ArrayLike) -> _Array:
+        """The expected squared distance of each mean from its class's true mean."""
+        agreement, sizes = self._agreement(means, counts)
         mean_square = np.square(means, dtype=np.float64).sum(axis=1)
-        example_square = mean_square / (agreement + (1 - agreement) / np.asarray(counts))
-        return np.asarray((1 - agreement) * example_square)
+        example_square = mean_square / (agreement + (1 - agreement) / sizes)
+        return np.asarray((1 - agreement) * example_square / sizes)
 
-    def _agreement(self, means: ArrayLike, counts: ArrayLike) -> _Array:
-        """The expected cosine between two pictures of the class."""
-        count = np.asarray(counts, np.float64)
+    def sizes(self, means: ArrayLike, counts: ArrayLike) -> _Array:
+        """The counts, with repeats counted once."""
+        return self._agreement(means, counts)[1]
+
+    def _agreement(self, means: ArrayLike, counts: ArrayLike) -> tuple[_Array, _Array]:
+        """The expected cosine between two pictures of the class, and the `sizes`."""
+        count = self._metric.repeats.sizes(means, counts)
         variance, freedom = self._metric.variance, self._metric.freedom
         square = np.square(means, dtype=np.float64).sum(axis=1)
         unrelated = (_unit(means) * self._clutter).sum(axis=1).clip(0)
         prior = unrelated + _PRIOR_AGREEMENT * (1 - unrelated)
+        example_square = 1.0 if self._normalised else square + variance * (1 - 1 / count)
+        fleet = 1 - variance / np.maximum(example_square, variance or 1e-30)
+        # Without clutter, only the fleet knows how far apart this encoder puts pictures.
+        yardstick = 1 - (prior if self._clutter.any() or not freedom else fleet)
+        fleet_weight = distinct(freedom + 1, 1 - fleet, yardstick) - 1
         if self._normalised:
-            # The more that unit vectors disagree, the shorter their mean is.
-            own = (count * square - 1) / (count - 1).clip(1)
-            own_weight = (count - 1).clip(0, _OWN_WEIGHT)
-            fleet = np.full_like(own, 1 - variance)
-            fleet_weight = (freedom - own_weight).clip(0, _FLEET_WEIGHT)
+            own = (1 - unit_variance(count, square)).clip(-1)
+            # The metric may have yet to hear of this prototype's repeats.
+            sizes = np.minimum(count, distinct(counts, unit_variance(counts, square), yardstick))
+            own_weight = (sizes - 1).clip(0, _OWN_WEIGHT)
+            fleet_weight = (fleet_weight - own_weight).clip(0, _FLEET_WEIGHT)
         else:
-            own = own_weight = np.zeros_like(count)
-            example_square = square + variance * (1 - 1 / count)
-            fleet = 1 - variance / np.maximum(example_square, variance or 1e-30)
-            fleet_weight = np.full_like(count, freedom)
+            own, own_weight, sizes = prior, np.zeros_like(count), count
         total = _PRIOR_WEIGHT * prior + own_weight * own + fleet_weight * fleet
         agreement = total / (_PRIOR_WEIGHT + own_weight + fleet_weight)
-        return np.asarray(agreement.clip(_TINY, 1 - _TINY))
+        return agreement.clip(_TINY, 1 - _TINY), sizes
 
 
 def _unit(rows: ArrayLike) -> _Array:

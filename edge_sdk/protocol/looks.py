@@ -9,21 +9,22 @@ from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from edge_sdk.labels import MAX_LABEL_LENGTH
 from edge_sdk.protocol.contribution import Contribution
+from edge_sdk.protocol.repeats import USUAL_VARIANCE, distinct, unit_variance
 
 _NUMBERS = range(2, 10)
 _LATER_LOOK = re.compile(r"(|.*\S)‡([2-9])", re.DOTALL)
 
 # Two means are far apart beyond this multiple of their noise, plus this share of the variance.
 _NOISE, _MARGIN = 2.0, 0.1
-# Among unit vectors, this variance counts as one more example's worth of evidence.
-_PRIOR_VARIANCE = 0.55
-# Among others, the least variance that is believed, as a share of the mean's squared length.
+# Unless vectors have unit length, the least variance that is believed, as a share of their square.
 _LEAST_VARIANCE = 0.05
 _UNIT_TOLERANCE = 0.01
+# Repeats may join examples that they outnumber by this many. More would drown them in the mean.
+_MOST_SURPLUS = 4
 
 
 class Sample(NamedTuple):
@@ -101,12 +102,32 @@ def _number(look: str) -> int:
 def _gap(look: Sample, sample: Sample) -> tuple[float, bool]:
     """The squared distance of the means, less the look's noise; and whether that is far."""
     here, there = np.asarray(look.mean, np.float64), np.asarray(sample.mean, np.float64)
+    offset = here - there
+    square, length, size = float(offset @ offset), float(here @ here), look.size
     if sample.variance is None:
-        variance = max(1 - float(here @ here), 0) + _PRIOR_VARIANCE / look.size
-        own_variance = max(1 - float(there @ there), 0) + variance / sample.size
+        own_length = float(there @ there)
+        size = _worth(look, unit_variance(look.size, length), sample, square, 1)
+        own_size = _worth(sample, unit_variance(sample.size, own_length), look, square, 1)
+        variance = max(1 - length, 0) + USUAL_VARIANCE / size
+        own_variance = max(1 - own_length, 0) + variance / own_size
     else:
         unbiased = sample.variance * sample.size / max(sample.size - 1, 1)
-        variance = own_variance = max(unbiased, _LEAST_VARIANCE * float(here @ here))
-    offset = here - there
-    square, noise = float(offset @ offset), variance / look.size + own_variance / sample.size
-    return square - variance / look.size, square > _NOISE * noise + _MARGIN * variance
+        own_size = _worth(sample, unbiased, look, square, length)
+        unseen = USUAL_VARIANCE * length * (1 / own_size - 1 / sample.size)
+        variance = own_variance = max(unbiased + unseen, _LEAST_VARIANCE * length)
+    noise = variance / size + own_variance / own_size
+    return square - variance / size, square > _NOISE * noise + _MARGIN * variance
+
+
+def _worth(
+    sample: Sample, variance: ArrayLike, other: Sample, square: float, length: float
+) -> float:
+    """The sample's size with its repeats counted once, given its squared distance from `other`.
+
+    Repeats keep their number where they had better stay apart: if they would drown the other, or
+    lie further from it than two pictures of a class do. `length` is a vector's squared length.
+    """
+    usual = USUAL_VARIANCE * length
+    if sample.size <= 1 or square > 2 * usual or sample.size > other.size + _MOST_SURPLUS:
+        return sample.size
+    return float(distinct(sample.size, variance, min(square, usual)))

@@ -39,15 +39,31 @@ def documented_metric(groups, d):
     )
 
 
-def documented_score(x, m, n, metric, background, normalised):
-    V, f, d = metric.variance, metric.freedom, len(x)
+def worth(n, v, y):
+    return n / (1 + (n - 1) * np.clip((0.13 - v / y) / 0.07, 0, 1))
+
+
+def documented_size(m, count, metric):
+    sketch = np.zeros(16)
+    for i, value in enumerate(m):
+        sketch[i % 16] += (-1) ** (i // 16) * value
+    rows = np.frombuffer(metric.repeats.content, "<f4").reshape(-1, 18)
+    return min([count, *(row[0] for row in rows if np.square(sketch - row[2:]).sum() <= row[1])])
+
+
+def documented_score(x, m, count, metric, background, normalised):
+    V, d, n = metric.variance, len(x), documented_size(m, count, metric)
     u = (matrix(background.clutter, d) @ unit(m)).mean()
-    estimates = [(0.4 + 0.6 * max(u, 0), 0.5)]
+    r = 0.4 + 0.6 * max(u, 0)
+    a = 1 - V if normalised else 1 - V / max(V, m @ m + V * (1 - 1 / n))
+    f = worth(metric.freedom + 1, 1 - a, 1 - r) - 1
     if normalised:
+        own = (n * m @ m - 1) / max(n - 1, 1e-6)
+        n = min(n, worth(count, (1 - m @ m) * count / max(count - 1, 1e-6), 1 - r))
         o = min(n - 1, 31)
-        estimates += [((n * m @ m - 1) / max(n - 1, 1), o), (1 - V, np.clip(f - o, 0, 3))]
+        estimates = [(r, 0.5), (own, o), (a, np.clip(f - o, 0, 3))]
     else:
-        estimates += [(1 - V / max(V, m @ m + V * (1 - 1 / n)), f)]
+        estimates = [(r, 0.5), (a, f)]
     rho = sum(value * weight for value, weight in estimates) / sum(one[1] for one in estimates)
     t = rho / np.sqrt(rho + (1 - rho) / n)
     g = max(t - u, 0.6 * (1 - t))
@@ -77,10 +93,13 @@ def test_metric_is_as_documented(lessons):
 
 
 def test_answers_are_as_documented(world, lessons):
+    lessons |= {str(kind): world.film(world.shots(kind, kind - 4), 5) for kind in (5, 6)}
     metric, background = fit_metric(groups_of(lessons)), world.background()
     classifier = classifier_of(lessons, background=background)
     means = np.array([shots.mean(axis=0) for shots in lessons.values()], float)
-    n, V = np.array([len(shots) for shots in lessons.values()]), metric.variance
+    counts, V = [len(shots) for shots in lessons.values()], metric.variance
+    n = np.array([documented_size(*pair, metric) for pair in zip(means, counts, strict=True)])
+    assert n[-2:] == pytest.approx([1, 2])
     factor = matrix(metric.factor, 24)
     values, vectors = np.linalg.eigh(np.eye(24) + factor.T @ factor)
 
@@ -95,13 +114,13 @@ def test_answers_are_as_documented(world, lessons):
     for x in [*(world.shots(kind, 1)[0] for kind in range(8)), *world.blanks(2)]:
         delta = np.square(z(x) - z(means) * (b / (b + e))[:, None]).sum(axis=1)
         weights, best = (delta + V / 2) ** -beta, delta.argmin()
-        result = classifier.predict(x)
+        result = classifier.predict(x, labels=lessons)
         candidates = sorted(result.candidates, key=lambda one: one.label)
         assert [one.distance for one in candidates] == pytest.approx(np.sqrt(delta), rel=1e-3)
         assert [one.probability for one in candidates] == pytest.approx(
             weights / weights.sum(), abs=1e-3
         )
         expected = documented_score(
-            x, means[best], n[best], metric, background, world.scale is None
+            x, means[best], counts[best], metric, background, world.scale is None
         )
         assert result.score == pytest.approx(expected, abs=1e-3)

@@ -31,8 +31,15 @@ def test_golden_file_is_read_and_written_unchanged():
     assert scales == pytest.approx([5**-0.5, 0.8])
 
 
+def test_golden_repeats_are_read_and_written_unchanged():
+    content = GOLDEN.with_stem("metric-v1-repeats").read_bytes()
+    metric = Metric.decode(content, dimensions=3)
+    assert metric.encode() == content
+    assert metric.repeats.sizes([[0.5, 0.5, 0], [0.5, 0, 0.5]], [10, 10]).tolist() == [2, 10]
+
+
 def test_metric_is_the_shrunk_pooled_covariance():
-    lessons = World(dimensions=48, noise=0.2).lessons(6, 5)
+    lessons = World(dimensions=48).lessons(6, 5)
     pooled = np.mean([np.cov(shots.T) for shots in lessons.values()], axis=0)
     floor = np.trace(pooled) / 48 * (0.5 + 0.3 * 48 / 24)
     metric = fit_metric(groups_of(lessons))
@@ -128,6 +135,9 @@ def test_cost_is_bounded_at_the_largest_dimension():
         ({"factor": b"\0" * 600_000}, "the limit is"),
         ({"variance": float("inf")}, "'variance' is inf"),
         ({"freedom": -1}, "'freedom' is -1"),
+        ({"repeats": b"\0" * 70}, "rows of 72 bytes"),
+        ({"repeats": b"\0" * 72}, "a size under 1"),
+        ({"repeats": b"\xff" * 72}, "NaN, infinity"),
         ({"freedom": None}, "'freedom' is missing"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

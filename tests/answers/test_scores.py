@@ -44,7 +44,7 @@ def test_score_hardly_depends_on_the_number_of_classes():
 
 
 def test_tight_and_loose_classes_each_get_their_own_cut():
-    tight, loose = World(nuisance=0.2, noise=0.2), World(nuisance=0.8, noise=1.0)
+    tight, loose = World(nuisance=0.25, noise=0.25), World(nuisance=0.8, noise=1.0)
     classifier = classifier_of({"tight": tight.shots(0, 20), "loose": loose.shots(1, 20)})
     assert share_known(classifier, loose.shots(1, 40)) >= 0.9
     halfway = unit(tight.centres[0] + 2 * tight.directions(40)).astype(np.float32)

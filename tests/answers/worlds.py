@@ -34,6 +34,12 @@ class World:
         varied = self.random.normal(size=(count, 6)) @ self.nuisances
         return self.finish(self.centres[kind] + varied + self.noise * self.directions(count))
 
+    def film(self, shots, frames):
+        """Each shot so many times, with a sensor's noise."""
+        copies = shots.repeat(frames, axis=0)
+        copies += 0.1 * np.linalg.norm(copies, axis=1)[:, None] * self.directions(len(copies))
+        return unit(copies) if self.scale is None else copies
+
     def unrelated(self, count):
         return self.finish(self.directions(count))
 

@@ -1,7 +1,8 @@
-"""A picture has one name on a device, and the same lesson counts once in a fleet."""
+"""A picture has one name on a device, and what is repeated counts once in a fleet."""
 
 import shutil
 
+import numpy as np
 import pytest
 
 from edge_sdk import batching, teaching
@@ -106,3 +107,19 @@ def test_many_small_lessons_that_wait_are_pooled(open_device, share_spread, batc
     for shot in range(40):
         teach(device, "cat", 0, [shot])
     assert (counts(device), device.status().queued) == ({"cat": 40}, batches)
+
+
+@pytest.mark.parametrize("views", [1, 2])
+def test_still_frames_do_not_pass_for_evidence_that_nothing_varies(site, member, views):
+    def disturbed(pixels, level, seed):
+        tiles = np.random.default_rng(seed).normal(0, level, (8, 8, 3)).repeat(8, 0).repeat(8, 1)
+        return (pixels + tiles).clip(0, 255).astype(np.uint8)
+
+    cats = [disturbed(picture(0, 0), 35, seed) for seed in range(22)]
+    till, other = member(site, "till"), member(site, "other")
+    till.learn("empty", [disturbed(picture(1, 0), 1, seed) for seed in range(20)])
+    till.learn("cat", [disturbed(cat, 1, seed) for cat in cats[:views] for seed in range(5)])
+    till.sync()
+    other.sync()
+    for device in (till, other):
+        assert [device.predict(cat).label for cat in cats[2:]] == ["cat"] * 20
