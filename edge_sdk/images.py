@@ -5,19 +5,23 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import numpy as np
-from PIL import ExifTags, Image
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageFile
 
 from edge_sdk.arrays import Pixels
-from edge_sdk.colour import load_pixels, rgb_converter
+from edge_sdk.colour import rgb_converter
+from edge_sdk.decoding import has_deep_samples, load_pixels
+from edge_sdk.depth import Scale, to_eight_bits
 from edge_sdk.errors import ImageError, InputError
 from edge_sdk.image_formats import open_header
 from edge_sdk.regular_files import open_regular
 from edge_sdk.views import Box, Picture, Size, View, assemble, is_large
 
-ImageInput = str | os.PathLike[str] | bytes | Image.Image | Pixels
+Frame = Pixels | NDArray[np.uint16]
+ImageInput = str | os.PathLike[str] | bytes | Image.Image | Frame
 Region = tuple[int, int, int, int]
 """x, y, width and height, in pixels of the upright picture."""
 
@@ -67,18 +71,20 @@ def open_picture(
         if isinstance(image, Image.Image):
             with _decoding():
                 _check_size(image.size)
+                if unread := _unread_deep_file(image):
+                    return _finish(*load_pixels(open_header(unread), unread), region)
                 image.load()
-                return _finish(image, region)
+                return _finish(image, None, region)
         with _open(image) as file, _decoding():
             picture = open_header(file)
             _check_size(picture.size)
             if min_side is not None and picture.format in ("JPEG", "MPO"):
                 region = _decode_smaller(picture, min_side, region)
-            return _finish(load_pixels(picture, file), region)
+            return _finish(*load_pixels(picture, file), region)
 
 
-def from_bgr(frame: Pixels, *, region: Region | None = None) -> Pixels:
-    """Copy an OpenCV frame (BGR, BGRA or grey), or a region of it, into an RGB array.
+def from_bgr(frame: Frame, *, region: Region | None = None) -> Pixels:
+    """Copy an OpenCV frame (BGR, BGRA or grey), or a region of it, into a uint8 RGB array.
 
     A fourth channel is dropped, since cameras use it as padding. The result need not be contiguous.
     """
@@ -94,7 +100,7 @@ def from_bgr(frame: Pixels, *, region: Region | None = None) -> Pixels:
     return np.stack([pixels[..., plane] for plane in planes], axis=-1)
 
 
-def view_pixels(array: Pixels, region: Region | None) -> Pixels:
+def view_pixels(array: Frame, region: Region | None) -> Pixels:
     """Check an RGB or grey array, and view `region` of it as (height, width, channels)."""
     region = check_region(region)
     with blaming(array):
@@ -146,6 +152,13 @@ def _open(image: object) -> BinaryIO:
         raise ImageError("not a possible file name.") from error
 
 
+def _unread_deep_file(image: Image.Image) -> BinaryIO | None:
+    """The file behind a picture fresh from `Image.open`, if loading that would lose some depth."""
+    if isinstance(image, ImageFile.ImageFile) and image.tile and image.fp and image.tell() == 0:
+        return cast(BinaryIO, image.fp) if has_deep_samples(image) else None
+    return None
+
+
 @contextmanager
 def _decoding() -> Iterator[None]:
     try:
@@ -172,17 +185,22 @@ def _check_size(size: Size) -> None:
 def _cut_array(
     array: Any, region: Region | None, *, channels: tuple[int, ...], order: str
 ) -> Pixels:
-    """A view of shape (height, width, channels)."""
+    """A view of shape (height, width, channels); of 16 bits, a copy in 8."""
     pixels: Pixels = array[..., np.newaxis] if array.ndim == 2 else array
-    if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] not in channels:
+    deep = array.dtype.kind == "u" and array.dtype.itemsize == 2
+    if (
+        not (deep or pixels.dtype == np.uint8)
+        or pixels.ndim != 3
+        or pixels.shape[2] not in channels
+    ):
         raise ImageError(
-            f"the array is {array.dtype} of shape {array.shape}. Give uint8 (0 to 255) of shape "
-            f"(height, width, 3) in {order} order, or (height, width) for grey."
+            f"the array is {array.dtype} of shape {array.shape}. Give uint8 (0 to 255) or uint16 "
+            f"of shape (height, width, 3) in {order} order, or (height, width) for grey."
         )
     size = (pixels.shape[1], pixels.shape[0])
     _check_size(size)
-    left, top, right, bottom = _clip(region, size)
-    return pixels[top:bottom, left:right]
+    left, top, right, bottom = box = _clip(region, size)
+    return to_eight_bits(pixels[..., :3], box) if deep else pixels[top:bottom, left:right]
 
 
 def check_region(region: Any) -> Region | None:
@@ -231,12 +249,12 @@ def _decode_smaller(jpeg: Image.Image, min_side: int, region: Region | None) -> 
     return left // scale, top // scale, (right - left) // scale or 1, (bottom - top) // scale or 1
 
 
-def _finish(loaded: Image.Image, region: Region | None) -> Picture:
+def _finish(loaded: Image.Image, stated: Scale | None, region: Region | None) -> Picture:
     # Only now is the orientation final: the TIFF decoder applies it, and PNG may put it last.
     turn, sideways, columns_reversed, rows_reversed = _TURNS.get(_orientation(loaded), _UPRIGHT)
     if loaded.mode == "RGB" and not (region or turn is not None or loaded.has_transparency_data):
         return loaded
-    (width, height), to_rgb = loaded.size, rgb_converter(loaded)
+    (width, height), to_rgb = loaded.size, rgb_converter(loaded, stated)
     x, y, x_end, y_end = _clip(region, (height, width) if sideways else (width, height))
 
     def crop(box: Box) -> Image.Image:

@@ -8,12 +8,15 @@ import cv2
 
 from edge_sdk.arrays import Pixels
 from edge_sdk.camera.sources import Source
+from edge_sdk.images import from_bgr
 
 TIMEOUT_S = 10
 """How long a stream may take to open, or to send its next frame."""
 _USUAL_FRAMES_A_SECOND = 25.0
 # OpenCV answers a damaged frame as it does the end of the file, so only trying on tells them apart.
 _MOST_DAMAGED_FRAMES = 250
+# FFmpeg's tag for 16-bit grey. OpenCV would keep its high bytes, and so blacken 12-bit data.
+_DEEP_GREY = int.from_bytes(b"Y1\x00\x10", "little")
 
 
 class Capture:
@@ -29,6 +32,8 @@ class Capture:
             timeouts += [cv2.CAP_PROP_READ_TIMEOUT_MSEC, TIMEOUT_S * 1000]
             self._video = cv2.VideoCapture(source.target, cv2.CAP_FFMPEG, timeouts)
             self._video.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # A phone's video lies on its side.
+            if self._video.get(cv2.CAP_PROP_CODEC_PIXEL_FORMAT) == _DEEP_GREY:
+                self._video.set(cv2.CAP_PROP_CONVERT_RGB, 0)
         self._live = source.kind != "file"
         rate = self._video.get(cv2.CAP_PROP_FPS)
         self._frame_s = 1 / (rate if 0 < rate <= 1000 else _USUAL_FRAMES_A_SECOND)
@@ -50,7 +55,10 @@ class Capture:
 
     def frame_bgr(self) -> Pixels | None:
         decoded, pixels = self._video.retrieve()
-        return cast(Pixels, pixels) if decoded else None
+        if not decoded:
+            return None
+        frame = cast(Pixels, pixels)
+        return from_bgr(frame) if frame.ndim == 2 else frame  # Grey is the same in either order.
 
     def close(self) -> None:
         self._video.release()

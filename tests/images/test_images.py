@@ -134,8 +134,8 @@ def test_malformed_region_is_the_callers_fault_not_the_images(region):
 @pytest.mark.parametrize("read", [load_image, from_bgr])
 @pytest.mark.parametrize(
     "array",
-    [np.zeros((8, 8, 3)), np.zeros((8, 8), "u2"), np.zeros((3, 8, 8), "u1"), np.zeros(8, "u1")],
-    ids=["float", "16-bit", "channels first", "flat"],
+    [np.zeros((8, 8, 3)), np.zeros((8, 8), "i4"), np.zeros((3, 8, 8), "u1"), np.zeros(8, "u1")],
+    ids=["float", "32-bit", "channels first", "flat"],
 )
 def test_wrong_array_is_told_what_is_wanted(read, array):
     with pytest.raises(ImageError, match=r"of shape .* Give uint8 .* \(height, width, 3\)"):

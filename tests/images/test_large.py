@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from edge_sdk import ImageError, colour, views
+from edge_sdk import ImageError, decoding, views
 from edge_sdk.encoder.preprocess import Preprocessing, prepare
 from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.images import load_image, open_picture
@@ -132,7 +132,7 @@ def test_nothing_is_decoded_while_a_large_picture_is_held(
 
 
 def test_a_picture_for_which_the_system_would_kill_is_not_decoded(monkeypatch):
-    monkeypatch.setattr(colour, "spare_bytes", lambda: 900_000_000)
+    monkeypatch.setattr(decoding, "spare_bytes", lambda: 900_000_000)
     with pytest.raises(ImageError, match="too large for this machine's memory"):
         load_image(png(15800, 15800))
     with pytest.raises(ImageError, match="cannot be decoded"):  # A byte a pixel does fit.
