@@ -60,7 +60,7 @@ def _deepen(
 
     def samples(box: Box) -> Samples:
         high_bytes = np.asarray(picture.crop(box)).astype(np.uint16)
-        return high_bytes << 8 | np.asarray(low.crop(box))[..., low_bands]
+        return np.asarray(high_bytes << 8 | np.asarray(low.crop(box))[..., low_bands])
 
     scale = scale or Scale.of(picture.size, lambda box: samples(box)[..., :3])
     alpha_scale = _alpha_scale(picture)

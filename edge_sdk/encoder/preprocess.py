@@ -9,19 +9,25 @@ from PIL import Image
 
 from edge_sdk import views
 from edge_sdk.arrays import Floats, Pixels
+from edge_sdk.encoder.retargeting import retarget
 from edge_sdk.errors import InputError
 from edge_sdk.images import ImageInput, blaming, open_picture, picture_of, view_of
-from edge_sdk.views import CACHED_PIXELS, OVERSAMPLING, FineBox, Picture
+from edge_sdk.views import CACHED_PIXELS, OVERSAMPLING, FineBox, Picture, Size
 
 Interpolation = Literal["nearest", "box", "bilinear", "hamming", "bicubic", "lanczos"]
 Centring = Literal["round", "floor"]
 
 MAX_SIZE = 4096
+MOST_CROPPED_ASPECT = 1.35
+"""4:3, and sensors that come close. Up to here, the centre alone gives the better vector."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Preprocessing:
-    """Resize, cut out the centre, scale to 0..1, subtract `mean` and divide by `std`."""
+    """Resize, cut out the centre, scale to 0..1, subtract `mean` and divide by `std`.
+
+    A picture that is longer than 4:3 is not cut, but fitted into the square whole.
+    """
 
     size: int
     """The side of the square that the network sees."""
@@ -71,6 +77,10 @@ class Preprocessing:
         """The shorter side down to which a picture can be decoded without changing its vector."""
         return OVERSAMPLING * self.resize
 
+    def retargets(self, size: Size) -> bool:
+        """Whether a picture of this size is too long for its centre to stand for it."""
+        return not self.squash and max(size) > MOST_CROPPED_ASPECT * min(size)
+
 
 def prepare(picture: Picture, preprocessing: Preprocessing) -> Floats:
     """Turn an upright RGB picture into the network's input, of shape (1, channels, size, size)."""
@@ -98,8 +108,8 @@ def prepare_pixels(pixels: Pixels, preprocessing: Preprocessing) -> Floats:
     return _tensor(square[..., ::order], preprocessing)
 
 
-def _crop_box(size: tuple[int, int], preprocessing: Preprocessing) -> FineBox:
-    """Resizing only this part gives the same pixels, and never blows up a long thin picture."""
+def _crop_box(size: Size, preprocessing: Preprocessing) -> FineBox:
+    """Resizing only this part gives the same pixels as resizing the whole and cutting that."""
     resize = preprocessing.resize
     (left, right), (top, bottom) = (
         _centre(side, resize if preprocessing.squash else resize * side // min(size), preprocessing)
@@ -110,8 +120,11 @@ def _crop_box(size: tuple[int, int], preprocessing: Preprocessing) -> FineBox:
 
 def _square(picture: Picture, preprocessing: Preprocessing) -> Pixels:
     size, mode = preprocessing.size, "L" if preprocessing.grey else "RGB"
-    box = _crop_box(picture.size, preprocessing)
-    square = views.resize(picture, (size, size), preprocessing.interpolation, box, mode)
+    if preprocessing.retargets(picture.size):
+        square = retarget(picture, size, preprocessing.interpolation, mode)
+    else:
+        box = _crop_box(picture.size, preprocessing)
+        square = views.resize(picture, (size, size), preprocessing.interpolation, box, mode)
     return np.asarray(square).reshape(size, size, -1)
 
 

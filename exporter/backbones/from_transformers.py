@@ -217,7 +217,7 @@ def _read_processor(processor: Any) -> Options:
 
 def _compare_with_processor(options: Options, processor: Any, *, bgr: bool) -> None:
     """Processors are code, and some do more than their settings say."""
-    photograph = photographs()[0]
+    photograph = photographs()[0].crop((0, 0, 400, 300))  # A longer one would not be cropped.
     theirs = processor(images=photograph, return_tensors="pt")["pixel_values"].numpy()
     ours = prepare(photograph, options.preprocessing("floor"))[:, :: -1 if bgr else 1]
     if ours.shape != theirs.shape or np.abs(ours - theirs).mean() > _MAX_PIXEL_ERROR * ours.std():

@@ -4,7 +4,7 @@ from typing import get_args
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -35,6 +35,7 @@ def levels(picture, preprocessing):
 def test_one_resize_equals_resizing_and_then_cropping(width, height, squash, method, centring):
     noise = np.random.default_rng(0).integers(64, 192, size=(height, width, 3), dtype=np.uint8)
     picture = Image.fromarray(noise)
+    assume(squash or max(width, height) <= 4 / 3 * min(width, height))
     sides = [32 if squash else int(32 * side / min(picture.size)) for side in picture.size]
     halve = round if centring == "round" else int
     left, top = (halve((side - 28) / 2) for side in sides)
@@ -72,8 +73,8 @@ def test_a_thin_array_gives_the_same_tensor_as_its_picture(shape):
 
 
 def test_shortcut_for_a_large_picture_hardly_shows():
-    expected = scene(1280, 640).resize((64, 32), Image.Resampling.BICUBIC).crop((18, 2, 46, 30))
-    assert difference(levels(scene(1280, 640), PLAIN), expected) < 1
+    expected = scene(1280, 1024).resize((40, 32), Image.Resampling.BICUBIC).crop((6, 2, 34, 30))
+    assert difference(levels(scene(1280, 1024), PLAIN), expected) < 1
 
 
 def test_channels_are_scaled_one_by_one():

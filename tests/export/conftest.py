@@ -8,11 +8,11 @@ from exporter.cli import main
 
 @pytest.fixture(scope="session")
 def photo_files(tmp_path_factory):
-    """A wide, a tall and a large photograph."""
+    """A wide, a tall and a large photograph. Libraries would crop longer ones, and we would not."""
     folder = tmp_path_factory.mktemp("photos")
-    Image.fromarray(data.chelsea()).save(folder / "wide.png")
-    Image.fromarray(data.astronaut()[:, 100:391]).save(folder / "tall.jpg", quality=95)
-    Image.fromarray(data.coffee()).resize((1801, 1200)).save(folder / "large.jpg", quality=95)
+    Image.fromarray(data.chelsea()[:, :400]).save(folder / "wide.png")
+    Image.fromarray(data.astronaut()[:, 60:451]).save(folder / "tall.jpg", quality=95)
+    Image.fromarray(data.coffee()).resize((1601, 1200)).save(folder / "large.jpg", quality=95)
     return sorted(folder.iterdir())
 
 
