@@ -79,7 +79,7 @@ def _setting(flag: str, field: str, meaning: str, kind: Any = None) -> Callable[
     "--validation", type=existing_folder, help="Validate on this folder's classes instead."
 )
 @device_option
-@click.option("--restart", is_flag=True, help="Discard an unfinished run instead of resuming it.")
+@click.option("--restart", is_flag=True, help="Discard an earlier run, finished or not.")
 @json_option
 def train(
     data: Path,

@@ -61,6 +61,11 @@ def train(
     `held_out` is a folder of classes to validate on, or patterns that pick them from `data`.
     """
     best_path, curve_path, resume_path = _files_beside(output, checkpoint)
+    if best_path.exists() and not (restart or resume_path.exists()):
+        raise InputError(
+            f"{best_path} holds the weights of an earlier run. Give the output another name, or "
+            "--restart to replace them."
+        )
     classes, split = _find_classes(data, held_out, seed=recipe.seed)
     require_enough(split, classes, recipe)
     network = _starting_network(backbone, options, checkpoint, seed=recipe.seed)

@@ -172,3 +172,11 @@ def test_the_starting_checkpoint_is_never_overwritten(data, tmp_path):
     assert result.exit_code == 1
     assert "would overwrite" in result.stderr
     assert start.read_bytes() == b"precious"
+
+
+def test_a_finished_runs_weights_are_not_replaced_unasked(data, tmp_path):
+    (tmp_path / "out.safetensors").write_bytes(b"hours of work")
+    result = exporter("train", data, *TINY, "--episodes", 1, "-o", tmp_path / "out.onnx")
+    assert result.exit_code == 1
+    assert "--restart to replace them" in result.stderr
+    assert (tmp_path / "out.safetensors").read_bytes() == b"hours of work"
