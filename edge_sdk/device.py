@@ -36,6 +36,7 @@ from edge_sdk.protocol.pack import read_pack
 from edge_sdk.protocol.tls import TlsFiles
 from edge_sdk.protocol.url import FleetUrl
 from edge_sdk.reembedding import catch_up
+from edge_sdk.renewal import Renewal
 from edge_sdk.results import ClassInfo, Example, Learned, Settings, Status, Transfer
 from edge_sdk.settings import change_settings, copy_settings
 from edge_sdk.snapshots import Snapshot, Snapshots
@@ -66,7 +67,9 @@ class Device:
         def make_parts() -> Parts:
             encoders, ledger = make_encoders(), Ledger(store)
             snapshots = Snapshots(reader, encoders, home.cache)
-            return Parts(encoders, ledger, snapshots, Syncer(home, ledger, encoders, snapshots))
+            syncer = Syncer(home, ledger, encoders, snapshots)
+            renewal = Renewal(ledger, reader, snapshots, syncer.wake)
+            return Parts(encoders, ledger, snapshots, syncer, renewal)
 
         self._home = home
         self._reader = reader
@@ -116,6 +119,7 @@ class Device:
     def close(self) -> None:
         """Stop syncing and release the home. Whatever is queued stays queued."""
         self.stop_sync()
+        self._renewal.stop()
         self._snapshots.close()
         self._store.close()
         self._reader.close()
@@ -145,6 +149,7 @@ class Device:
         label = clean_label(label)
         check_progress(progress)
         look = "" if variant is None else clean_label(variant, "variant")
+        self._renew(self._space(), progress)
         before = self._obtain(self._snapshots.briefing, progress)
         teaching = Teaching(self._ledger, before, self._snapshots.changing, label, look)
         learned = teaching.run(images, region, progress)
@@ -198,7 +203,7 @@ class Device:
     def warm_up(self, *, progress: Progress = no_progress) -> None:
         """Get and start the encoder now, so that the first prediction is as quick as the rest."""
         check_progress(progress)
-        self._obtain(self._snapshots.current, progress)
+        self._snapshot(progress)
 
     # Looking and forgetting
 
@@ -342,6 +347,9 @@ class Device:
         check_progress(progress)
         if timeout_s is not None and not timeout_s > 0:
             raise InputError(f"The timeout must be above 0 seconds, not {timeout_s}.")
+        if self._joined():
+            self._renewal.begin(self._space())
+            self._renewal.wait(0 if timeout_s else math.inf, progress)
         self._syncer.sync(
             timeout_s=timeout_s or math.inf, patience_s=timeout_s or PATIENCE_S, progress=progress
         )
@@ -353,12 +361,14 @@ class Device:
         In a forked child, it resumes at the child's first call to this object.
         """
         self._syncer.start()
+        self._renewal.begin(self._space())
 
     def stop_sync(self) -> None:
         self._parts.stop_sync()
 
     def pack(self, output: FilePath) -> Transfer:
         """Write what this device knows to a file, without any picture."""
+        self._renew(self._space())
         return packs.write_pack(self._store, check_path("output", output))
 
     def unpack(self, pack: FilePath) -> Transfer:
@@ -392,6 +402,10 @@ class Device:
     def _syncer(self) -> Syncer:
         return self._parts.get().syncer
 
+    @property
+    def _renewal(self) -> Renewal:
+        return self._parts.get().renewal
+
     def _space(self) -> str | None:
         with self._store.reading():
             return self._store.state.get().space
@@ -399,8 +413,17 @@ class Device:
     def _joined(self) -> bool:
         return self._home.membership.exists()
 
-    def _snapshot(self) -> Snapshot:
-        return self._obtain(self._snapshots.current)
+    def _renew(self, space: str | None, progress: Progress = no_progress) -> bool:
+        """Give outdated vectors a few seconds, once. True if any may have changed."""
+        if begun := self._renewal.begin(space):
+            self._renewal.wait(progress=progress)
+        return begun
+
+    def _snapshot(self, progress: Progress = no_progress) -> Snapshot:
+        snapshot = self._obtain(self._snapshots.current, progress)
+        if self._renew(snapshot.encoder.info.space, progress):
+            return self._obtain(self._snapshots.current, progress)
+        return snapshot
 
     def _obtain(self, get: Callable[[], _Held | None], progress: Progress = no_progress) -> _Held:
         """If the home has no encoder yet, get it the fleet's, or else the default one."""

@@ -72,6 +72,7 @@ class Ledger:
                 if picture:
                     examples.add_picture(id_, picture)
             vectors = {id_: lesson.vector for id_, lesson in zip(ids, lessons, strict=True)}
+            self.renew_vectors(space, vectors)
             self.add_vectors(space, vectors)
             if space != self.store.state.get().space:  # A switch came between: wake the follower.
                 self.store.state.touch()

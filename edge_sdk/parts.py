@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from edge_sdk.encoders import Encoders
 from edge_sdk.interrupts import Turns
 from edge_sdk.ledger import Ledger
+from edge_sdk.renewal import Renewal
 from edge_sdk.snapshots import Snapshots
 from edge_sdk.store.forks import keep_for_ever
 from edge_sdk.sync.syncer import Syncer
@@ -22,6 +23,7 @@ class Parts:
     ledger: Ledger
     snapshots: Snapshots
     syncer: Syncer
+    renewal: Renewal
 
 
 class PartsOfProcess:

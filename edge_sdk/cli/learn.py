@@ -29,7 +29,7 @@ class _Lesson(NamedTuple):
 
 
 @click.command()
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, envvar="EDGE_SDK_SOURCE")
 @click.option("--class", "label", metavar="LABEL", help="The class that all the images show.")
 @click.option("--variant", metavar="NAME", help='One look of the class, such as "bagged".')
 @click.option(
@@ -62,6 +62,7 @@ def learn(
     """Teach a class from images, folders, a video or a camera.
 
     From a camera's index, a video file or an RTSP address, sharp and varied frames are picked.
+    $EDGE_SDK_SOURCE stands in for PATH, and keeps a password out of the list of processes.
     Without --class, each subfolder of PATH is a class. An image that was taught under another
     name moves. A joined device then tries to sync for a few seconds; if it cannot, the class works
     here and stays queued for the fleet.

@@ -215,7 +215,8 @@ class Examples:
         return renewed.rowcount > 0
 
     def has_vector(self, example: bytes, space: str) -> bool:
-        query = "SELECT 1 FROM vectors WHERE example = ? AND space = ?"
+        """An outdated one does not count."""
+        query = "SELECT 1 FROM vectors WHERE example = ? AND space = ? AND NOT outdated"
         return self._db.execute(query, (example, space)).fetchone() is not None
 
     def vectors_of(self, batch: bytes) -> dict[str, dict[bytes, Floats]]:

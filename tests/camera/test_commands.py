@@ -157,6 +157,11 @@ def test_learn_takes_a_stream_beside_images_and_cuts_each_once(device, home, str
     assert device.predict(picture(CAT, 20)[32:, 32:]).label == "ear"
 
 
+def test_learn_takes_a_password_from_the_environment(device, home, stream, monkeypatch):
+    monkeypatch.setenv("EDGE_SDK_SOURCE", stream.url)
+    assert "1 frame" in sdk("learn", "--class", "ear", "--duration", 0.3, "--home", home).stdout
+
+
 def test_learn_tells_sources_from_folders(device, home, clip, monkeypatch, caplog):
     monkeypatch.chdir(clip.parent)
     assert "camera 98" in sdk("learn", "--class", "x", 98, "--home", home, expect=1).stderr
