@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
 from broker_server.database import Database
@@ -37,10 +37,8 @@ class Teachings:
     """Of the examples that it alone taught."""
     other_lessons: set[bytes]
     """Those that it only handed on, or that another device taught too."""
-
-    @property
-    def count(self) -> int:
-        return sum(len(withdrawal.ids) for withdrawal in self.alone)
+    count: int
+    """The examples that the fleet has fewer without `alone`."""
 
 
 def remove_class(
@@ -92,13 +90,26 @@ def _teachings(transaction: Transaction, name: str) -> Teachings:
         if sender.taught:
             ids = Contribution.decode(rows[sender.digest].body).ids
             (own if sender.device == name else others).update(ids)
-    teachings, alone = Teachings([], set()), own - others
+    alone, edits = own - others, list[Withdrawal]()
     for edit in _withdrawals(transaction, sent):
         if ids := tuple(filter(alone.__contains__, edit.ids)):
-            teachings.alone.append(replace(edit, ids=ids, teacher=name))
-        if ids != edit.ids:
-            teachings.other_lessons.add(edit.batch[:LESSON_ID_BYTES])
-    return teachings
+            edits.append(replace(edit, ids=ids, teacher=name))
+    before, after = _sizes(transaction, rows.values()), _sizes(transaction, rows.values(), alone)
+    return Teachings(edits, {batch[:LESSON_ID_BYTES] for batch in after}, (before - after).total())
+
+
+def _sizes(
+    transaction: Transaction, rows: Collection[ContributionRow], without: Set[bytes] = frozenset()
+) -> Counter[bytes]:
+    """By batch, the examples that are not withdrawn. Two teachers' of one lesson count once."""
+    earlier, sizes = (
+        withdrawals_by_batch(transaction, {row.batch for row in rows}),
+        Counter[bytes](),
+    )
+    for row in rows:
+        ids = {*Contribution.decode(row.body).ids} - withdrawn_ids(earlier[row.batch]) - without
+        sizes[row.batch] = max(sizes[row.batch], len(ids))
+    return +sizes
 
 
 def lesson_examples(database: Database, lessons: Collection[bytes]) -> Counter[str]:
@@ -106,8 +117,8 @@ def lesson_examples(database: Database, lessons: Collection[bytes]) -> Counter[s
     with database.reading() as transaction:
         rows, spared = _of_lessons(transaction, lessons)
         labels, examples = {row.batch: row.label for row in rows}, Counter[str]()
-        for withdrawal in _withdrawals(transaction, rows):
-            examples[labels[withdrawal.batch]] += len(withdrawal.ids)
+        for batch, size in _sizes(transaction, rows).items():
+            examples[labels[batch]] += size
     for withdrawal, count in spared.items():
         examples[withdrawal.label] += count
     return examples
@@ -152,9 +163,9 @@ def _withdraw(
     spared: Mapping[Withdrawal, int],
     *more: Edit,
 ) -> int:
-    withdrawals = _withdrawals(transaction, rows)
-    make_edits(transaction, [*withdrawals, *spared, *more])
-    return sum(len(withdrawal.ids) for withdrawal in withdrawals) + sum(spared.values())
+    count = _sizes(transaction, rows).total() + sum(spared.values())
+    make_edits(transaction, [*_withdrawals(transaction, rows), *spared, *more])
+    return count
 
 
 def _withdrawals(transaction: Transaction, rows: Collection[ContributionRow]) -> list[Withdrawal]:

@@ -205,6 +205,6 @@ def _note_contact(device: DeviceRow, request: SyncRequest, now: float) -> bool:
     device.last_seen = now
     device.space = request.space.id if request.space else None
     device.ready = request.ready
-    device.outlook = request.outlook
+    device.outlook = None if request.version == 1 else request.outlook or b""
     device.trouble = request.trouble and printable(request.trouble)
     return twin

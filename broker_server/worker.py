@@ -162,7 +162,7 @@ class Worker:
             if device in revoked:
                 reply: Reply = Refusal(request.id, _REVOKED)
             elif isinstance(request, Hello):
-                reply = self._welcome(device, request)
+                reply = self._welcome(request)
             elif isinstance(request, FetchRequest):
                 reply = self._fetch(request)
             elif self._rounds is None:
@@ -174,11 +174,12 @@ class Worker:
             answers.append((device, reply))
         return answers
 
-    def _welcome(self, device: str, hello: Hello) -> Welcome:
+    def _welcome(self, hello: Hello) -> Welcome:
         with self._database.reading() as transaction:
-            identity, rows = transaction.identity, transaction.devices([device]).values()
-        receipts = [Receipts(row.receipts) for row in rows if not hello.fleet]
-        known = any(one.edits_given(hello.receipt) is not None for one in receipts)
+            # A home of version 0.1.0 has only a receipt, which it may have got by another name.
+            receipts = transaction.receipts() if hello.receipt and not hello.fleet else []
+            identity = transaction.identity
+        known = any(Receipts(one).edits_given(hello.receipt) is not None for one in receipts)
         return Welcome(hello.id, identity.id, known or hello.fleet in identity.ids)
 
     def _sync(self, requests: Sequence[tuple[str, SyncRequest]], now: float) -> Answers:
@@ -269,14 +270,14 @@ def _continue_fleet(
     """Gives the ids of the fleets that belong here.
 
     A device with a receipt has synced at this address before. If the server is blank all the
-    same, it has lost its whole home, and goes on as that device's fleet.
+    same, or has told its id to nobody, it has lost its key, and goes on as that device's fleet.
     """
     identity = transaction.identity
     ids = identity.ids
     for device, request in requests:
         if request.fleet and request.receipt and request.fleet not in ids:
-            if not identity.forebears and transaction.is_blank():
-                log.warning("This server is new, and continues the fleet of %s.", device)
+            if not identity.forebears and (transaction.is_blank() or not transaction.has_told_id()):
+                log.warning("This server lacks the key of %s's fleet, and continues that.", device)
                 transaction.save_identity(identity.continuing(request.fleet))
                 return transaction.identity.ids
             break

@@ -1,5 +1,6 @@
 """What becomes of a home's knowledge when its fleet changes, or disowns some of its edits."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
@@ -75,6 +76,24 @@ def disown(store: Store, bodies: Collection[bytes]) -> None:
         store.state.touch_everything()
 
 
+def take_fleets_labels(store: Store, space: str) -> bool:
+    """Put brought batches in the classes in which a download lists them. True if any has moved.
+
+    A fleet that had them before goes by their first labels, and may come to another class.
+    """
+    examples, renames = store.examples, store.edits.renames()
+    brought = examples.foreign_batches() if renames.latest else {}
+    listed = defaultdict[bytes, list[str]](list)
+    for prototype in store.prototypes.all(space, "incoming") if brought else ():
+        for batch in sorted(prototype.roster.keys() & brought.keys()):
+            listed[batch].append(prototype.label)
+    moved = [batch for batch, labels in listed.items() if examples.label_of(batch) not in labels]
+    for batch in moved:
+        _revise(store, renames.pinned(brought[batch], listed[batch][0]))
+        examples.relabel(batch, listed[batch][0])
+    return bool(moved)
+
+
 def _belong(store: Store, fleet: bytes | None) -> None:
     store.state.set(fleet=fleet, receipt=None, name=None, last_sync=None)
     store.state.touch_everything()
@@ -97,6 +116,11 @@ def _pin_labels(store: Store, mark: Callable[[Batch], Batch]) -> None:
     renames = store.edits.renames()
     for batch, label in store.examples.all_batches().items():
         if (pinned := renames.pinned(batch, label)) != batch:
-            store.examples.revise(pinned := mark(pinned))
-            for old in store.contributions.of_batch(batch.id).values():
-                store.contributions.put(new := replace(old, batch=pinned), new.encode())
+            _revise(store, mark(pinned))
+
+
+def _revise(store: Store, batch: Batch) -> None:
+    store.examples.revise(batch)
+    for old in store.contributions.of_batch(batch.id).values():
+        store.contributions.put(new := replace(old, batch=batch), new.encode())
+    store.state.touch()

@@ -163,10 +163,12 @@ class Ledger:
         examples, ids = self.store.examples, {}
         before = examples.batch_of(continuing) if continuing else None
         lesson = before.lesson if before else None
-        batches = self._batching.place(label, variant, space, new, lesson) if new else []
-        for one, batch in zip(new, batches, strict=True):
-            ids[one], key = self._new_id(batch.id)
-            examples.add(ids[one], key, batch.id, one, time.time())
+        ordered = sorted(new, key=lambda one: one.pixel_hash)  # The same batches in any order.
+        placed = self._batching.place(label, variant, space, ordered, lesson) if new else []
+        batches = dict(zip(ordered, placed, strict=True))
+        for one in new:
+            ids[one], key = self._new_id(batches[one].id)
+            examples.add(ids[one], key, batches[one].id, one, time.time())
         return ids
 
     def _new_id(self, batch: bytes) -> tuple[bytes, bytes]:
@@ -174,10 +176,13 @@ class Ledger:
         return example_id(batch, key), key
 
     def _withdrawal(self, batch: Batch, ids: Sequence[bytes]) -> Withdrawal:
-        held = self.store.examples.keys(batch.id)
-        keys = tuple(filter(None, map(held.get, ids)))
-        edit = Withdrawal(batch.id, batch.label, tuple(ids), keys=keys * (len(keys) == len(ids)))
-        return edit if self.store.examples.size_if_unshared(batch.id) is None else edit.unnamed()
+        """It gives the label only if a server may have seen that."""
+        examples = self.store.examples
+        held = examples.keys(batch.id)
+        keys = tuple(held[id_] or id_ for id_ in ids)
+        edit = Withdrawal(batch.id, batch.label, tuple(ids), keys=keys)
+        seen = self.store.state.get().receipt and examples.size_if_unshared(batch.id) is None
+        return edit if seen else edit.unnamed()
 
     def _keep_own(self, edit: Withdrawal) -> None:
         """If a revoked clone sent them first, this home's own examples go on under new ids."""
@@ -214,6 +219,7 @@ class Ledger:
         spoilt = [old for old in held if not withdrawn.isdisjoint(old.ids)]
         for old in spoilt:
             contributions.delete(batch.id, old.space)
+            store.state.add(erasures=1)
         self._seal(batch)
         sealed = contributions.of_batch(batch.id)
         for old in spoilt:

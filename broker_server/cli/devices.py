@@ -165,14 +165,17 @@ def revoke(home: "ServerHome", name: str, withdraw: bool, yes: bool) -> None:
     from broker_server.edits import teachings_of, withdraw_device
     from broker_server.reports import describe_device
     from broker_server.revocations import revoke_everywhere
+    from edge_sdk.protocol.contribution import is_keyed
 
     database = _open_with_revocations(home)
     device = describe_device(home, database, name)
     if device is None:
         raise InputError(f"There is no device {name!r}. `broker-server devices` lists them.")
     if withdraw:
-        alone = counted(teachings_of(database, name).count, "example")
-        fate = f"withdraws for good the {alone} that it alone taught"
+        teachings = teachings_of(database, name)
+        fate = f"withdraws for good the {counted(teachings.count, 'example')} that it alone taught"
+        if not all(is_keyed(edit.batch) for edit in teachings.alone):
+            fate += ", or alone handed on while it ran version 0.1.0"
     else:
         examples = counted(sum(device.taught.values()), "example")
         fate = f"keeps its {examples} of {counted(len(device.taught), 'class')}"

@@ -55,6 +55,8 @@ _SET_FLEET = update(t.fleet)
 _SPACES = select(t.spaces)
 _DEVICES = select(t.devices).where(t.devices.c.name.in_(_keys))
 _ALL_DEVICES = select(t.devices).order_by(t.devices.c.name)
+_RECEIPTS = select(t.devices.c.receipts)
+_ONE_TOLD = select(t.devices.c.name).where(t.devices.c.outlook.is_not(None)).limit(1)
 _DEVICE_COUNT = select(func.count()).select_from(t.devices)
 _OF_BATCHES = select(t.contributions).where(_c.batch.in_(_keys))
 _IN_RANGE = select(t.contributions).where(_c.batch.between(bindparam("low"), bindparam("high")))
@@ -154,6 +156,13 @@ class Transaction:
     def devices(self, names: Collection[str] | None = None) -> dict[str, DeviceRow]:
         rows = self._all(_ALL_DEVICES) if names is None else self._among(_DEVICES, names)
         return {row.name: DeviceRow(*row) for row in rows}
+
+    def receipts(self) -> list[bytes]:
+        return [receipts for (receipts,) in self._all(_RECEIPTS)]
+
+    def has_told_id(self) -> bool:
+        """Only a device of version 0.1.0 is not told the fleet's id, and has a null outlook."""
+        return bool(self._all(_ONE_TOLD))
 
     def device_count(self) -> int:
         return self.connection.execute(_DEVICE_COUNT).scalar_one()

@@ -10,6 +10,7 @@ from edge_sdk.protocol.contribution import (
     MAX_RENAMES,
     Batch,
     example_id,
+    is_keyed,
     read_ids,
 )
 from edge_sdk.protocol.topics import is_name
@@ -34,14 +35,22 @@ class Withdrawal:
     aside: bool = False
     """They were never shared, or they stood apart, so a spare without a roster is not affected."""
     keys: tuple[bytes, ...] = ()
-    """One for each id, if it is their teacher who forgets them."""
+    """One for each id, if it is their teacher who forgets them.
+
+    An example from version 0.1.0 has none. Its id, which no download shows, stands in.
+    """
     teacher: str = ""
     """The device whose teaching the operator withdraws. Another teacher of them keeps them."""
     seal: bytes = b""
 
     @property
     def is_proved(self) -> bool:
-        return self.ids == tuple(example_id(self.batch, key) for key in self.keys)
+        if len(self.keys) != len(self.ids) or EVERY_EXAMPLE in self.ids:
+            return False
+        return all(
+            id_ == example_id(self.batch, key) or (id_ == key and not is_keyed(self.batch))
+            for id_, key in zip(self.ids, self.keys, strict=True)
+        )
 
     def unnamed(self) -> "Withdrawal":
         return replace(self, label=UNNAMED, aside=True)

@@ -82,6 +82,10 @@ class Examples:
         rows = self._db.execute(f"SELECT b.label, {_BATCH} FROM batches b")
         return {_batch(row): label for label, *row in rows}
 
+    def foreign_batches(self) -> dict[bytes, Batch]:
+        rows = self._db.execute(f"SELECT {_BATCH} FROM batches b WHERE is_foreign")
+        return {row[0]: _batch(row) for row in rows}
+
     def batch(self, id_: bytes) -> Batch | None:
         row = self._db.execute(f"SELECT {_BATCH} FROM batches b WHERE id = ?", (id_,)).fetchone()
         return _batch(row) if row else None

@@ -59,7 +59,7 @@ def join(
             fleet = welcome.fleet if welcome else None
             if fate == "afresh":
                 belonging.start_afresh(store, fleet)
-            elif foreign and fate:
+            elif (foreign and fate) or _has_unknown_renames(store, state):
                 belonging.bring_classes(store, fleet)
             elif foreign:  # Without a receipt, it sends nothing until a server has taken its id.
                 store.state.set(receipt=None, fleet=state.fleet or _nobodys_id())
@@ -109,9 +109,14 @@ def _welcome(wanted: Membership, state: State, *, required: bool) -> Welcome | N
 def _is_same_fleet(
     state: State, welcome: Welcome | None, present: Membership | None, wanted: Membership
 ) -> bool:
-    if state.fleet == belonging.UNKNOWN_FLEET and present and present.has_address_of(wanted.url):
+    if state.fleet == belonging.UNKNOWN_FLEET and present and present.url == wanted.url:
         return True
     return welcome is not None and welcome.known
+
+
+def _has_unknown_renames(store: Store, state: State) -> bool:
+    """They came in a pack of version 0.1.0, which does not say whose they are."""
+    return state.fleet is None and store.edits.renames().latest > 0
 
 
 def _nobodys_id() -> bytes:

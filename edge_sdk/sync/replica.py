@@ -234,6 +234,8 @@ class Replica:
                 self._download_afresh(space.id)
             return Outcome.MISMATCH
         if space:
+            if belonging.take_fleets_labels(store, space.id):
+                return Outcome.GO_ON
             self._finish(space.id)
         return Outcome.FINISHED
 
@@ -252,6 +254,7 @@ class Replica:
         store.prototypes.adopt_incoming(space)
         if (heard := store.edits.last_heard()) != row.settled:
             store.spaces.set(space, settled=heard)
+            store.state.add(erasures=1)  # The prototypes that went may have held what is withdrawn.
         switching = store.state.get().space != space
         if store.contributions.cover(space) or incoming or switching:
             metric = best_founded(row.spare_metric, row.metric) if spares else None

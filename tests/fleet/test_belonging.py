@@ -196,3 +196,20 @@ def test_a_foreign_rename_that_an_earlier_release_unpacked_is_undone(site, membe
     sync(till, other)
     assert counts(till) == counts(other) == {"rose": 6, "tulip": 4}
     assert (len(till.examples("rose")), till.status().refused) == (3, 0)
+
+
+def test_a_home_that_returns_files_its_examples_as_its_fleet_does(site, new_site, member):
+    till = member(site, "till")
+    teach(till, "x", 0, range(3))
+    teach(till, "y", 1, range(2))
+    till.sync()
+    site.run("rename-class", "y", "z", "--yes")
+    site.run("rename-class", "x", "y", "--yes")
+    till.sync()
+    for fleet in (new_site, site):
+        till.join(fleet.enroll("till"), bring_classes=True)
+        till.sync()
+    assert [one.label for one in till.examples()] == [*"yyyzz"]
+    till.forget_class("z")
+    till.sync()
+    assert site.counts() == counts(till) == {"y": 3}

@@ -103,10 +103,29 @@ def test_a_log_that_a_reader_holds_is_erased_by_any_later_commit(open_device, mo
     assert files_with(vector, home) == []
 
 
-def test_a_label_that_was_forgotten_before_it_left_never_does(site, member, open_device, tmp_path):
+def test_a_forgotten_vector_leaves_every_open_home(site, member):
+    till, other = member(site, "till"), member(site, "other")
+    teach(till, "face", 0, [0])
+    vector, homes = till.embed(picture(0, 0)).astype("<f2").tobytes(), []
+    for device in (till, other):
+        device.sync()
+        homes.append(device.status().home)
+        assert files_with(vector, homes[-1])
+    till.forget_class("face")
+    till.sync()
+    other.sync()
+    assert files_with(vector, *homes) == []
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_a_label_that_was_forgotten_before_it_left_never_does(
+    site, member, open_device, tmp_path, packed
+):
     device, other = open_device("till"), member(site, "other")
     teach(device, "secret prototype", 0, range(3))
     teach(device, "secret typo", 1, range(3))
+    if packed:
+        device.pack(tmp_path / "early.pack")
     device.forget_class("secret prototype")
     teach(device, "cat", 1, range(3))
     device.join(site.enroll("till"))

@@ -123,3 +123,22 @@ def test_still_frames_do_not_pass_for_evidence_that_nothing_varies(site, member,
     other.sync()
     for device in (till, other):
         assert [device.predict(cat).label for cat in cats[2:]] == ["cat"] * 20
+
+
+def test_a_lesson_of_several_batches_counts_once_in_any_order(site, member):
+    for name, shots in (("first", range(70)), ("second", reversed(range(70)))):
+        teach(device := member(site, name), "cat", 0, shots)
+        device.sync()
+    assert site.counts() == {"cat": 70}
+
+
+def test_the_operator_is_told_the_true_loss_when_a_lesson_has_two_teachers(site, member):
+    for name in ("first", "second"):
+        teach(device := member(site, name), "cat", 0, range(5))
+        teach(device, "dog", 1, range(3))
+        device.sync()
+    assert "3 examples withdrawn" in site.run("remove-class", "dog", "--yes").stdout
+    revoked = site.run("revoke", "second", "--withdraw", "--yes")
+    assert "withdrew 0 examples" in revoked.stdout
+    site.run("withdraw", revoked.stderr.split()[-1], "--yes")
+    assert site.counts() == {}

@@ -16,8 +16,11 @@ ALTER TABLE state ADD COLUMN name TEXT;
 -- The name under which a batch was taught: NULL until the home has one, and '' if it was not.
 ALTER TABLE batches ADD COLUMN teacher TEXT;
 UPDATE batches SET teacher = '' WHERE id NOT IN (SELECT batch FROM examples);
+-- Sent again, so that the server hears that they were only handed on.
+UPDATE contributions SET verdict = NULL WHERE batch IN (SELECT id FROM batches WHERE teacher = '');
 ALTER TABLE batches ADD COLUMN revision INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE batches ADD COLUMN is_foreign INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX batches_foreign ON batches (id) WHERE is_foreign;
 -- The secret behind an example's id, which proves who may forget it.
 ALTER TABLE examples ADD COLUMN key BLOB;
 -- It may show only the middle of a wide picture.
