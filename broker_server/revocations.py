@@ -57,10 +57,11 @@ def take_revocations(home: ServerHome, database: Database) -> None:
     if not any(_overrules(theirs[name], access.find(name)) for name in theirs):
         return
     with home.changing("access"):
+        take_no_new_guests(home, database)
         for name, verdict in theirs.items():
             if _overrules(verdict, access.find(name)):
                 if verdict.revoked:
-                    _revoke(home, database, name, verdict.stamp)
+                    access.revoke(name, stamp=verdict.stamp)
                 else:  # Its secret is in the home that enrolled it.
                     access.forget(name)
         tell_mosquitto(home)
@@ -75,9 +76,9 @@ def revoke_everywhere(home: ServerHome, database: Database, name: str) -> None:
     access = Access(home.access)
     with home.changing("access"):
         last = _verdicts_in(database).get(name)  # Another home's clock may be ahead of this one's.
-        enrolment = _revoke(
-            home, database, name, max(access.next_stamp(name), last.stamp if last else 0)
-        )
+        stamp = max(access.next_stamp(name), last.stamp if last else 0)
+        take_no_new_guests(home, database)
+        enrolment = access.revoke(name, stamp=stamp)
         tell_mosquitto(home)
         give_revocations([enrolment], database)
 
@@ -114,13 +115,6 @@ def following_revocations(home: ServerHome, database: Database) -> Iterator[None
     finally:
         stop.set()
         thread.join(_STOP_TIMEOUT_S)
-
-
-def _revoke(home: ServerHome, database: Database, name: str, stamp: int) -> Enrolment:
-    access = Access(home.access)
-    if (held := access.find(name)) and not held.revoked:
-        take_no_new_guests(home, database)
-    return access.revoke(name, stamp=stamp)
 
 
 def _said_in_origin(home: ServerHome) -> list[Enrolment]:

@@ -21,7 +21,6 @@ from websockets.asyncio.server import ServerConnection, serve
 
 from broker_server.broker.gate import Gate
 from broker_server.broker.guarded import GuardedBroker
-from broker_server.broker.origins import is_foreign
 from broker_server.home import ServerHome
 from edge_sdk.protocol.mqtt import CONNECT_TIMEOUT_S
 from edge_sdk.protocol.tls import TlsFiles
@@ -69,10 +68,8 @@ async def _listen(
     async def on_websocket(connection: ServerConnection) -> None:
         cut = connection.transport.abort
         with suppress(Exception):
-            foreign = is_foreign(connection.request.headers if connection.request else {})
-            await broker.serve(
-                _Reader(connection), WebSocketsWriter(connection), cut, foreign=foreign
-            )
+            # Web pages and proxies connect from loopback too, and no header gives them all away.
+            await broker.serve(_Reader(connection), WebSocketsWriter(connection), cut, foreign=True)
         cut()
 
     host, port = listener["host"], listener["port"]

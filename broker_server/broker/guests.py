@@ -1,7 +1,7 @@
 """Which devices may join without credentials, on loopback. The home remembers it.
 
-A new home takes any. Revoking a secret would mean nothing there, since its device could come back
-under another name without one. So from then on it takes only the names that the fleet knows.
+A new home takes any. Revoking a device would mean nothing there, since it could come back under
+another name. So from then on it takes only the names that the fleet knows.
 """
 
 import logging
@@ -28,7 +28,7 @@ def settle_guests(home: ServerHome, database: Database, *, allowed: bool | None)
 
 
 def take_no_new_guests(home: ServerHome, database: Database) -> None:
-    """Hold the home's access lock, and call this before a secret is revoked."""
+    """Hold the home's access lock, and call this before a device is revoked."""
     settings, access = home.settings(), Access(home.access)
     was_open = settings.guests in (None, ANYONE)
     with database.reading() as transaction:

@@ -100,7 +100,7 @@ def run(
     """Serve the fleet until stopped.
 
     With no options this starts a broker on loopback, which any program on this machine may join
-    until a secret is revoked. Off loopback it demands TLS, and credentials from `enroll`. A home
+    until a device is revoked. Off loopback it demands TLS, and credentials from `enroll`. A home
     that has demanded credentials goes on doing so.
 
     \b
@@ -160,6 +160,7 @@ def run(
         else:
             urls = [listener.url(topics) for listener in source.listeners]
             is_open = settings.guests == ANYONE and not settings.tunnelled
+            is_open &= not all(listener.websockets for listener in source.listeners)
             hint = "" if is_open else "; new devices need `broker-server enroll`"
         home.remember(url=str(urls[0]))
         log.info("Worker %d of %s merges into %s.", slot + 1, home.path, merge_database.name)

@@ -156,9 +156,8 @@ def test_tls_and_secure_websockets_with_a_private_ca(make_site, open_device, cer
     site.start()
     teacher, pupil = open_device("teacher"), open_device("pupil")
     for untrusting in (None, certificates / "other-ca.pem"):
-        teacher.join(urls["teacher"], ca_file=untrusting)
         with pytest.raises(SyncError, match=r"unknown CA.*--ca-file"):
-            teacher.sync()
+            teacher.join(urls["teacher"], ca_file=untrusting)
     teacher.join(altered(urls["teacher"], scheme="mqtt"))
     with pytest.raises(SyncError, match="wants TLS"):
         teacher.sync(timeout_s=2)
@@ -176,7 +175,9 @@ def test_tls_and_secure_websockets_with_a_private_ca(make_site, open_device, cer
 def test_plain_websockets(make_site, open_device):
     site = make_site("embedded", listening=["--listen-websockets", "127.0.0.1:0"]).start()
     device = open_device()
-    device.join(site.server.urls[1])
+    with pytest.raises(SyncError, match="credentials"):
+        device.join(site.server.urls[1])
+    device.join(site.run("enroll", "till", "--public-url", site.server.urls[1]).stdout.strip())
     teach(device, "cat", 0, range(3))
     device.sync()
     assert (site.server.urls[1][:5], site.counts()) == ("ws://", {"cat": 3})
@@ -207,10 +208,8 @@ def test_a_broker_that_wants_client_certificates(make_site, open_device, certifi
 
 
 def test_a_wrong_password_is_named(any_site, open_device):
-    device = open_device()
-    device.join(altered(any_site.enroll("till"), password="hunter2"))
     with pytest.raises(SyncError, match="password is wrong") as refusal:
-        device.sync()
+        open_device().join(altered(any_site.enroll("till"), password="hunter2"))
     assert "hunter2" not in str(refusal.value)
 
 
@@ -234,10 +233,8 @@ def test_a_silent_acl_is_named(make_site, member, rule, message):
 
 
 def test_a_wrong_fleet_name_is_named(site, open_device):
-    device = open_device()
-    device.join(site.server.url + "/elsewhere")
     with pytest.raises(SyncError, match="Check the fleet's name"):
-        device.sync()
+        open_device().join(site.server.url + "/elsewhere")
 
 
 def test_a_fleet_in_another_space_is_named_and_nothing_is_lost(site, member, tmp_path):

@@ -17,6 +17,12 @@ from tests.fleet.site import TOPICS, RawClient
 CONNECT = b"\x10\x0f\x00\x04MQTT\x04\x02\x00\x01\x00\x03raw"  # With a keep-alive of one second.
 
 
+def connect_packet(*login):
+    texts = b"".join(len(text).to_bytes(2, "big") + text.encode() for text in ("page", *login))
+    body = b"\x00\x04MQTT\x04" + (b"\xc2" if login else b"\x02") + b"\x00\x3c" + texts
+    return bytes([0x10, len(body)]) + body
+
+
 def make_broker(folder, *listeners):
     home = ServerHome.create(folder)
     return EmbeddedBroker(home, list(listeners), TOPICS, TlsFiles(), require_credentials=False)
@@ -140,7 +146,7 @@ def test_a_bad_client_is_cut_off_and_others_go_on(broker, url, opening):
 def test_a_websocket_that_closes_in_mid_packet_stalls_nobody(broker, url):
     address = f"ws://127.0.0.1:{broker.listeners[1].port}/mqtt"
     with connect(address, subprotocols=["mqtt"], proxy=None) as connection:
-        connection.send(CONNECT)
+        connection.send(connect_packet("page", Access(broker._home.access).enroll("page")))
         assert connection.recv() == b"\x20\x02\x00\x00"
         connection.send(b"\x30\x7f\x00\x01t")
         connection.send(b"x")

@@ -58,14 +58,16 @@ def test_a_home_that_remembers_nothing_keeps_only_the_guests_it_knows(site, open
     assert admitted(site, "known", "till", "stranger") == ["known"]
 
 
-def test_a_new_home_stays_open_until_a_secret_is_revoked(make_site, open_device, caplog):
+@pytest.mark.parametrize("first", ["gone", "rogue"])
+def test_a_new_home_stays_open_until_a_device_is_revoked(make_site, open_device, caplog, first):
     site = make_site("embedded")
     site.enroll("rogue")
     honest, _ = guest(site.start(), open_device, "honest"), guest(site, open_device, "gone")
-    site.run("revoke", "gone", "--yes")
-    assert admitted(site, "honest", "gone", "alias") == ["honest", "alias"]
-    site.run("revoke", "rogue", "--yes")
+    assert admitted(site, "honest", "alias") == ["honest", "alias"]
+    site.run("revoke", first, "--yes")
     assert "a new device needs credentials" in caplog.text
+    assert admitted(site, "honest", first, "alias") == ["honest"]
+    site.run("revoke", "rogue" if first == "gone" else "gone", "--yes")
     assert admitted(site, "honest", "gone", "rogue", "alias") == ["honest"]
     site.lose_database()
     restart(site)

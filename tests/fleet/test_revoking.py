@@ -72,6 +72,19 @@ def test_what_two_clones_both_brought_goes_with_the_second(site, open_device, cl
     assert site.counts() == {}
 
 
+def test_a_device_that_came_and_was_revoked_after_a_backup_gets_no_other_name(
+    site, member, open_device, tmp_path
+):
+    site.run("backup", "--output", tmp_path / "backup")
+    member(site, "stolen").sync()
+    site.run("revoke", "stolen", "--yes")
+    site.kill_server()
+    site.home = tmp_path / "backup"
+    site.start_server()
+    with pytest.raises(SyncError, match="credentials"):
+        open_device("alias").join(site.server.url)
+
+
 @pytest.mark.parametrize("action", ["revoke", "enroll"])
 @pytest.mark.parametrize("witness", ["a device", "the old home"])
 def test_a_dead_secret_stays_dead_when_an_older_backup_is_restored(

@@ -10,18 +10,11 @@ from websockets.sync.client import connect
 from benchmarks.services import free_port, is_listening
 from broker_server.access import Access
 from broker_server.broker.embedded import Listener
-from broker_server.broker.origins import is_foreign
 from broker_server.home import ServerHome
 from tests.commands import eventually
-from tests.fleet.test_embedded import make_broker
+from tests.fleet.test_embedded import connect_packet, make_broker
 
 ACCEPTED = b"\x20\x02\x00\x00"
-
-
-def connect_packet(*login):
-    texts = b"".join(len(text).to_bytes(2, "big") + text.encode() for text in ("page", *login))
-    body = b"\x00\x04MQTT\x04" + (b"\xc2" if login else b"\x02") + b"\x00\x3c" + texts
-    return bytes([0x10, len(body)]) + body
 
 
 def gets_in(port, host, origin, *login):
@@ -61,33 +54,20 @@ def ports(home):
 
 
 @pytest.mark.parametrize(
-    ("host", "origin", "expected"),
+    ("host", "origin"),
     [
-        pytest.param("127.0.0.1", "http://127.0.0.1:{}", True, id="paho"),
-        pytest.param("localhost", None, True, id="another program"),
-        pytest.param(
-            "host.docker.internal", "http://host.docker.internal:{}", True, id="container"
-        ),
-        pytest.param("127.0.0.1", "https://foreign.example", False, id="foreign page"),
-        pytest.param("127.0.0.1", "null", False, id="sandboxed page"),
-        pytest.param("localhost", "http://localhost:3000", False, id="another port"),
-        pytest.param("foreign.example", "http://foreign.example:{}", False, id="rebinding"),
-        pytest.param("localhost.a.example", "http://localhost.a.example:{}", False, id="lookalike"),
+        pytest.param("127.0.0.1", "https://foreign.example", id="foreign page"),
+        pytest.param("127.0.0.1", "null", id="sandboxed page"),
+        pytest.param("foreign.example", "http://foreign.example:{}", id="rebinding"),
+        pytest.param("127.0.0.1", None, id="a program behind a proxy"),
     ],
 )
-def test_a_foreign_page_needs_credentials(home, ports, host, origin, expected):
+def test_a_websocket_needs_credentials(home, ports, host, origin):
     port, access = ports[1], Access(home.access)
     origin = origin and origin.format(port)
-    assert gets_in(port, host, origin) == expected
+    assert not gets_in(port, host, origin)
     assert gets_in(port, host, origin, "till", access.enroll("till"))
     (home.access / "till.json").unlink()
-
-
-@pytest.mark.parametrize(
-    "host", ["::1:9001", "[::1]:9001", "::1", "LOCALHOST", socket.gethostname()]
-)
-def test_this_machine_is_known_however_it_is_written(host):
-    assert not is_foreign({"Host": host, "Origin": f"https://{host}"})
 
 
 def test_a_form_posted_at_the_plain_port_gets_nowhere(ports):
