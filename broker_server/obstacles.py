@@ -60,7 +60,12 @@ def find_obstacles(home: ServerHome, database: Database, plan: Plan) -> list[Obs
         gains=by_name(there.beyond(here)),
     )
     revoked = {one.name for one in Access(home.access).all() if one.revoked}
-    able = {one.name for one in contacts if _will_catch_up(one, move)} - revoked
+    taught = Counter[str]()
+    for lot in here.lots:
+        taught.update(
+            {one.device: lot.examples for one in sent.get(lot.batch or b"", ()) if one.taught}
+        )
+    able = {one.name for one in contacts if _will_catch_up(one, move, taught[one.name])} - revoked
     found = list(_not_ready(here.beyond(there), sent, revoked, able))
     for contact in contacts:
         if contact.name not in revoked:
@@ -91,10 +96,12 @@ def _staying(outlook: Outlook) -> str:
     return f"It stays in space {outlook.staying}, since following would lose {outlook.at_risk}."
 
 
-def _will_catch_up(contact: Contact, move: _Move) -> bool:
+def _will_catch_up(contact: Contact, move: _Move, taught: int) -> bool:
     """Nothing is prepared for a rollback, so a teacher that has all that it takes must do."""
     outlook = outlook_of(contact)
     if move.staged or outlook is None or outlook.at_risk or not _is_in_touch(contact):
+        return False
+    if outlook.examples < taught:  # It has been wiped, or restored from an earlier copy.
         return False
     return move.has_file or move.target not in outlook.lacks
 

@@ -115,7 +115,7 @@ class Plans:
         def promoted(plan: Plan | None) -> Plan:
             if plan is None or plan.staged is None or plan.staged.id != staged.id:
                 raise InputError(f"Space {staged.id} is no longer staged.")
-            return _forsake(Plan(plan.staged, None, plan.active), [*forsaking, *plan.forsaken])
+            return _forsake(Plan(plan.staged, None, plan.active), forsaking)
 
         return self._change(promoted)
 
@@ -127,7 +127,7 @@ class Plans:
                 return replace(plan, staged=None)
             if plan and plan.previous:
                 # The active one is dropped, so that saying it twice cannot bring it back.
-                return _forsake(Plan(plan.previous), [*forsaking, *plan.forsaken])
+                return _forsake(Plan(plan.previous), forsaking)
             raise InputError("There is no roll-out to take back.")
 
         return self._change(undone)

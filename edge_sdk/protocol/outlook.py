@@ -76,6 +76,8 @@ class Outlook:
     """The part of that which the server does not hold."""
     left_behind: Loss = field(default_factory=Loss)
     """What it has kept in another space, and does not answer with."""
+    examples: int = 0
+    """All that it has been taught and still holds."""
 
     def encode(self) -> bytes:
         fields = {
@@ -85,6 +87,7 @@ class Outlook:
             "at_risk": self.at_risk.fields(),
             "unshared": self.unshared.fields(),
             "left_behind": self.left_behind.fields(),
+            "examples": self.examples,
         }
         return encode(**{name: value or None for name, value in fields.items()})
 
@@ -95,5 +98,8 @@ class Outlook:
             tuple(fields.items("lacks", str)),
             fields.get("pictureless", bool, False),
             fields.space("staying") if "staying" in fields else None,
-            *(Loss.read(fields, name) for name in ("at_risk", "unshared", "left_behind")),
+            Loss.read(fields, "at_risk"),
+            Loss.read(fields, "unshared"),
+            Loss.read(fields, "left_behind"),
+            fields.integer("examples", default=0),
         )

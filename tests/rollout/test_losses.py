@@ -1,17 +1,17 @@
 """No change of encoder loses teaching unasked: the server refuses, and a device holds back."""
 
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 
 import pytest
 
-from edge_sdk import EncoderError
+from edge_sdk import EncoderError, SyncError
 from edge_sdk.encoder.metadata import read_info
 from edge_sdk.protocol.contribution import Contribution
 from edge_sdk.protocol.pack import read_pack
 from tests.commands import counts, records, sdk, teach
-from tests.encoders import picture
+from tests.encoders import picture, write_tiny_encoder
 
 
 def sync(*devices):
@@ -241,6 +241,35 @@ def test_a_rollback_refuses_to_strand_or_to_lose(
     site.run("rollout", "rollback")
     sync(till, late)
     assert (space(late), counts(late)) == (read_info(tiny_encoder).space, {"cat": 5})
+
+
+def test_a_rollback_refuses_for_a_teacher_that_was_wiped(site, member, open_device, other_encoder):
+    (till := member(site, "till")).sync()
+    site.run("rollout", "stage", other_encoder)
+    till.sync()
+    site.run("rollout", "activate")
+    till.sync()
+    teach(till, "fox", 0, range(5))
+    till.sync()
+    (wiped := open_device("wiped")).join(site.enroll("till"))
+    sync(wiped)
+    assert refusal(site, "rollback")["till"] == "Not ready: 5 examples of fox."
+
+
+def test_force_does_not_outlast_the_next_move(site, member, open_device, other_encoder, tmp_path):
+    (till := member(site, "till")).sync()
+    third = write_tiny_encoder(tmp_path / "third.onnx", seed=7)
+    for encoder, force in ((other_encoder, ["--force"]), (third, [])):
+        site.run("rollout", "stage", encoder)
+        till.sync()
+        site.run("rollout", "activate", *force)
+        till.sync()
+    (late := open_device("late")).configure(keep_pictures=False)
+    teach(late, "fox", 0, range(5))
+    late.join(site.enroll("late"))
+    with suppress(SyncError):
+        late.sync()
+    assert counts(late) == {"fox": 5}
 
 
 def test_a_rollback_refuses_for_a_lesson_without_pictures(site, member, other_encoder):
