@@ -93,6 +93,7 @@ def outlook(store: Store) -> Outlook:
         Loss.of(at_risk),
         Loss.of(unshared),
         Loss.of(_left_behind(store, state.space, plan) if len(encoders) > 1 else {}),
+        store.examples.total(),
     )
 
 

@@ -347,12 +347,11 @@ class Device:
         check_progress(progress)
         if timeout_s is not None and not timeout_s > 0:
             raise InputError(f"The timeout must be above 0 seconds, not {timeout_s}.")
+        left_s = timeout_s or math.inf
         if self._joined():
             self._renewal.begin(self._space())
-            self._renewal.wait(0 if timeout_s else math.inf, progress)
-        self._syncer.sync(
-            timeout_s=timeout_s or math.inf, patience_s=timeout_s or PATIENCE_S, progress=progress
-        )
+            left_s -= self._renewal.finish(left_s / 2, progress)
+        self._syncer.sync(timeout_s=left_s, patience_s=timeout_s or PATIENCE_S, progress=progress)
         self._snapshots.catch_up()  # Another process may have done the syncing.
 
     def start_sync(self) -> None:
@@ -368,7 +367,8 @@ class Device:
 
     def pack(self, output: FilePath) -> Transfer:
         """Write what this device knows to a file, without any picture."""
-        self._renew(self._space())
+        self._renewal.begin(self._space())
+        self._renewal.finish()
         return packs.write_pack(self._store, check_path("output", output))
 
     def unpack(self, pack: FilePath) -> Transfer:

@@ -3,6 +3,7 @@
 import atexit
 import io
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -68,6 +69,20 @@ class Renewal:
         while (thread := self._running()) and (left_s := deadline - time.monotonic()) > 0:
             thread.join(min(left_s, _REPORT_EVERY_S))
             progress("Updating examples", self._done, self._total)
+
+    def finish(self, timeout_s: float = math.inf, progress: Progress = no_progress) -> float:
+        """Before vectors go to others. Gives the seconds that it waited."""
+        if not self._running():
+            return 0
+        start = time.monotonic()
+        self.wait(timeout_s, progress)
+        if self._running():
+            log.warning(
+                "%d examples of an earlier version are still to be updated. A sync without a "
+                "timeout finishes that.",
+                self._total - self._done,
+            )
+        return min(time.monotonic() - start, timeout_s)
 
     def stop(self) -> None:
         """For good. What has been done is stored first."""

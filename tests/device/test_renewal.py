@@ -12,10 +12,12 @@ from PIL import Image
 from edge_sdk import Device
 from edge_sdk.encoder.preprocess import Preprocessing
 from edge_sdk.encoder.runtime import Encoder
+from edge_sdk.progress import no_progress
 from edge_sdk.renewal import Renewal
 from tests.commands import counts, eventually, records, sdk, teach
 from tests.device.disks import full, read_only
 from tests.encoder.test_long_pictures import frame
+from tests.fleet.conftest import make_site, member, site  # noqa: F401
 
 
 def run_sql(home, statement):
@@ -79,7 +81,20 @@ def test_a_command_does_it_too(home, tmp_path):
     assert (answer["label"], left_to_do(home)) == ("dog", 0)
 
 
-def test_a_pack_carries_the_new_vectors(home, open_device, tmp_path):
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(Renewal.wait, "__defaults__", (0, no_progress))
+
+
+def test_a_sync_with_a_timeout_carries_the_new_vectors(home, site, member, impatient):  # noqa: F811
+    with Device.open(home) as device:
+        device.join(site.enroll("till"))
+        device.sync(timeout_s=60)
+    (other := member(site, "other")).sync()
+    assert knows_the_edge(other)
+
+
+def test_a_pack_carries_the_new_vectors(home, open_device, tmp_path, impatient):
     with Device.open(home) as device:
         device.pack(tmp_path / "pack")
     (other := open_device("other")).unpack(tmp_path / "pack")
