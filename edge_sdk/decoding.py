@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageMode
 
-from edge_sdk.depth import FULL_SCALES, Samples, Scale, level_range
+from edge_sdk.depth import FULL_SCALES, Samples, Scale, brightest_level
 from edge_sdk.errors import ImageError
 from edge_sdk.image_formats import open_header
 from edge_sdk.memory import spare_bytes
@@ -45,7 +45,7 @@ def _deepen(
     picture: ImageFile.ImageFile, file: BinaryIO, low_tiles: list[Any], scale: Scale | None
 ) -> None:
     """Replace the high bytes of a colour picture by its whole samples, scaled."""
-    _, top = level_range(picture.size, lambda box: np.asarray(picture.crop(box))[..., :3])
+    top = brightest_level(picture.size, lambda box: np.asarray(picture.crop(box))[..., :3])
     if scale is None and top >= 128:  # It fills half of the 16 bits, so the high bytes are right.
         return
     if _in_planes(picture) and low_tiles[0].codec_name == "libtiff" and top < 32:

@@ -6,8 +6,10 @@ make an answer depend on them, and blacken a shallow camera's frames after a dee
 scale is a function of the frame alone, which no few pixels move and which has no step anywhere.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -23,11 +25,11 @@ FULL_SCALES = (2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1)
 
 # Filters overshoot, so floats that are meant to end at 1 often pass it a little.
 _FLOAT_OVERSHOOT = 2
-# The median of a block passes over hot pixels, and over a stuck row or column.
-_BLOCK = 3
-_MOST_BLOCKS_A_SIDE = 256
-# So many blocks, or this share of them, may still be wrong: a cluster of defects, or a glint.
-_STRAY_BLOCKS, _STRAY_SHARE = 4, 0.002
+# A patch of up to so many pixels, times the picture's side, may be a cluster of defects or a glint.
+# From there its weight grows smoothly, and it counts in full at `_FULL_PATCH` times that area.
+_STRAY_AREA, _FULL_PATCH = 1 / 6, 6
+# Small, since all of the first strip is ranked, and of the others only what is brighter.
+_STRIP_PIXELS = 1 << 16
 _LEAST_PIXELS = 24 * 24
 """In a smaller picture every pixel counts."""
 
@@ -40,11 +42,12 @@ class Scale:
 
     @classmethod
     def of(cls, size: Size, crop: Callable[[Box], Samples]) -> "Scale":
-        """For the picture whose parts `crop` gives. A bounded number of them is looked at."""
-        darkest, brightest = level_range(size, crop)
-        black = min(darkest, 0.0)
-        reach = brightest - black
-        if crop((0, 0, 1, 1)).dtype.kind != "f":
+        """For the picture whose parts `crop` gives."""
+        kind, black = crop((0, 0, 1, 1)).dtype.kind, 0.0
+        if kind != "u":
+            black = min(-brightest_level(size, lambda box: -_levels(crop(box))), 0.0)
+        reach = brightest_level(size, crop) - black
+        if kind != "f":
             return cls(black, _span_for(reach, FULL_SCALES))
         unit = _FLOAT_OVERSHOOT + min(-black, _FLOAT_OVERSHOOT)  # They may begin at -1, too.
         if reach <= unit:
@@ -70,23 +73,20 @@ def to_eight_bits(frame: Samples, box: Box | None = None) -> Pixels:
     return pixels
 
 
-def level_range(size: Size, crop: Callable[[Box], Samples]) -> tuple[float, float]:
-    """The darkest and the brightest level that more than a few pixels reach, in any channel."""
+def brightest_level(size: Size, crop: Callable[[Box], Samples]) -> float:
+    """The highest level that more than a few pixels reach, in any channel, wherever they lie."""
     width, height = size
-    if width * height < _LEAST_PIXELS:
-        levels = _levels(crop((0, 0, width, height)))
-        return float(levels.min()), float(levels.max())
-    columns = _blocks(width)
-    medians = []
-    for rows in _blocks(height):
-        band = np.atleast_3d(crop((0, int(rows[0]), width, int(rows[-1]) + 1)))
-        blocks = _levels(band[:, columns].transpose(1, 3, 0, 2))
-        ranked = np.sort(blocks.reshape(*blocks.shape[:2], -1))
-        medians.append(ranked[..., (ranked.shape[-1] - 1) // 2])
-    levels = np.concatenate(medians)
-    strays = max(_STRAY_BLOCKS, int(_STRAY_SHARE * len(levels)))
-    darkest, brightest = np.sort(levels.min(axis=1)), np.sort(levels.max(axis=1))
-    return float(darkest[strays]), float(brightest[-1 - strays])
+    if width * height < _LEAST_PIXELS or min(size) < 3:
+        return float(_brightest_channel(crop((0, 0, width, height))).max())
+    strays = math.ceil(_STRAY_AREA * math.sqrt(width * height))
+    kept, most = np.empty(0, np.float32), _FULL_PATCH * strays
+    for _, top, _, bottom in strip_boxes((width, height - 2), _STRIP_PIXELS):
+        # The medians pass over hot pixels, and over a stuck row or column.
+        levels = _medians(_medians(_brightest_channel(crop((0, top, width, bottom + 2)))).T)
+        kept = np.append(kept, levels[levels > kept[0]] if len(kept) == most else levels)
+        kept = np.partition(kept, max(len(kept) - most, 0))[-most:]
+    band = np.sort(kept)[:-strays].astype(np.float64)
+    return float(np.exp(np.log(band).mean())) if band[0] > 0 else float(band.mean())
 
 
 def _span_for(reach: float, full_scales: tuple[float, ...]) -> float:
@@ -103,11 +103,17 @@ def _span_for(reach: float, full_scales: tuple[float, ...]) -> float:
     return min(reach * min(reach / passed[-1], 2), full_scales[len(passed)])
 
 
-def _blocks(length: int) -> NDArray[np.intp]:
-    """Runs of neighbouring places, one a row, spread evenly along a side."""
-    side = min(_BLOCK, length)
-    starts = np.linspace(0, length - side, min(length // side, _MOST_BLOCKS_A_SIDE))
-    return starts.astype(np.intp)[:, None] + np.arange(side)
+def _brightest_channel(samples: Samples) -> Samples:
+    planes = np.moveaxis(
+        np.atleast_3d(_levels(samples) if samples.dtype.kind == "f" else samples), 2, 0
+    )
+    return np.asarray(reduce(np.maximum, planes))
+
+
+def _medians(levels: Samples) -> Samples:
+    """Of each three rows that follow one another."""
+    above, row, below = levels[:-2], levels[1:-1], levels[2:]
+    return np.asarray(np.maximum(np.minimum(above, row), np.minimum(np.maximum(above, row), below)))
 
 
 def _part(frame: Samples, box: Box) -> Samples:

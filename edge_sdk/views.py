@@ -41,10 +41,10 @@ def is_large(size: Size) -> bool:
     return size[0] * size[1] > LARGE_PIXELS
 
 
-def strip_boxes(size: Size) -> Iterator[Box]:
+def strip_boxes(size: Size, pixels: int = STRIP_PIXELS) -> Iterator[Box]:
     """Bands of whole rows, from the top down."""
     width, height = size
-    rows = max(1, STRIP_PIXELS // width)
+    rows = max(1, pixels // width)
     return ((0, top, width, min(top + rows, height)) for top in range(0, height, rows))
 
 

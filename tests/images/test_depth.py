@@ -105,6 +105,30 @@ def test_a_small_bright_object_is_no_defect():
     assert np.unique(load_image(Image.fromarray(samples))).tolist() == [12, 187]
 
 
+def grey_with_a_bright(part, size=(1080, 1440)):
+    samples = np.full(size, 800, np.uint16)
+    samples[part] = 4095
+    return load_image(samples).getpixel((0, 0))[0]
+
+
+@pytest.mark.parametrize(("height", "width"), [(56, 56), (20, 20), (2, 1000), (9, 10)])
+def test_brightness_stays_as_a_bright_part_moves(height, width):
+    places = (np.s_[at : at + height, at : at + width] for at in range(100, 107))
+    assert len(set(map(grey_with_a_bright, places))) == 1
+
+
+def test_brightness_never_jumps_as_a_glint_grows():
+    greys = [grey_with_a_bright(np.s_[50:54, 50 : 52 + n], (200, 200)) for n in range(60)]
+    assert (greys[0], greys[-1]) == (199, 50)
+    assert max(before / after for before, after in pairwise(greys)) < 1.1
+
+
+def test_a_small_part_on_a_dark_field_keeps_its_shades():
+    samples = np.full((1080, 1440), 60, np.uint16)
+    samples[500:540, 500:540] = np.linspace(1000, 4000, 40)
+    assert len(np.unique(load_image(samples, region=(500, 500, 40, 40)))) >= 30
+
+
 @pytest.mark.parametrize(
     ("carrier", "dimmest"), [("grey PIL image", 100), ("PPM", 100), ("float TIFF", 0.5)]
 )
