@@ -26,7 +26,7 @@ from skimage import data
 
 from benchmarks.local_fleet import device_with
 from benchmarks.photo_sets import Lessons, PhotoSet
-from edge_sdk import Device
+from edge_sdk import Device, Prediction
 from edge_sdk.arrays import Floats
 from edge_sdk.cli.console import say, say_table
 from edge_sdk.encoder.runtime import Encoder
@@ -124,7 +124,8 @@ class Stage:
         if not self._faint:
             return picture
         grey = np.asarray(picture.convert("L"))
-        return Image.fromarray(((grey - grey.mean()) / 2 + np.mean(self._empty)).astype(np.uint8))
+        level = np.asarray(self._empty).mean()
+        return Image.fromarray(((grey - grey.mean()) / 2 + level).astype(np.uint8))
 
 
 @contextmanager
@@ -191,7 +192,9 @@ def report_scenes(eye: Seeing, photos: PhotoSet, strangers: list[Path]) -> None:
 
 
 def report_without_scene(eye: Seeing, photos: PhotoSet, strangers: list[Path]) -> None:
-    own, others, vectors = [], [], list(map(eye.embed, strangers))
+    own: list[tuple[str, Prediction]] = []
+    others: list[Prediction] = []
+    vectors = list(map(eye.embed, strangers))
     for seed in range(len(SCENES)):
         lessons = _draw(photos, seed, CLASSES)
         with taught_device(eye, lessons) as device:

@@ -26,7 +26,8 @@ def main(source: str, classes: Path) -> None:
         said = ""
         while (frame := video.read()[1]) is not None:
             # No lock is needed, and this never waits for the teacher. OpenCV's frames are BGR.
-            answer = device.predict(from_bgr(np.asarray(frame))).label or "nothing that I know"
+            pixels = from_bgr(np.asarray(frame, np.uint8))
+            answer = device.predict(pixels).label or "nothing that I know"
             if answer != said:
                 print(f"I see {answer}.", flush=True)
                 said = answer
