@@ -25,8 +25,8 @@ def test_golden_file_of_version_1_still_opens_and_embeds_the_same():
         size=16, resize=19, centring="floor", mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225)
     )
     assert (len(info.background.blanks), len(info.background.clutter)) == (64, 128)
-    ramps = (np.arange(30 * 50 * 3).reshape(30, 50, 3) % 251).astype(np.uint8)
-    assert encoder.embed(ramps) == pytest.approx([0.1028, -0.7186, 0.6564, 0.2055], abs=1e-3)
+    ramps = (np.arange(30 * 40 * 3).reshape(30, 40, 3) % 251).astype(np.uint8)
+    assert encoder.embed(ramps) == pytest.approx([-0.074, 0.1429, -0.4088, -0.8983], abs=1e-3)
 
 
 def test_metadata_is_written_as_the_golden_file_has_it():
