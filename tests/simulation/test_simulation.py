@@ -168,7 +168,7 @@ def test_breaking_a_rule_is_caught(monkeypatch, break_a_rule, complaint):
     break_a_rule(monkeypatch)
 
     def complaints():
-        for seed in range(100):
+        for seed in range(1000):
             try:
                 simulate(seed)
             except AssertionError as error:

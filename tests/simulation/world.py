@@ -215,6 +215,12 @@ class World(Neighbours):
         self.operators_edits |= self._renames_and_removals() - before
 
     def withdraw_device(self, device):
+        """Often at the worst moment: it has handed on a lesson that its teacher has yet to send."""
+        if self.chance.random() < 0.5:
+            self.learn(teacher := self.chance.choice(self.devices))
+            self._unpack(device, *self._pack(teacher), teacher.model)
+            for _ in range(3):
+                self.tick([device])
         for edit in edits.withdraw_device(self.server.database, device.name).alone:
             for number in self._named_by(edit):
                 assert device.name in self.teachers[number], "another device's teaching is gone"
