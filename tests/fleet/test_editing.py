@@ -69,7 +69,7 @@ def test_two_classes_can_swap_names(site, pair):
 def test_revoking_keeps_the_teaching_unless_it_withdraws(site, pair):
     site.run("revoke", "one", "--yes")
     assert site.counts()["cat"] == 7
-    assert "5 examples of 2 classes" in site.run("revoke", "one", "--withdraw", "--yes").stderr
+    assert "the 5 examples that" in site.run("revoke", "one", "--withdraw", "--yes").stderr
     pair[1].sync()
     assert counts(pair[1]) == {"cat": 4, "dog": 5}
 

@@ -66,7 +66,10 @@ def test_a_device_killed_between_the_commit_and_its_acknowledgement(any_site, me
         import os, sys
         from edge_sdk import Device
         from edge_sdk.sync.replica import Replica
-        Replica.take_reply = lambda *_: os.kill(os.getpid(), 9)
+        take_reply = Replica.take_reply
+        Replica.take_reply = lambda self, request, reply: (
+            os.kill(os.getpid(), 9) if request.contributions else take_reply(self, request, reply)
+        )
         Device.open(sys.argv[1]).sync()
     """
     assert run_python(program, tmp_path / "till").wait() == -signal.SIGKILL

@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 
+from edge_sdk.knowledge import Knowledge
 from tests.commands import counts, records, sdk, teach
 from tests.encoders import picture, write_tiny_encoder
 
@@ -11,6 +12,11 @@ from tests.encoders import picture, write_tiny_encoder
 def sync(*devices):
     for device in devices * 2:
         device.sync()
+
+
+def mean_of(device):
+    (prototype,) = Knowledge.read(device._store, device.status().space).prototypes
+    return prototype.mean
 
 
 @pytest.fixture
@@ -74,8 +80,8 @@ def test_a_class_that_came_by_pack_follows_edits(site, member, pair, pack, open_
     for file in (pack(onlooker), stale):
         remote.unpack(file)
         assert counts(remote) == {"kitten": 5}
-    asked = picture(0, 9)
-    assert remote.predict(asked).score == pytest.approx(onlooker.predict(asked).score, abs=1e-3)
+    # Their scores may differ, since a device that holds most of a class fits its own metric.
+    assert mean_of(remote) == pytest.approx(mean_of(onlooker), abs=1e-3)
 
 
 def test_a_device_that_has_left_its_fleet_follows_packs(site, pair, pack):
@@ -100,7 +106,7 @@ def test_a_fleet_moves_with_the_classes_whose_teachers_are_gone(site, new_site, 
     survivor.sync()
     whole, answer = counts(survivor), survivor.predict(picture(2, 9))
 
-    survivor.join(new_site.enroll("b"))
+    survivor.join(new_site.enroll("b"), bring_classes=True)
     survivor.sync()
     assert new_site.counts() == {"cat": 1, "dog": 3}
     assert counts(survivor) == whole == {"cat": 6, "dog": 3, "owl": 2, "vixen": 4}
@@ -119,7 +125,9 @@ def test_a_fleet_moves_with_the_classes_whose_teachers_are_gone(site, new_site, 
     assert (survivor.status().spares, survivor.status().warning) == ((), None)
 
     gone.forget_example(gone.examples("owl")[0].id)
-    gone.join(new_site.enroll("a"))
+    gone.join(new_site.enroll("a"), bring_classes=True)
+    gone.sync()
+    new_site.run("rename-class", "fox", "vixen", "--yes")  # It never heard the old fleet's rename.
     sync(gone, late)
     assert counts(late) == counts(gone) == new_site.counts() == {**whole, "owl": 1}
 

@@ -108,10 +108,11 @@ def test_messages_that_outlast_every_wait_cross_once(
         teach(device, f"class {kind}", kind, range(5))
     link = throttle(broker.mqtt, bytes_per_s=5000)
     device.join(link.url)
+    greetings = link.connections
     if in_the_background:
         device.start_sync()
     device.sync()
-    assert (len(counts(device)), device.status().queued, link.connections) == (6, 0, 1)
+    assert (len(counts(device)), device.status().queued, link.connections - greetings) == (6, 0, 1)
     assert link.bytes_up < 2 * 6 * 4000
 
 

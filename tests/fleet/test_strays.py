@@ -97,7 +97,7 @@ def test_wrong_pictures_stay_the_later_look_through_a_move(
     file = tmp_path / "fleet.pack"
     if packs_first:
         careless.pack(file)
-    careless.join(new_site.enroll("careless"))
+    careless.join(new_site.enroll("careless"), bring_classes=True)
     careless.sync()
     if not packs_first:
         careless.pack(file)
@@ -107,7 +107,7 @@ def test_wrong_pictures_stay_the_later_look_through_a_move(
     remote.unpack(file)
     for device in (late, remote):
         assert {device.predict(picture(1, shot)).label for shot in range(70, 90)} == {"dog"}
-    good.join(new_site.enroll("good"))
+    good.join(new_site.enroll("good"), bring_classes=True)
     good.sync()
     cat, _ = records(new_site.run("classes", "--json"))
     assert [(one["device"], one["count"]) for one in cat["apart"]] == [("careless", 50)]
