@@ -82,7 +82,7 @@ def take_fleets_labels(store: Store, space: str) -> bool:
     A fleet that had them before goes by their first labels, and may come to another class.
     """
     examples, renames = store.examples, store.edits.renames()
-    brought = examples.foreign_batches() if renames.latest else {}
+    brought = examples.foreign_batches()
     listed = defaultdict[bytes, list[str]](list)
     for prototype in store.prototypes.all(space, "incoming") if brought else ():
         for batch in sorted(prototype.roster.keys() & brought.keys()):

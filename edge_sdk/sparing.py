@@ -1,6 +1,6 @@
 """When a device makes spares, and when it lets them go. Call these inside a transaction."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Container, Iterable, Sequence
 from dataclasses import replace
 
@@ -108,6 +108,36 @@ def outlasting(store: Store, space: str, incoming: Sequence[Prototype]) -> list[
         surplus[spare.label] -= spare.count
         unlisted |= set() if spare.roster else {spare.label}
     return [one for one in spares if one.label not in unlisted or surplus[one.label] < 0]
+
+
+def without_moved(
+    store: Store, spares: Collection[Spare], incoming: Sequence[Prototype]
+) -> list[Spare]:
+    """The spares, less the batches that a download lists in a class which no rename links to theirs.
+
+    A lesson that came from another fleet may count here under the label that this one gave it.
+    """
+    renames, listed = store.edits.renames(), defaultdict[bytes, set[str]](set)
+    for prototype in incoming if spares else ():
+        for batch in prototype.roster:
+            listed[batch].add(prototype.label)
+    rests = []
+    for spare in spares:
+        for batch in sorted(spare.roster.keys() & listed.keys()):
+            if listed[batch].isdisjoint(renames.kin([spare.label])):
+                spare = spare.withdrawing(batch, spare.roster[batch])
+        rests.append(spare)
+    return [rest for rest in rests if rest.count]
+
+
+def take_download(store: Store, space: str, incoming: Sequence[Prototype]) -> list[Spare]:
+    """Make it the merged set, and give what that has lost, as spares to `keep`."""
+    lost = without_moved(store, outlasting(store, space, incoming), incoming)
+    store.prototypes.adopt_incoming(space)
+    held = store.spares.of(space) if incoming else {}
+    if store.spares.replace(space, held, rests := without_moved(store, held, incoming)):
+        keep(store, space, [], {rest.label for rest in rests if rest not in held})
+    return lost
 
 
 def outdate_merged(store: Store, labels: Collection[str], spaces: Iterable[str] = ()) -> None:

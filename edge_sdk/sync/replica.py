@@ -250,8 +250,7 @@ class Replica:
         """Swap in the downloaded set, and spare what it lacks."""
         store, row = self.store, self.store.spaces.get(space)
         incoming = list(store.prototypes.all(space, "incoming"))
-        spares = sparing.outlasting(store, space, incoming)
-        store.prototypes.adopt_incoming(space)
+        spares = sparing.take_download(store, space, incoming)
         if (heard := store.edits.last_heard()) != row.settled:
             store.spaces.set(space, settled=heard)
             store.state.add(erasures=1)  # The prototypes that went may have held what is withdrawn.

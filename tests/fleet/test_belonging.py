@@ -118,6 +118,28 @@ def test_a_lesson_that_returns_from_another_fleet_keeps_its_name(site, new_site,
     assert counts(here) == counts(other) == {"rose": 3}
 
 
+def test_a_brought_lesson_that_is_taught_here_too_leaves_no_class_behind(fleets, new_site, member):
+    mover, resident = fleets
+    mover.join(new_site.enroll("mover"), bring_classes=True)
+    sync(mover, resident)
+    assert counts(resident)["tulip"] == 8
+    teach(twin := member(new_site, "twin"), "rose", 0, range(3))
+    sync(twin, mover, resident)
+    for device in (twin, mover, resident):
+        assert (counts(device), device.status().spares) == ({**RESIDENTS, "rose": 7}, ())
+    assert {one.label for one in mover.examples()} == {"rose"}
+
+
+def test_a_spare_gives_way_to_its_lesson_under_this_fleets_label(fleets, site, new_site, member):
+    (onlooker := member(site, "onlooker")).sync()
+    onlooker.join(new_site.enroll("onlooker"), bring_classes=True)
+    onlooker.sync()
+    assert counts(onlooker) == {**RESIDENTS, "tulip": 8}
+    teach(twin := member(new_site, "twin"), "rose", 0, range(3))
+    sync(twin, onlooker)
+    assert (counts(onlooker), onlooker.status().spares) == ({**RESIDENTS, "rose": 7}, ())
+
+
 def test_a_server_that_moved_and_lost_its_database_is_the_same_fleet(any_site, new_site, member):
     till = member(any_site, "till")
     teach(till, "rose", 0, range(3))
