@@ -113,7 +113,7 @@ def outlasting(store: Store, space: str, incoming: Sequence[Prototype]) -> list[
 def without_moved(
     store: Store, spares: Collection[Spare], incoming: Sequence[Prototype]
 ) -> list[Spare]:
-    """The spares, less the batches that a download lists in a class which no rename links to theirs.
+    """Less the batches that a download lists in a class which no rename links to their spare's.
 
     A lesson that came from another fleet may count here under the label that this one gave it.
     """
