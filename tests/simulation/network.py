@@ -9,6 +9,7 @@ from tests.simulation.fleet import Fleet
 from tests.simulation.parts import (
     SPACE,
 )
+from tests.simulation.promises import present
 
 
 class Network(Fleet):
@@ -104,12 +105,15 @@ class Network(Fleet):
             self.requests.append(request)
 
     def _hear(self, device, payload, took_s):
-        before, exchanges = self._knowledge(device).counts(), device.machine.exchanges
+        before, exchanges = self._knowledge(device), device.machine.exchanges
         device.machine.receive(payload, self.now, took_s)
         assert device.machine.problem is None, device.machine.problem
         after = self._knowledge(device)
-        lost = before.keys() - after.counts().keys() - self.edited_labels
-        assert not lost, f"{device.name} lost the class {lost}, which nobody edited"
+        gone = {*before.labels} - {*after.labels} - self.edited_labels
+        for label in gone:  # A lesson of two fleets may come to count under this one's label.
+            held = present(one for one in before.prototypes if one.label == label)
+            moved = self.repeated & present(after.prototypes)
+            assert held <= moved, f"{device.name} lost the class {label}, which nobody edited"
         if device.machine.exchanges > exchanges:
             self._check_device(device, device.model.examples, device.model.withdrawn)
 
