@@ -100,7 +100,15 @@ def _as_welcome(store: Store, pack: Pack) -> Pack:
     if pack.fleet and pack.fleet == state.fleet:
         return pack
     held = set(filter(store.edits.has, pack.edits))
-    news = (edit for body, edit in pack.edits.items() if body not in held)
+    news = [edit for body, edit in pack.edits.items() if body not in held]
+    renamed = {edit.label for edit in news if isinstance(edit, Rename)}
+    if pack.fleet and not state.fleet and (reused := renamed & pack.labels()):
+        # If the pack is this fleet's, the rename is yet to come, and would move the later class.
+        raise InputError(
+            f"The pack's class {min(reused)!r} took its name after a rename, and this device "
+            "cannot tell yet whether the pack is from its own fleet. Run `edge-sdk sync` once, or "
+            "`edge-sdk leave` if it never has, and unpack again."
+        )
     if pack.fleet or any(isinstance(edit, Rename | Removal) for edit in news):
         return pack.for_another_fleet(held)
     return pack

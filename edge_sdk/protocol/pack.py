@@ -56,6 +56,11 @@ class Pack:
         contributions = list(map(pinned, self.contributions))
         return replace(self, contributions=contributions, edits=edits, fleet=None)
 
+    def labels(self) -> set[str]:
+        """The present names of its classes."""
+        parts = list(map(Contribution.decode, self.contributions))
+        return {spare.label for spare in (*self.spares, *self.spares_of(parts))}
+
     def spares_of(self, parts: list[Contribution]) -> list[Spare]:
         """Some of the contributions, for whoever cannot count them as they are."""
         renames = Renames(self.edits.values())

@@ -77,6 +77,8 @@ def leave(home: Home, store: Store) -> None:
         with store.writing():
             if present:
                 belonging.go_by(store, present.name)
+            if store.state.get().fleet is None:  # No server has answered, so it never had one.
+                store.state.set(name=None)
             _note_change(store)
 
 

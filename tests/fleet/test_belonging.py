@@ -89,6 +89,26 @@ def test_a_home_that_joined_while_offline_sends_another_fleet_nothing(fleets, ne
     assert new_site.counts() == RESIDENTS
 
 
+@pytest.mark.parametrize("remedy", ["sync", "leave"])
+def test_a_home_that_has_yet_to_reach_its_fleet_does_not_guess_at_a_reused_name(
+    fleets, site, open_device, tmp_path, remedy
+):
+    packer, courier, url = fleets[0], open_device("courier"), site.enroll("courier")
+    teach(packer, "rose", 5, range(2))
+    packer.pack(pack := tmp_path / "unsent.pack")
+    site.kill_server()
+    courier.join(url)
+    with pytest.raises(InputError, match="'rose' took its name after a rename"):
+        courier.unpack(pack)
+    assert counts(courier) == {}
+    site.start_server()
+    getattr(courier, remedy)()
+    courier.unpack(pack)
+    courier.join(url)
+    courier.sync()
+    assert counts(courier) == site.counts() == {"rose": 2, "tulip": 3}
+
+
 @pytest.mark.parametrize("receiver", ["device", "server"])
 def test_another_fleets_pack_gives_its_classes_and_none_of_its_edits(
     fleets, new_site, tmp_path, receiver

@@ -7,7 +7,7 @@ from io import BytesIO
 from unittest import mock
 
 from broker_server import edits, exchange, fitting, publisher, sums, unpacking
-from edge_sdk import batching, packs
+from edge_sdk import InputError, batching, packs
 from edge_sdk.protocol.contribution import LESSON_ID_BYTES
 from edge_sdk.protocol.edits import EVERY_EXAMPLE
 from edge_sdk.protocol.pack import Pack
@@ -257,7 +257,11 @@ class World(Neighbours):
 
     def _unpack(self, receiver, pack, known, model):
         known |= self._safe(present(self._knowledge(receiver).prototypes))
-        packs.unpack(receiver.ledger, pack)
+        try:
+            packs.unpack(receiver.ledger, pack)
+        except InputError:
+            assert receiver.store.state.get().fleet is None, "a pack of its own fleet was refused"
+            return
         receiver.model.withdrawn |= model.withdrawn
         prototypes = self._knowledge(receiver).prototypes
         assert self.blurred or known <= present(prototypes), "a pack lost an example"
