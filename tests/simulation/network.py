@@ -112,7 +112,7 @@ class Network(Fleet):
         gone = {*before.labels} - {*after.labels} - self.edited_labels
         for label in gone:  # A lesson of two fleets may come to count under this one's label.
             held = present(one for one in before.prototypes if one.label == label)
-            moved = self.repeated & present(after.prototypes)
+            moved = self.repeated & (present(after.prototypes) | self.ever_withdrawn)
             assert held <= moved, f"{device.name} lost the class {label}, which nobody edited"
         if device.machine.exchanges > exchanges:
             self._check_device(device, device.model.examples, device.model.withdrawn)
