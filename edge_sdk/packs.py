@@ -102,7 +102,7 @@ def _as_welcome(store: Store, pack: Pack) -> Pack:
     held = set(filter(store.edits.has, pack.edits))
     news = [edit for body, edit in pack.edits.items() if body not in held]
     renamed = {edit.label for edit in news if isinstance(edit, Rename)}
-    if pack.fleet and not state.fleet and (reused := renamed & pack.labels()):
+    if renamed and pack.fleet and not state.fleet and (reused := renamed & pack.labels()):
         # If the pack is this fleet's, the rename is yet to come, and would move the later class.
         raise InputError(
             f"The pack's class {min(reused)!r} took its name after a rename, and this device "
