@@ -22,11 +22,11 @@ from benchmarks.local_fleet import device_with, running_server
 from benchmarks.photo_sets import Lessons, PhotoSet, flatten, write_empty_frames, write_second_shot
 from benchmarks.vectors import CachedEncoder
 from edge_sdk import Device
-from edge_sdk.arrays import Floats
+from edge_sdk.base.arrays import Floats
 from edge_sdk.cli.console import progress_bars, say, say_table
 from edge_sdk.encoder.runtime import Encoder
-from edge_sdk.folders import find_images
-from edge_sdk.prediction import Prediction
+from edge_sdk.images.listing import find_images
+from edge_sdk.results import Prediction
 
 PARTS = ("accuracy", "unequal", "unknowns", "corrections")
 TEACHERS = 3

@@ -13,16 +13,16 @@ import click
 import numpy as np
 
 from benchmarks.vectors import CachedEncoder
-from edge_sdk.arrays import Floats
-from edge_sdk.classifier import Classifier
+from edge_sdk.base.arrays import Floats
+from edge_sdk.base.files import sha256_of
 from edge_sdk.cli.console import progress_bars, say_table
 from edge_sdk.encoder.metadata import EncoderInfo
 from edge_sdk.encoder.runtime import Encoder
-from edge_sdk.files import sha256_of
 from edge_sdk.folders import class_folders
-from edge_sdk.metric import fit_metric
-from edge_sdk.protocol.contribution import Batch, Contribution
-from edge_sdk.rows import Memory
+from edge_sdk.protocol.items.contribution import Batch, Contribution
+from edge_sdk.recognition.classifier import Classifier
+from edge_sdk.recognition.fitting import fit_metric
+from edge_sdk.recognition.rows import Memory
 
 _file = click.Path(exists=True, dir_okay=False, path_type=Path)
 

@@ -23,14 +23,14 @@ from broker_server.dashboard import serve_dashboard
 from broker_server.dashboard.guard import find_token
 from broker_server.database import Database
 from broker_server.home import ServerHome
-from broker_server.rollout import Plans
+from broker_server.plan.plans import Plans
 from broker_server.vitals import Vitals
 from broker_server.worker import Worker
 from edge_sdk.cli.console import json_option, note, say_fields, say_json
-from edge_sdk.protocol.contribution import Batch, Contribution
+from edge_sdk.protocol.items.contribution import Batch, Contribution
+from edge_sdk.protocol.items.spread import Spread
 from edge_sdk.protocol.messages import SyncReply, SyncRequest
 from edge_sdk.protocol.plan import Space
-from edge_sdk.protocol.spread import Spread
 
 SPACE = Space("5f0c1e9a7b3d2c48", 384, normalised=True)
 _GROUP = 500

@@ -15,10 +15,10 @@ from PIL import Image
 
 from edge_sdk.encoder.preprocess import prepare
 from edge_sdk.encoder.runtime import Encoder
-from edge_sdk.folders import find_images
-from edge_sdk.images import load_image
-from edge_sdk.pictures import shrink_to_keep
-from edge_sdk.views import Picture, assemble
+from edge_sdk.images.kept import shrink_to_keep
+from edge_sdk.images.listing import find_images
+from edge_sdk.images.loading import load_image
+from edge_sdk.images.views import Picture, assemble
 
 
 def cpu_ms(work: Callable[[], object]) -> float:

@@ -5,15 +5,15 @@ from itertools import count
 
 import numpy as np
 
-from edge_sdk.arrays import Floats
-from edge_sdk.classifier import Classifier
+from edge_sdk.base.arrays import Floats
 from edge_sdk.encoder.metadata import EncoderInfo
-from edge_sdk.metric import Metric
-from edge_sdk.protocol.contribution import Batch, Contribution
-from edge_sdk.protocol.looks import stands_apart
-from edge_sdk.protocol.merge import Key, Prototype
-from edge_sdk.protocol.reckoning import Reckoning
-from edge_sdk.rows import Memory
+from edge_sdk.protocol.items.contribution import Batch, Contribution
+from edge_sdk.protocol.merging.looks import stands_apart
+from edge_sdk.protocol.merging.prototype import Key, Prototype
+from edge_sdk.protocol.merging.reckoning import Reckoning
+from edge_sdk.protocol.metric import Metric
+from edge_sdk.recognition.classifier import Classifier
+from edge_sdk.recognition.rows import Memory
 
 Vectors = Mapping[str, Floats]
 Lessons = Mapping[str, Sequence[Floats]]

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, cast
 from edge_sdk import Device
 from edge_sdk.encoder.metadata import EncoderInfo
 from edge_sdk.encoder.runtime import Encoder
-from edge_sdk.encoders import Encoders
-from edge_sdk.home import Home
+from edge_sdk.home.spaces.installed import Encoders
 from edge_sdk.store import Store
+from edge_sdk.store.layout import Home
 
 if TYPE_CHECKING:
     from benchmarks.vectors import CachedEncoder

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageEnhance
 
 from edge_sdk.folders import class_folders
-from edge_sdk.images import load_image
+from edge_sdk.images.loading import load_image
 
 Lessons = dict[str, list[Path]]
 

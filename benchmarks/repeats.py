@@ -12,12 +12,12 @@ from PIL import Image
 from benchmarks.lessons import Lessons, Vectors, classifier_of, seal_all
 from benchmarks.photo_sets import PhotoSet
 from benchmarks.vectors import CachedEncoder
-from edge_sdk.arrays import Floats
+from edge_sdk.base.arrays import Floats
+from edge_sdk.base.progress import Progress
 from edge_sdk.cli.console import json_option, progress_bars, say_json, say_table
 from edge_sdk.encoder.runtime import Encoder
-from edge_sdk.images import load_image
-from edge_sdk.metric import fit_metric
-from edge_sdk.progress import Progress
+from edge_sdk.images.loading import load_image
+from edge_sdk.recognition.fitting import fit_metric
 
 CLASSES, PHOTOS, FRAMES, SHOTS = 20, 3, 5, 5
 

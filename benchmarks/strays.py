@@ -10,12 +10,12 @@ import numpy as np
 from benchmarks.lessons import Lessons, Vectors, classifier_of, seal_all, with_looks
 from benchmarks.photo_sets import PhotoSet
 from benchmarks.vectors import CachedEncoder
-from edge_sdk.classifier import Classifier
 from edge_sdk.cli.console import json_option, progress_bars, say_json, say_table
 from edge_sdk.encoder.runtime import Encoder
-from edge_sdk.metric import fit_metric
-from edge_sdk.protocol.contribution import Contribution
-from edge_sdk.protocol.merge import Prototype
+from edge_sdk.protocol.items.contribution import Contribution
+from edge_sdk.protocol.merging.prototype import Prototype
+from edge_sdk.recognition.classifier import Classifier
+from edge_sdk.recognition.fitting import fit_metric
 
 SHOTS, MOST_WRONG = 5, 50
 

@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 
-from edge_sdk.protocol.url import FleetUrl
+from edge_sdk.mqtt.url import FleetUrl
 
 _SEGMENT_BYTES = 1400
 _BUFFER_BYTES = 256 * 1024

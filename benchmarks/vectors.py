@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from edge_sdk.arrays import Floats
+from edge_sdk.base.arrays import Floats
+from edge_sdk.base.files import replacing
+from edge_sdk.base.progress import Progress, no_progress
 from edge_sdk.encoder.runtime import Encoder
-from edge_sdk.files import replacing
-from edge_sdk.images import ImageInput, Region
-from edge_sdk.progress import Progress, no_progress
+from edge_sdk.images.loading import ImageInput, Region
 
 _KEY_PIXELS = 8
 

@@ -22,10 +22,10 @@ from PIL import ImageOps
 
 from benchmarks.photo_sets import PhotoSet
 from edge_sdk import Device, from_bgr
-from edge_sdk.arrays import Pixels
+from edge_sdk.base.arrays import Pixels
 from edge_sdk.camera import Camera
 from edge_sdk.cli.console import say, say_table
-from edge_sdk.images import load_image
+from edge_sdk.images.loading import load_image
 
 RATE = 30
 STILL, MOVING = 72, 18  # Frames for each object: 2.4 s and 0.6 s.

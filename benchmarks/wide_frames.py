@@ -27,11 +27,11 @@ from skimage import data
 from benchmarks.local_fleet import device_with
 from benchmarks.photo_sets import Lessons, PhotoSet
 from edge_sdk import Device, Prediction
-from edge_sdk.arrays import Floats
+from edge_sdk.base.arrays import Floats
 from edge_sdk.cli.console import say, say_table
 from edge_sdk.encoder.runtime import Encoder
-from edge_sdk.images import ImageInput, Region, load_image
-from edge_sdk.views import Size
+from edge_sdk.images.loading import ImageInput, Region, load_image
+from edge_sdk.images.views import Size
 
 FRAME = (640, 360)
 OBJECT = FRAME[0] // 3

@@ -4,19 +4,16 @@ import logging
 import math
 import queue
 import random
-import ssl
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Protocol
 
+from broker_server.broker.login import Broker, Login
 from broker_server.vitals import MUTE_S, Vitals
 from broker_server.worker import Worker
 from edge_sdk.errors import EdgeError
-from edge_sdk.protocol.mqtt import Inbox, Link, LinkError
+from edge_sdk.mqtt.client import Inbox, Link, LinkError
 from edge_sdk.protocol.topics import Topics
-from edge_sdk.protocol.url import FleetUrl
 
 HEAD_EVERY_S = 0.2
 _INBOX_MESSAGES = 8192
@@ -31,20 +28,6 @@ _RECONNECT_S = 1.0
 _BRIEF_S = 2.0
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Login:
-    url: FleetUrl
-    client_id: str
-    tls: ssl.SSLContext | None = None
-    shared: bool = False
-    """Share the requests among workers, with an MQTT shared subscription."""
-
-
-class Broker(Protocol):
-    def login(self) -> Login:
-        """How to connect now. An embedded broker that has died is started again."""
 
 
 class Server:

@@ -8,22 +8,22 @@ from dataclasses import replace
 from functools import partial
 
 from broker_server.access import Access
+from broker_server.admin.mirror import share_plan
+from broker_server.admin.revocations import revoked_among
 from broker_server.database import Database
 from broker_server.database.queries import Transaction
-from broker_server.exchange import Exchange, Upload
-from broker_server.fitting import Metrics
-from broker_server.limits import (
+from broker_server.merging.exchange import Exchange, Upload
+from broker_server.merging.fitting import Metrics
+from broker_server.merging.limits import (
     BROADCAST_RATE,
     CHUNK_COST,
     DEFAULT_QUOTA_MB,
     Appointments,
     RateLimit,
 )
-from broker_server.mirror import share_plan
-from broker_server.publisher import announce
-from broker_server.receipts import Receipts
-from broker_server.revocations import revoked_among
-from broker_server.rollout import Plans
+from broker_server.merging.publisher import announce
+from broker_server.merging.receipts import Receipts
+from broker_server.plan.plans import Plans
 from broker_server.rounds.coordinator import Coordinator
 from edge_sdk.errors import EdgeError, FormatError
 from edge_sdk.protocol.chunks import CHUNK_BYTES

@@ -12,12 +12,22 @@ from edge_sdk.errors import (
     StorageError,
     SyncError,
 )
-from edge_sdk.prediction import Candidate, Neighbour, Prediction
-from edge_sdk.results import ClassInfo, Example, Learned, Settings, Skipped, Status, Transfer
+from edge_sdk.results import (
+    Candidate,
+    ClassInfo,
+    Example,
+    Learned,
+    Neighbour,
+    Prediction,
+    Settings,
+    Skipped,
+    Status,
+    Transfer,
+)
 
 if TYPE_CHECKING:
     from edge_sdk.device import Device
-    from edge_sdk.images import from_bgr
+    from edge_sdk.images.loading import from_bgr
 
 __all__ = [
     "Candidate",
@@ -42,7 +52,7 @@ __all__ = [
 ]
 
 # Loaded on first use, so that `--help` and the server do not pay for Pillow and the rest.
-_LAZY = {"Device": "edge_sdk.device", "from_bgr": "edge_sdk.images"}
+_LAZY = {"Device": "edge_sdk.device", "from_bgr": "edge_sdk.images.loading"}
 
 if not TYPE_CHECKING:
 

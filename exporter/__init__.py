@@ -44,8 +44,8 @@ def build(
     writes nothing.
     """
     require_exporter()
-    from exporter.export import export_network
-    from exporter.loading import load_network
+    from exporter.building.export import export_network
+    from exporter.building.loading import load_network
     from exporter.options import Options
 
     options = Options(

@@ -7,7 +7,7 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
-pytest_plugins = ["tests.services"]
+pytest_plugins = ["tests.fleets", "tests.services"]
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
@@ -42,7 +42,7 @@ def dataset(shared_folder):
 
 @pytest.fixture(scope="session")
 def default_encoder(shared_folder):
-    from edge_sdk.encoder.default import fetch_default
+    from edge_sdk.encoder.default.making import fetch_default
 
     path = shared_folder / "default.onnx"
     with FileLock(shared_folder / "default.lock"):

@@ -3,7 +3,7 @@
 import sys
 from inspect import CO_GENERATOR
 
-from edge_sdk.deadlines import within
+from edge_sdk.base.deadlines import within
 
 
 class _Interrupt:

@@ -8,7 +8,7 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import cast
 
-from edge_sdk.protocol.url import FleetUrl
+from edge_sdk.mqtt.url import FleetUrl
 
 _CONNECT, _PUBLISH, _PUBACK, _SUBSCRIBE, _SUBACK, _CONNACK = 0x10, 0x32, 0x40, 0x82, 0x90, 0x20
 _USER_PASSWORD_CLEAN = 0xC2

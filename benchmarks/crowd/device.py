@@ -9,14 +9,14 @@ from functools import lru_cache
 from itertools import chain
 
 from benchmarks.crowd.client import Client
+from edge_sdk.mqtt.url import FleetUrl
 from edge_sdk.protocol.chunks import FileRef
-from edge_sdk.protocol.merge import HASH_BYTES, Prototype
+from edge_sdk.protocol.merging.prototype import HASH_BYTES, Prototype
 from edge_sdk.protocol.messages import ID_BYTES, MAX_ITEMS, Head, Page, SyncReply, SyncRequest
 from edge_sdk.protocol.plan import Space, plan_hash
-from edge_sdk.protocol.url import FleetUrl
 from edge_sdk.protocol.wire import MAX_MESSAGE_BYTES, digest
-from edge_sdk.sync.machine import Machine
-from edge_sdk.sync.replica import Outcome, Replica
+from edge_sdk.sync.rules.conversation import Machine
+from edge_sdk.sync.rules.replica import Outcome, Replica
 
 Held = dict[str, tuple[int, bytes]]
 """Each label's digest and prototype."""

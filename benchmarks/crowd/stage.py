@@ -16,9 +16,9 @@ from broker_server.access import Access
 from broker_server.broker.embedded import Listener
 from broker_server.broker.mosquitto import WORKER_USERS, write_configuration
 from broker_server.home import ServerHome
-from edge_sdk.protocol.tls import TlsFiles
+from edge_sdk.mqtt.tls import TlsFiles
+from edge_sdk.mqtt.url import FleetUrl
 from edge_sdk.protocol.topics import Topics
-from edge_sdk.protocol.url import FleetUrl
 
 _CONNECTING_AT_ONCE = 50
 

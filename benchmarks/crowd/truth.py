@@ -6,8 +6,13 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_sdk.protocol.contribution import BATCH_ID_BYTES, EXAMPLE_ID_BYTES, Batch, Contribution
-from edge_sdk.protocol.merge import Prototype
+from edge_sdk.protocol.items.contribution import (
+    BATCH_ID_BYTES,
+    EXAMPLE_ID_BYTES,
+    Batch,
+    Contribution,
+)
+from edge_sdk.protocol.merging.prototype import Prototype
 from edge_sdk.protocol.plan import Space
 
 SPACE = Space("0123456789abcdef", 384, normalised=True)

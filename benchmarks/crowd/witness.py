@@ -13,7 +13,7 @@ from benchmarks.local_fleet import device_with
 from edge_sdk.encoder.metadata import EncoderInfo
 from edge_sdk.encoder.preprocess import Preprocessing
 from edge_sdk.encoder.runtime import Encoder
-from edge_sdk.protocol.url import FleetUrl
+from edge_sdk.mqtt.url import FleetUrl
 
 _LOOK_EVERY_S = 0.02
 # The witness sees no image, so its encoder is a description alone.

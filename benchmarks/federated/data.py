@@ -9,9 +9,9 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_sdk.arrays import Pixels
+from edge_sdk.base.arrays import Pixels
 from edge_sdk.encoder.preprocess import Preprocessing
-from edge_sdk.images import load_image
+from edge_sdk.images.loading import load_image
 from exporter.training.data import ImageSet
 
 CLASSES = 10

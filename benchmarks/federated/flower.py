@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.federated.data import read_mnist
 from benchmarks.federated.simulation import Simulation
 from edge_sdk.protocol.recipe import Recipe
-from exporter.loading import load_network
+from exporter.building.loading import load_network
 from exporter.options import Options
 
 # Flower pins many libraries, so it may live in another environment: this needs nothing of ours.

@@ -9,9 +9,9 @@ import torch
 from benchmarks.federated.data import CLASSES, joined, read_mnist
 from benchmarks.federated.simulation import Simulation, confusion, percent_right
 from edge_sdk.protocol.recipe import Recipe
+from exporter.backbones.federated import open_paper_network
+from exporter.building.network import Network
 from exporter.federation.learner import Learner
-from exporter.federation.networks import open_paper_network
-from exporter.network import Network
 from exporter.options import Options
 
 OWNERS = 8

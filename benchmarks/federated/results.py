@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from edge_sdk.base.files import write_file
 from edge_sdk.cli.console import note
-from edge_sdk.files import write_file
 
 
 @dataclass(frozen=True)

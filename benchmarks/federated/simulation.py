@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from broker_server.rounds.averaging import Tensors, average
 from edge_sdk.protocol.recipe import Recipe
+from exporter.building.network import Network
 from exporter.federation.learner import Learner
-from exporter.network import Network
 from exporter.training.data import ImageSet
 
 _BATCH = 250

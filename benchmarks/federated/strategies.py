@@ -13,8 +13,8 @@ from benchmarks.federated.data import CLASSES, Labelled, read_cifar10, read_mnis
 from benchmarks.federated.simulation import Simulation, percent_right
 from edge_sdk.protocol.recipe import Recipe, Strategy
 from exporter.backbones.base import Backbone
-from exporter.federation.networks import PAPER_NETWORKS
-from exporter.network import Network
+from exporter.backbones.federated import PAPER_NETWORKS
+from exporter.building.network import Network
 from exporter.options import Options
 
 STRATEGIES: tuple[Strategy, ...] = ("fedavg", "fusion-single", "fusion-multi", "fusion-conv")

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from benchmarks.vectors import CachedEncoder
 from edge_sdk.encoder.preprocess import prepare, probe_picture
 from edge_sdk.errors import InputError
-from edge_sdk.images import load_image
-from exporter.loading import load_network
+from edge_sdk.images.loading import load_image
+from exporter.building.loading import load_network
 from exporter.options import Options
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.speed_parts.measuring import Figure, interleave
 from benchmarks.speed_parts.setting import SHOTS, SUBJECTS, Setting, photo, write_classes
 from edge_sdk import from_bgr
-from edge_sdk.encoder.default import DEFAULT_SIZE, REPOSITORY, REVISION
+from edge_sdk.encoder.default.making import DEFAULT_SIZE, REPOSITORY, REVISION
 from edge_sdk.encoder.metadata import read_info
 from edge_sdk.encoder.onnxruntime_api import ort
 from edge_sdk.encoder.preprocess import prepare

@@ -9,9 +9,14 @@ from PIL import Image
 
 from benchmarks.speed_parts.measuring import run_python
 from edge_sdk import Device
-from edge_sdk.encoder.default import DEFAULT_SIZE, fetch_default
+from edge_sdk.encoder.default.making import DEFAULT_SIZE, fetch_default
 from edge_sdk.encoder.metadata import EncoderInfo
-from edge_sdk.protocol.contribution import BATCH_ID_BYTES, EXAMPLE_ID_BYTES, Batch, Contribution
+from edge_sdk.protocol.items.contribution import (
+    BATCH_ID_BYTES,
+    EXAMPLE_ID_BYTES,
+    Batch,
+    Contribution,
+)
 from edge_sdk.protocol.pack import Pack
 from edge_sdk.protocol.plan import Space
 

@@ -12,8 +12,8 @@ from benchmarks.speed_parts.measuring import Figure, interleave
 from benchmarks.speed_parts.predicting import bare_run
 from benchmarks.speed_parts.setting import SHOTS, Setting
 from benchmarks.vectors import CachedEncoder
-from edge_sdk.encoder.default import DEFAULT_SIZE, SIZES
-from edge_sdk.encoder.dinov2 import PATCH_SIDE
+from edge_sdk.encoder.default.dinov2 import PATCH_SIDE
+from edge_sdk.encoder.default.making import DEFAULT_SIZE, SIZES
 from edge_sdk.encoder.runtime import Encoder
 
 _WIDTH, _DEPTH = 384, 12

@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.speed_parts.measuring import Figure, Finished, run_python
 from benchmarks.speed_parts.setting import SUBJECTS, Setting
-from edge_sdk.encoder.default import DEFAULT_SIZE, REPOSITORY, REVISION
+from edge_sdk.encoder.default.making import DEFAULT_SIZE, REPOSITORY, REVISION
 
 _PROJECT = Path(__file__).parents[2]
 

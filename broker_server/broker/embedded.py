@@ -14,12 +14,12 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from broker_server.access import SERVER_USER, new_secret
+from broker_server.broker.login import Login
 from broker_server.home import ServerHome
-from broker_server.server import Login
 from edge_sdk.errors import EdgeError, InputError
-from edge_sdk.protocol.tls import TlsFiles
+from edge_sdk.mqtt.tls import TlsFiles
+from edge_sdk.mqtt.url import FleetUrl, is_loopback
 from edge_sdk.protocol.topics import Topics
-from edge_sdk.protocol.url import FleetUrl, is_loopback
 
 log = logging.getLogger(__name__)
 

@@ -4,12 +4,12 @@ import secrets
 from dataclasses import replace
 
 from broker_server.access import SERVER_USER
+from broker_server.broker.login import Login
 from broker_server.broker.mosquitto import WORKER_USERS
 from broker_server.home import ServerHome
-from broker_server.server import Login
 from edge_sdk.errors import InputError
-from edge_sdk.protocol.tls import TlsFiles
-from edge_sdk.protocol.url import FleetUrl
+from edge_sdk.mqtt.tls import TlsFiles
+from edge_sdk.mqtt.url import FleetUrl
 
 
 class ExternalBroker:

@@ -1,6 +1,6 @@
 """amqtt 0.12.1, held to the gate's rules and mended where it is unsafe.
 
-These overrides touch private methods, so the version is pinned, and tests/fleet/test_embedded.py
+These overrides touch private methods, so the version is pinned, and test_embedded.py
 has a case for each fault. Retained messages, wills and persistent sessions are off: the protocol
 needs none, and amqtt lets the first two pass its access rules.
 """
@@ -19,7 +19,7 @@ from amqtt.session import Session
 
 from broker_server.access import SERVER_USER
 from broker_server.broker.gate import Gate, Pass
-from edge_sdk.protocol.mqtt import CONNECT_TIMEOUT_S
+from edge_sdk.mqtt.client import CONNECT_TIMEOUT_S
 
 _MOST_FILTERS = 16
 # Messages on their way to one client. Beyond this they are dropped, as any broker would.

@@ -10,9 +10,9 @@ import psutil
 from broker_server.access import SERVER_USER, Access, Enrolment, hash_secret, new_secret
 from broker_server.broker.embedded import Listener
 from broker_server.home import ServerHome
+from edge_sdk.base.files import replacing, write_file
 from edge_sdk.errors import InputError
-from edge_sdk.files import replacing, write_file
-from edge_sdk.protocol.tls import TlsFiles
+from edge_sdk.mqtt.tls import TlsFiles
 from edge_sdk.protocol.topics import Topics
 
 WORKER_USERS = tuple(f"{SERVER_USER}-{number}" for number in range(32))

@@ -35,7 +35,7 @@ def backup(home: "ServerHome", output: Path) -> None:
     Example:
       broker-server backup --output backups/monday
     """
-    from broker_server.backup import back_up
+    from broker_server.admin.backup import back_up
 
     if DATABASE_VARIABLE not in os.environ:
         _require_database(home)
@@ -56,7 +56,7 @@ def move_database(home: "ServerHome", url: str) -> None:
     Example:
       broker-server move-database postgresql://fleet@db.example/fleet
     """
-    from broker_server import moving
+    from broker_server.admin import moving
 
     _require_database(home)
     url = (sys.stdin.readline() if url == "-" else url) or "-"

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 import click
 
 from broker_server.cli.options import open_database, pass_home
+from edge_sdk.base.labels import clean_label
 from edge_sdk.cli.console import confirm, counted, json_option, say, say_json, say_table, yes_option
 from edge_sdk.errors import InputError
-from edge_sdk.labels import clean_label
 
 if TYPE_CHECKING:
+    from broker_server.admin.reports import ClassReport
     from broker_server.home import ServerHome
-    from broker_server.reports import ClassReport
 
 _NAMES_SHOWN = 3
 
@@ -36,7 +36,7 @@ def classes(home: "ServerHome", as_json: bool) -> None:
     Example:
       broker-server classes --json
     """
-    from broker_server.reports import list_classes
+    from broker_server.admin.reports import list_classes
 
     listed = list_classes(home, open_database(home))
     if as_json:
@@ -69,8 +69,8 @@ def rename_class(home: "ServerHome", old: str, new: str, force: bool, yes: bool)
     Example:
       broker-server rename-class kitten cat
     """
-    from broker_server import edits
-    from broker_server.reports import describe_class
+    from broker_server.admin import edits
+    from broker_server.admin.reports import describe_class
 
     old, new, database = clean_label(old), clean_label(new), open_database(home)
     if old == new:
@@ -104,8 +104,8 @@ def remove_class(home: "ServerHome", label: str, force: bool, yes: bool) -> None
     Example:
       broker-server remove-class test --yes
     """
-    from broker_server import edits
-    from broker_server.reports import describe_class
+    from broker_server.admin import edits
+    from broker_server.admin.reports import describe_class
 
     label, database = clean_label(label), open_database(home)
     removed = _describe(label, describe_class(home, database, label), force)
@@ -131,7 +131,7 @@ def withdraw(home: "ServerHome", lessons: tuple[str, ...], yes: bool) -> None:
     Example:
       broker-server withdraw 3f9c2a71b04e88d5
     """
-    from broker_server import edits
+    from broker_server.admin import edits
 
     for lesson in lessons:
         if not re.fullmatch("([0-9a-fA-F]{16}){1,2}", lesson):

@@ -6,7 +6,7 @@ import click
 
 from broker_server.cli.options import pass_home
 from edge_sdk.cli.console import note, say
-from edge_sdk.cli.output import keep_stdout_private
+from edge_sdk.cli.console.output import keep_stdout_private
 from edge_sdk.errors import InputError
 
 if TYPE_CHECKING:

@@ -56,8 +56,8 @@ def enroll(home: "ServerHome", names: tuple[str, ...], public_url: str | None, y
       broker-server enroll $(cat names.txt) > urls.txt
     """
     from broker_server.access import Access
+    from broker_server.admin.revocations import enrolment_stamps, give_revocations, tell_mosquitto
     from broker_server.home import ANYONE
-    from broker_server.revocations import enrolment_stamps, give_revocations, tell_mosquitto
 
     _check_names(names)
     access = Access(home.access)
@@ -119,7 +119,7 @@ def devices(home: "ServerHome", taught: bool, as_json: bool) -> None:
     Example:
       broker-server devices --taught
     """
-    from broker_server.reports import list_devices
+    from broker_server.admin.reports import list_devices
 
     listed = list_devices(home, _open_with_revocations(home))
     if taught:
@@ -162,10 +162,10 @@ def revoke(home: "ServerHome", name: str, withdraw: bool, yes: bool) -> None:
     Example:
       broker-server revoke till-1 --withdraw
     """
-    from broker_server.edits import teachings_of, withdraw_device
-    from broker_server.reports import describe_device
-    from broker_server.revocations import revoke_everywhere
-    from edge_sdk.protocol.contribution import is_keyed
+    from broker_server.admin.edits import teachings_of, withdraw_device
+    from broker_server.admin.reports import describe_device
+    from broker_server.admin.revocations import revoke_everywhere
+    from edge_sdk.protocol.items.contribution import is_keyed
 
     database = _open_with_revocations(home)
     device = describe_device(home, database, name)
@@ -204,7 +204,7 @@ def _enrolled(access: "Access", names: tuple[str, ...]) -> list[str]:
 
 
 def _open_with_revocations(home: "ServerHome") -> "Database":
-    from broker_server.revocations import take_revocations
+    from broker_server.admin.revocations import take_revocations
 
     database = open_database(home)
     take_revocations(home, database)

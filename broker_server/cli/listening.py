@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from edge_sdk.cli.options import FILE
-from edge_sdk.protocol.tls import TlsFiles
+from edge_sdk.mqtt.tls import TlsFiles
+from edge_sdk.mqtt.url import FleetUrl
 from edge_sdk.protocol.topics import Topics
-from edge_sdk.protocol.url import FleetUrl
 
 if TYPE_CHECKING:
     from broker_server.broker.embedded import Listener

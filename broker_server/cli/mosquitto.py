@@ -9,7 +9,7 @@ from broker_server.cli.listening import choose_listeners, choose_topics, listeni
 from broker_server.cli.options import pass_home
 from edge_sdk.cli.console import say
 from edge_sdk.cli.options import FILE
-from edge_sdk.protocol.tls import TlsFiles
+from edge_sdk.mqtt.tls import TlsFiles
 
 if TYPE_CHECKING:
     from broker_server.home import ServerHome

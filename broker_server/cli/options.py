@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from edge_sdk.cli.homes import HomeKind, command_name
+from edge_sdk.base.extras import require_extra
+from edge_sdk.cli.console.homes import HomeKind, command_name
+from edge_sdk.cli.console.output import handing_over
 from edge_sdk.cli.options import home_path
-from edge_sdk.cli.output import handing_over
-from edge_sdk.extras import require_extra
-from edge_sdk.protocol.url import FleetUrl
+from edge_sdk.mqtt.url import FleetUrl
 
 if TYPE_CHECKING:
     from broker_server.database import Database
@@ -71,10 +71,10 @@ def pass_home(command: Callable[..., None]) -> Callable[..., None]:
 def open_database(home: "ServerHome", url: str | None = None) -> "Database":
     """Open the database for the rest of the command, and bring the home's plan up to date."""
     from broker_server.access import Access
+    from broker_server.admin.mirror import share_plan
+    from broker_server.admin.moving import staying
     from broker_server.database import Database
-    from broker_server.mirror import share_plan
-    from broker_server.moving import staying
-    from broker_server.rollout import Plans
+    from broker_server.plan.plans import Plans
 
     keep = click.get_current_context().with_resource
     keep(staying(home))

@@ -13,8 +13,8 @@ from edge_sdk.cli.options import FILE
 from edge_sdk.errors import InputError
 
 if TYPE_CHECKING:
+    from broker_server.admin.obstacles import Obstacle
     from broker_server.home import ServerHome
-    from broker_server.obstacles import Obstacle
     from edge_sdk.protocol.plan import Space
 
 _OBSTACLES_SHOWN = 20
@@ -49,7 +49,7 @@ def stage(home: "ServerHome", files: tuple[Path, ...]) -> None:
     Example:
       broker-server rollout stage new.onnx new-int8.onnx
     """
-    from broker_server.mirror import changing_plan
+    from broker_server.admin.mirror import changing_plan
 
     with changing_plan(home, open_database(home)) as plans:
         plan, space = plans.stage(files)
@@ -71,10 +71,10 @@ def status(home: "ServerHome", as_json: bool) -> None:
     Example:
       broker-server rollout status --json
     """
-    from broker_server.encoder_files import describe_damage
-    from broker_server.mirror import gather
-    from broker_server.reports import describe_rollout
-    from broker_server.rollout import Plans
+    from broker_server.admin.mirror import gather
+    from broker_server.admin.reports import describe_rollout
+    from broker_server.plan.encoder_files import describe_damage
+    from broker_server.plan.plans import Plans
 
     database = open_database(home)
     gather(home, database)
@@ -126,10 +126,10 @@ def activate(home: "ServerHome", force: bool) -> None:
     Example:
       broker-server rollout activate
     """
-    from broker_server.encoder_files import describe_damage
-    from broker_server.mirror import changing_plan, gather
-    from broker_server.obstacles import find_obstacles
-    from broker_server.reports import spaces_stayed_in
+    from broker_server.admin.mirror import changing_plan, gather
+    from broker_server.admin.obstacles import find_obstacles
+    from broker_server.admin.reports import spaces_stayed_in
+    from broker_server.plan.encoder_files import describe_damage
 
     database = open_database(home)
     gather(home, database)
@@ -167,9 +167,9 @@ def rollback(home: "ServerHome", force: bool) -> None:
     Example:
       broker-server rollout rollback
     """
-    from broker_server.mirror import changing_plan, gather
-    from broker_server.obstacles import find_obstacles
-    from broker_server.reports import spaces_stayed_in
+    from broker_server.admin.mirror import changing_plan, gather
+    from broker_server.admin.obstacles import find_obstacles
+    from broker_server.admin.reports import spaces_stayed_in
 
     database = open_database(home)
     gather(home, database)

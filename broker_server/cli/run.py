@@ -17,13 +17,13 @@ from broker_server.cli.options import (
     public_url_option,
     remember_public_url,
 )
-from broker_server.limits import BROADCAST_RATE, DEFAULT_QUOTA_MB, EMBEDDED_BROADCAST_RATE
+from broker_server.merging.limits import BROADCAST_RATE, DEFAULT_QUOTA_MB, EMBEDDED_BROADCAST_RATE
 from edge_sdk.cli.console import log_as_a_service, say, stop_signal
 from edge_sdk.cli.options import FILE
 from edge_sdk.errors import EdgeError
-from edge_sdk.protocol.tls import TlsFiles
+from edge_sdk.mqtt.tls import TlsFiles
+from edge_sdk.mqtt.url import FleetUrl
 from edge_sdk.protocol.topics import Topics
-from edge_sdk.protocol.url import FleetUrl
 
 if TYPE_CHECKING:
     from broker_server.broker.embedded import EmbeddedBroker, Listener
@@ -111,12 +111,12 @@ def run(
       broker-server run --broker mqtt://127.0.0.1:1883 --database postgresql:///fleet
     """
     from broker_server.access import Access
+    from broker_server.admin.moving import serving
+    from broker_server.admin.revocations import following_revocations
     from broker_server.broker.external import ExternalBroker
     from broker_server.broker.guests import settle_guests
     from broker_server.home import ANYONE
-    from broker_server.moving import serving
-    from broker_server.revocations import following_revocations
-    from broker_server.rollout import Plans
+    from broker_server.plan.plans import Plans
     from broker_server.rounds.coordinator import Coordinator
     from broker_server.server import Server
     from broker_server.vitals import Vitals

@@ -27,8 +27,8 @@ def unpack(home: "ServerHome", file: Path) -> None:
       edge-sdk pack --output fleet.pack
       broker-server unpack fleet.pack
     """
-    from broker_server import unpacking
-    from broker_server.mirror import changing_plan
+    from broker_server.admin import unpacking
+    from broker_server.admin.mirror import changing_plan
     from edge_sdk.protocol.pack import read_pack
     from edge_sdk.protocol.plan import Plan
 

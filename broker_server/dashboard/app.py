@@ -19,7 +19,7 @@ from broker_server.database import Database
 from broker_server.home import ServerHome
 from broker_server.vitals import Vitals
 from edge_sdk.errors import EdgeError
-from edge_sdk.protocol.url import FleetUrl
+from edge_sdk.mqtt.url import FleetUrl
 from edge_sdk.protocol.wire import digest
 
 _HEADERS = {

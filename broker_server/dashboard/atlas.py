@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from broker_server.dashboard.layout import lay_out
 from broker_server.database.survey import Tally
-from edge_sdk.arrays import Floats
-from edge_sdk.classifier import Classifier
-from edge_sdk.metric import Metric
-from edge_sdk.protocol.merge import Key
-from edge_sdk.rows import Memory
+from edge_sdk.base.arrays import Floats
+from edge_sdk.protocol.merging.prototype import Key
+from edge_sdk.protocol.metric import Metric
+from edge_sdk.recognition.classifier import Classifier
+from edge_sdk.recognition.rows import Memory
 
 NEIGHBOURS = 6
 PAIRS = 50

@@ -6,8 +6,8 @@ from functools import cached_property
 
 from broker_server.dashboard.listing import Listing
 from broker_server.database.survey import Tally
-from broker_server.rollout import Coverage
-from edge_sdk.protocol.looks import variant_of
+from broker_server.plan.plans import Coverage
+from edge_sdk.protocol.merging.looks import variant_of
 
 
 @dataclass(slots=True)

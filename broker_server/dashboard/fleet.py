@@ -10,6 +10,7 @@ from typing import TypeVar, cast
 import numpy as np
 
 from broker_server.access import Access
+from broker_server.admin.reports import Admission
 from broker_server.dashboard.atlas import Atlas
 from broker_server.dashboard.catalogue import Carryover, Catalogue
 from broker_server.dashboard.listing import Listing
@@ -19,14 +20,13 @@ from broker_server.database import Database
 from broker_server.database.rows import SpaceRow
 from broker_server.database.survey import Effort, Foremost, Survey
 from broker_server.home import ServerHome
-from broker_server.reports import Admission
-from broker_server.rollout import Plans
+from broker_server.merging.strays import Stray, find_strays
+from broker_server.plan.plans import Plans
 from broker_server.rounds.run import Record, Run
 from broker_server.rounds.shelf import Shelf
-from broker_server.strays import Stray, find_strays
 from edge_sdk.errors import EdgeError
-from edge_sdk.metric import Metric
-from edge_sdk.protocol.merge import Key
+from edge_sdk.protocol.merging.prototype import Key
+from edge_sdk.protocol.metric import Metric
 from edge_sdk.protocol.plan import Plan, Space
 from edge_sdk.protocol.wire import Fields
 

@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import Literal, NamedTuple, get_args
 
 from broker_server.access import Access
+from broker_server.admin.reports import Admission, admission_of, warning_of
 from broker_server.dashboard.listing import Listing
 from broker_server.database.survey import Contact
-from broker_server.reports import Admission, admission_of, warning_of
 
 RECENT_S = 600
 """A connected device speaks at least every five minutes."""

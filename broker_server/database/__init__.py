@@ -9,13 +9,13 @@ from typing import Any, Protocol
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, IntegrityError, ProgrammingError
 
-from broker_server import identity_file
+from broker_server.database import identity_file
 from broker_server.database.postgres import Postgres
 from broker_server.database.queries import Transaction
 from broker_server.database.sqlite import Sqlite
 from broker_server.home import ServerHome
+from edge_sdk.base.interrupts import Turns, block, ensuring
 from edge_sdk.errors import InputError, StorageError
-from edge_sdk.interrupts import Turns, block, ensuring
 
 REVISION = "3"
 """The newest one in migrations/versions."""

@@ -18,6 +18,7 @@ from sqlalchemy import (
 )
 
 from broker_server.database import tables as t
+from broker_server.database.identity import KEY_BYTES, Identity
 from broker_server.database.rows import (
     AnnouncementRow,
     ContributionRow,
@@ -34,11 +35,10 @@ from broker_server.database.rows import (
     Verdict,
 )
 from broker_server.database.upserts import upsert
-from broker_server.identity import KEY_BYTES, Identity
 from edge_sdk.protocol.chunks import FileRef
-from edge_sdk.protocol.contribution import BATCH_ID_BYTES
-from edge_sdk.protocol.looks import variant_of
-from edge_sdk.protocol.merge import Prototype
+from edge_sdk.protocol.items.contribution import BATCH_ID_BYTES
+from edge_sdk.protocol.merging.looks import variant_of
+from edge_sdk.protocol.merging.prototype import Prototype
 from edge_sdk.protocol.wire import FLEET_ID_BYTES
 
 _MOST_KEYS = 500

@@ -8,8 +8,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from edge_sdk.files import keep_private
-from edge_sdk.store.connection import DURABLE, Connection, connect, erase_log, trim_log
+from edge_sdk.base.files import keep_private
+from edge_sdk.base.sqlite import DURABLE, Connection, connect, erase_log, trim_log
 
 _BUSY_TIMEOUT_S = 30
 

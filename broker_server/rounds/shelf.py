@@ -11,12 +11,12 @@ from filelock import FileLock
 from broker_server.home import ServerHome
 from broker_server.rounds.run import Record, Round, Run
 from broker_server.rounds.weights import for_participants
+from edge_sdk.base.files import write_file
+from edge_sdk.base.json_files import read_record, write_record
 from edge_sdk.errors import FormatError
-from edge_sdk.files import write_file
 from edge_sdk.protocol.chunks import CHUNK_BYTES, FileRef
 from edge_sdk.protocol.rounds import Offer
 from edge_sdk.protocol.wire import digest
-from edge_sdk.records import read_record, write_record
 
 PRESENT_FOR_S = 60.0
 _LOCK_TIMEOUT_S = 600.0  # Averaging large weights takes minutes.

@@ -4,14 +4,14 @@ import math
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
-from edge_sdk.arrays import Pixels
+from edge_sdk.base.arrays import Pixels
+from edge_sdk.base.progress import Progress, no_progress
 from edge_sdk.camera import picking
 from edge_sdk.camera.feeds import FileFeed, LiveFeed, open_feed
 from edge_sdk.camera.sources import CameraError, Source, SourceInput
 from edge_sdk.camera.watching import Change, Watcher, loss
 from edge_sdk.errors import InputError
-from edge_sdk.images import Region, check_region, from_bgr, view_pixels
-from edge_sdk.progress import Progress, no_progress
+from edge_sdk.images.loading import Region, check_region, from_bgr, view_pixels
 
 if TYPE_CHECKING:
     from edge_sdk.device import Device

@@ -10,9 +10,9 @@ from concurrent.futures import Future
 from contextlib import closing
 from typing import TYPE_CHECKING, NamedTuple
 
-from edge_sdk.arrays import Pixels
+from edge_sdk.base.arrays import Pixels
+from edge_sdk.base.extras import require_extra
 from edge_sdk.camera.sources import CameraError, Source
-from edge_sdk.extras import require_extra
 
 if TYPE_CHECKING:
     from edge_sdk.camera.opencv import Capture

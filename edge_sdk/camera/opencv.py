@@ -6,9 +6,9 @@ from typing import cast
 
 import cv2
 
-from edge_sdk.arrays import Pixels
+from edge_sdk.base.arrays import Pixels
 from edge_sdk.camera.sources import Source
-from edge_sdk.images import from_bgr
+from edge_sdk.images.loading import from_bgr
 
 TIMEOUT_S = 10
 """How long a stream may take to open, or to send its next frame."""

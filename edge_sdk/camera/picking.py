@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from edge_sdk.arrays import Floats, Pixels
+from edge_sdk.base.arrays import Floats, Pixels
 from edge_sdk.camera.scene import cell_means
-from edge_sdk.images import picture_of
+from edge_sdk.images.loading import picture_of
 
 _KEPT_SIDE = 512  # A frame is shrunk by a whole factor that leaves it at least this.
 _JUDGED_SIDE = 200  # Blur that does not show at this size does not reach the encoder.

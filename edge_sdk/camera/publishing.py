@@ -12,10 +12,10 @@ from urllib.parse import unquote, urlsplit
 
 from edge_sdk.camera.watching import Change
 from edge_sdk.errors import InputError
-from edge_sdk.protocol import diagnosis
-from edge_sdk.protocol.mqtt import CONNECT_TIMEOUT_S, Link, LinkError
-from edge_sdk.protocol.tls import TlsFiles
-from edge_sdk.protocol.url import FleetUrl
+from edge_sdk.mqtt import diagnosis
+from edge_sdk.mqtt.client import CONNECT_TIMEOUT_S, Link, LinkError
+from edge_sdk.mqtt.tls import TlsFiles
+from edge_sdk.mqtt.url import FleetUrl
 
 VERSION = 1
 MOST_WAITING = 1000

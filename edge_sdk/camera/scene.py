@@ -6,7 +6,7 @@ from collections import deque
 
 import numpy as np
 
-from edge_sdk.arrays import Floats, Pixels
+from edge_sdk.base.arrays import Floats, Pixels
 
 CELLS = 48
 """Along the shorter side. Averaging a cell removes most noise, and leaves a small object."""

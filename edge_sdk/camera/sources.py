@@ -9,7 +9,7 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from edge_sdk.errors import EdgeError, InputError
-from edge_sdk.folders import VIDEO_SUFFIXES
+from edge_sdk.images.listing import VIDEO_SUFFIXES
 
 SourceInput = int | str | os.PathLike[str]
 

@@ -4,7 +4,7 @@ from collections import Counter, deque
 from dataclasses import replace
 from typing import NamedTuple
 
-from edge_sdk.prediction import Prediction
+from edge_sdk.results import Prediction
 
 AGREEING = 3
 """Frames in a row that make a new answer."""

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import TYPE_CHECKING
 
-from edge_sdk.arrays import Floats, Pixels
+from edge_sdk.base.arrays import Floats, Pixels
 from edge_sdk.camera.scene import Scene
 from edge_sdk.camera.steadying import Steadier, Vote
 from edge_sdk.errors import ImageError, InputError
-from edge_sdk.prediction import Candidate, Prediction
-from edge_sdk.scoring import DEFAULT_THRESHOLD
+from edge_sdk.recognition.scoring import DEFAULT_THRESHOLD
+from edge_sdk.results import Candidate, Prediction
 
 if TYPE_CHECKING:
     from edge_sdk.device import Device

@@ -7,12 +7,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from PIL import Image, ImageDraw, ImageOps, ImageTk
 
-from edge_sdk.arrays import Pixels
+from edge_sdk.base.arrays import Pixels
+from edge_sdk.base.labels import printable
 from edge_sdk.camera.feeds import FileFeed, LiveFeed
 from edge_sdk.camera.watching import Change
 from edge_sdk.errors import EdgeError
-from edge_sdk.images import Region, picture_of
-from edge_sdk.labels import printable
+from edge_sdk.images.loading import Region, picture_of
 
 _LARGEST = (800, 600)
 _CONTROLS_PX = 180

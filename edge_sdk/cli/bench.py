@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from edge_sdk.base.progress import Progress
 from edge_sdk.cli.console import (
     interruptible,
     json_option,
@@ -21,10 +22,9 @@ from edge_sdk.cli.console import (
 )
 from edge_sdk.cli.options import DEVICE_HOMES, FILE, provider_options_option, unchecked_home_option
 from edge_sdk.errors import EncoderError
-from edge_sdk.progress import Progress
 
 if TYPE_CHECKING:
-    from edge_sdk.bench import Trial
+    from edge_sdk.tools.bench import Trial
 
 
 @click.command()
@@ -61,8 +61,8 @@ def bench(
       edge-sdk bench
       edge-sdk bench --encoder encoder-int8.onnx --duration 30
     """
-    from edge_sdk.bench import FRAME_SIZE, best_of, measure, plan_trials
     from edge_sdk.encoder.metadata import read_info
+    from edge_sdk.tools.bench import FRAME_SIZE, best_of, measure, plan_trials
 
     planned = plan_trials(provider, provider_options, threads)
     trials: list[Trial] = []
@@ -97,9 +97,9 @@ def _subject(
     home: Path | None, encoder: Path | None, progress: Progress
 ) -> Iterator[tuple[Path, Path | None]]:
     """The file, and where to keep its engines. A visitor's would push out the home's."""
-    from edge_sdk.encoder.default import fetch_default
-    from edge_sdk.encoders import encoder_of
-    from edge_sdk.home import Home
+    from edge_sdk.encoder.default.making import fetch_default
+    from edge_sdk.home.spaces.installed import encoder_of
+    from edge_sdk.store.layout import Home
 
     if encoder:
         yield encoder, None

@@ -28,8 +28,8 @@ def doctor(home: Path | None, encoder: Path | None, afresh: bool, as_json: bool)
     Example:
       edge-sdk doctor --encoder encoder.onnx
     """
-    from edge_sdk.doctor import examine
-    from edge_sdk.home import Home
+    from edge_sdk.store.layout import Home
+    from edge_sdk.tools.doctor.checks import examine
 
     healthy = True
     for finding in examine(Home.create(home), encoder, afresh=afresh):

@@ -20,8 +20,8 @@ from edge_sdk.cli.options import FILE, pass_running_device, region_option, thres
 
 if TYPE_CHECKING:
     from edge_sdk.device import Device
-    from edge_sdk.evaluation import Evaluation
-    from edge_sdk.images import Region
+    from edge_sdk.images.loading import Region
+    from edge_sdk.tools.evaluation import Evaluation
 
 _CONFUSIONS_SHOWN = 10
 
@@ -55,9 +55,9 @@ def evaluate(
     Example:
       edge-sdk evaluate test/ --report report.html
     """
-    from edge_sdk import evaluation
-    from edge_sdk.files import write_file
-    from edge_sdk.report.page import render_report
+    from edge_sdk.base.files import write_file
+    from edge_sdk.tools import evaluation
+    from edge_sdk.tools.report.page import render_report
 
     with progress_bars() as progress:
         result = evaluation.evaluate(
@@ -103,7 +103,7 @@ def _record(result: "Evaluation") -> dict[str, object]:
 
 def _say_figures(result: "Evaluation") -> None:
     """The totals come last, where a long list of classes does not push them off the screen."""
-    from edge_sdk.evaluation import percent
+    from edge_sdk.tools.evaluation import percent
 
     rows = []
     for label, tally in result.by_class.items():

@@ -6,7 +6,7 @@ import click
 
 from edge_sdk.cli.console import json_option, progress_bars, say, say_json
 from edge_sdk.cli.options import FILE
-from edge_sdk.encoder.default import DEFAULT_SIZE, SIZES, fetch_default
+from edge_sdk.encoder.default.making import DEFAULT_SIZE, SIZES, fetch_default
 from edge_sdk.encoder.metadata import read_info
 from edge_sdk.errors import StorageError
 

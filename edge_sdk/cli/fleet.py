@@ -19,7 +19,7 @@ from edge_sdk.cli.console import (
 )
 from edge_sdk.cli.options import FILE, pass_device, pass_running_device
 from edge_sdk.errors import SyncError
-from edge_sdk.protocol.url import MAX_URL_LENGTH
+from edge_sdk.mqtt.url import MAX_URL_LENGTH
 from edge_sdk.results import Status
 
 if TYPE_CHECKING:

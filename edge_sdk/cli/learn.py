@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
+from edge_sdk.base.labels import clean_label
 from edge_sdk.cli.console import counted, json_option, note, progress_bars, say, say_json
 from edge_sdk.cli.fleet import share_briefly
 from edge_sdk.cli.options import pass_running_device, region_option
 from edge_sdk.errors import ImageError, InputError
-from edge_sdk.labels import clean_label
 from edge_sdk.results import Learned
 
 if TYPE_CHECKING:
     from edge_sdk.device import Device
-    from edge_sdk.images import ImageInput, Region
+    from edge_sdk.images.loading import ImageInput, Region
 
 
 class _Lesson(NamedTuple):
@@ -148,7 +148,7 @@ def _by_subfolder(paths: Sequence[str]) -> Mapping[str, Sequence[str | Path]]:
 
 def _without_disputed(classes: Mapping[str, Sequence[Path]]) -> dict[str, list[Path]]:
     """Leave out, with a message, each picture that stands in more than one class."""
-    from edge_sdk.files import sha256_of
+    from edge_sdk.base.files import sha256_of
 
     by_size, by_content = defaultdict(list), defaultdict[str, dict[Path, str]](dict)
     for label, images in classes.items():

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 from click.core import ParameterSource
 
+from edge_sdk.base.files import irregular_kind
 from edge_sdk.cli.console import note
-from edge_sdk.cli.homes import HomeKind, NoHomeError, command_name
-from edge_sdk.regular_files import irregular_kind
+from edge_sdk.cli.console.homes import HomeKind, NoHomeError, command_name
 
 if TYPE_CHECKING:
     from edge_sdk.device import Device
@@ -158,8 +158,8 @@ _RUNTIME_OPTIONS = (
 
 def open_device(home: Path | None, **runtime: Any) -> "Device":
     """Open the device for the rest of the command."""
+    from edge_sdk.base.heap import take_charge
     from edge_sdk.device import Device
-    from edge_sdk.heap import take_charge
 
     take_charge()
     return click.get_current_context().with_resource(Device.open(home, **runtime))

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 import click
 
 from edge_sdk.cli.console import counted, json_option, note, progress_bars, say, say_json
+from edge_sdk.cli.console.output import require_reader
 from edge_sdk.cli.options import labels_option, pass_running_device, region_option, threshold_option
-from edge_sdk.cli.output import require_reader
 from edge_sdk.errors import ImageError, InputError
-from edge_sdk.prediction import Prediction
+from edge_sdk.results import Prediction
 
 if TYPE_CHECKING:
     from edge_sdk.device import Device
-    from edge_sdk.images import Region
+    from edge_sdk.images.loading import Region
 
 paths_argument = click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 
@@ -94,7 +94,7 @@ def _for_each_image(
     device: "Device", paths: Sequence[str], task: str, answer: Callable[[str], None]
 ) -> None:
     """A broken image is reported, and the others still get their answer. None at all is exit 1."""
-    from edge_sdk.folders import find_images
+    from edge_sdk.images.listing import find_images
 
     images: list[str] = []
     empty = []

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from edge_sdk.cli.console import counted, interruptible, note, progress_bars, say_json
+from edge_sdk.cli.console.output import require_reader
 from edge_sdk.cli.options import (
     FILE,
     labels_option,
@@ -18,16 +19,15 @@ from edge_sdk.cli.options import (
     region_option,
     threshold_option,
 )
-from edge_sdk.cli.output import require_reader
 from edge_sdk.errors import EdgeError, InputError, SyncError
-from edge_sdk.protocol.tls import TlsFiles
-from edge_sdk.protocol.url import FleetUrl
+from edge_sdk.mqtt.tls import TlsFiles
+from edge_sdk.mqtt.url import FleetUrl
 
 if TYPE_CHECKING:
     from edge_sdk.camera import Camera, Change
     from edge_sdk.camera.window import Window
     from edge_sdk.device import Device
-    from edge_sdk.images import Region
+    from edge_sdk.images.loading import Region
 
 _TAUGHT_FRAMES, _TEACHING_S = 5, 2.0
 _FLUSH_S, _LAST_FLUSH_S = 10.0, 1.0
@@ -172,7 +172,7 @@ def _window(title: str, region: "Region | None") -> "Window":
 
 
 def _teach(device: "Device", camera: "Camera", text: str) -> str:
-    from edge_sdk.labels import clean_label
+    from edge_sdk.base.labels import clean_label
 
     learned = device.learn(clean_label(text), camera.pick(_TAUGHT_FRAMES, duration_s=_TEACHING_S))
     outcome = f"Learned {learned.label} from {counted(len(learned.example_ids), 'frame')}."

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from PIL import Image
 
-from edge_sdk.arrays import Floats
+from edge_sdk.base.arrays import Floats
 from edge_sdk.protocol.wire import Fields
 
 MAX_ROWS = 64

@@ -7,8 +7,8 @@ import platform
 import shutil
 from pathlib import Path
 
+from edge_sdk.base.files import sha256_of
 from edge_sdk.encoder.providers import Provider
-from edge_sdk.files import sha256_of
 
 logger = logging.getLogger(__name__)
 

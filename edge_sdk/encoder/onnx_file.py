@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from edge_sdk.base.files import open_regular
 from edge_sdk.errors import FormatError
-from edge_sdk.regular_files import open_regular
 
 MAX_FILE_BYTES = 2**31  # protobuf's own limit.
 _MAX_TEXT_BYTES = 4 << 20

@@ -7,12 +7,12 @@ from typing import Literal, get_args
 import numpy as np
 from PIL import Image
 
-from edge_sdk import views
-from edge_sdk.arrays import Floats, Pixels
+from edge_sdk.base.arrays import Floats, Pixels
 from edge_sdk.encoder.retargeting import retarget
 from edge_sdk.errors import InputError
-from edge_sdk.images import ImageInput, blaming, open_picture, picture_of, view_of
-from edge_sdk.views import CACHED_PIXELS, OVERSAMPLING, FineBox, Picture, Size
+from edge_sdk.images import views
+from edge_sdk.images.loading import ImageInput, blaming, open_picture, picture_of, view_of
+from edge_sdk.images.views import CACHED_PIXELS, OVERSAMPLING, FineBox, Picture, Size
 
 Interpolation = Literal["nearest", "box", "bilinear", "hamming", "bicubic", "lanczos"]
 Centring = Literal["round", "floor"]

@@ -15,9 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from edge_sdk import views
-from edge_sdk.arrays import Floats
-from edge_sdk.views import Picture, Size
+from edge_sdk.base.arrays import Floats
+from edge_sdk.images import views
+from edge_sdk.images.views import Picture, Size
 
 # A margin keeps this share of the room that an even squeeze would give it.
 _MARGIN_ROOM = 0.15

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from edge_sdk.arrays import Floats
+from edge_sdk.base.arrays import Floats
 from edge_sdk.encoder.engines import discard_engine, engine_folder
 from edge_sdk.encoder.metadata import MAX_MAGNITUDE, EncoderInfo, read_info
 from edge_sdk.encoder.preprocess import prepare, prepare_pixels
@@ -21,9 +21,9 @@ from edge_sdk.encoder.providers import (
     short_name,
 )
 from edge_sdk.errors import EncoderError, ImageError, InputError
-from edge_sdk.images import ImageInput, Region, blaming, open_picture, view_pixels
-from edge_sdk.pictures import KEPT_SIDE
-from edge_sdk.views import Picture
+from edge_sdk.images.kept import KEPT_SIDE
+from edge_sdk.images.loading import ImageInput, Region, blaming, open_picture, view_pixels
+from edge_sdk.images.views import Picture
 
 if TYPE_CHECKING:
     from edge_sdk.encoder.session import Session

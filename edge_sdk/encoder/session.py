@@ -17,14 +17,14 @@ from typing import Any
 
 import numpy as np
 
-from edge_sdk.arrays import Floats
+from edge_sdk.base.arrays import Floats
+from edge_sdk.base.heap import loading_weights
 from edge_sdk.encoder.in_place import model_in_place
 from edge_sdk.encoder.metadata import EncoderInfo
 from edge_sdk.encoder.onnxruntime_api import ort
 from edge_sdk.encoder.preprocess import prepare, probe_picture
 from edge_sdk.encoder.providers import Provider, options_for
 from edge_sdk.errors import EncoderError
-from edge_sdk.heap import loading_weights
 
 _FATAL_ONLY = 4  # Errors reach us as exceptions, and would also be printed.
 _REPORTS_ASSIGNMENT = hasattr(ort.InferenceSession, "get_provider_graph_assignment_info")

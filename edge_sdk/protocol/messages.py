@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from edge_sdk.errors import FormatError
-from edge_sdk.metric import MAX_METRIC_BYTES
 from edge_sdk.protocol.chunks import CHUNK_BYTES, MAX_FILE_BYTES, FileRef
-from edge_sdk.protocol.merge import HASH_BYTES
+from edge_sdk.protocol.merging.prototype import HASH_BYTES
+from edge_sdk.protocol.metric import MAX_METRIC_BYTES
 from edge_sdk.protocol.plan import PLAN_HASH_BYTES, Space
 from edge_sdk.protocol.rounds import DIGEST_BYTES
 from edge_sdk.protocol.wire import FLEET_ID_BYTES, MAX_MESSAGE_BYTES, Fields, encode

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from edge_sdk.labels import printable
+from edge_sdk.base.labels import printable
 from edge_sdk.protocol.wire import Fields, encode
 
 _MOST_NAMES = 10

@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
+from edge_sdk.base.files import open_regular
 from edge_sdk.errors import FormatError
-from edge_sdk.metric import Metric
-from edge_sdk.protocol.contribution import Contribution, check_mean
-from edge_sdk.protocol.edits import Edit, Renames, Withdrawal, decode_edit
-from edge_sdk.protocol.merge import Prototype
+from edge_sdk.protocol.items.contribution import Contribution, check_mean
+from edge_sdk.protocol.items.edits import Edit, Renames, Withdrawal, decode_edit
+from edge_sdk.protocol.merging.prototype import Prototype
+from edge_sdk.protocol.merging.spares import Spare
+from edge_sdk.protocol.metric import Metric
 from edge_sdk.protocol.plan import Space
-from edge_sdk.protocol.spares import Spare
 from edge_sdk.protocol.wire import FLEET_ID_BYTES, Fields, encode
-from edge_sdk.regular_files import open_regular
 
 VERSION = 2
 MAGIC = b"edge-fewshot pack\n"

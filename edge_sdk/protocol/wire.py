@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import msgpack
 import numpy as np
 
-from edge_sdk.arrays import Halves
+from edge_sdk.base.arrays import Halves
+from edge_sdk.base.labels import clean_label
 from edge_sdk.errors import FormatError, InputError
-from edge_sdk.labels import clean_label
 
 VERSION = 1
 """Of items, and of any format that has not outgrown its first version."""

@@ -5,10 +5,10 @@ from collections.abc import Generator
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
+from edge_sdk.base.interrupts import Turns, block, ensuring
+from edge_sdk.base.sqlite import connect, erase_log, trim_log
 from edge_sdk.errors import StorageError
-from edge_sdk.interrupts import Turns, block, ensuring
 from edge_sdk.store import forks
-from edge_sdk.store.connection import connect, erase_log, trim_log
 from edge_sdk.store.examples import Examples
 from edge_sdk.store.failures import Translating
 from edge_sdk.store.file import DatabaseFile, create_schema

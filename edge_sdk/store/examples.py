@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from edge_sdk.arrays import Floats
-from edge_sdk.protocol.contribution import Batch
+from edge_sdk.base.arrays import Floats
+from edge_sdk.protocol.items.contribution import Batch
 from edge_sdk.results import Example
 
 _BATCH = "b.id, b.taught_label, b.variant, b.renames, b.revision, b.is_foreign"

@@ -12,8 +12,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from edge_sdk.base.interrupts import Turns
 from edge_sdk.errors import StorageError
-from edge_sdk.interrupts import Turns
 
 if TYPE_CHECKING:
     from edge_sdk.store.file import DatabaseFile

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_sdk.protocol.contribution import Contribution
-from edge_sdk.protocol.edits import Edit, Renames, Withdrawal, decode_edit
-from edge_sdk.protocol.merge import Key, Prototype, decode_roster
+from edge_sdk.protocol.items.contribution import Contribution
+from edge_sdk.protocol.items.edits import Edit, Renames, Withdrawal, decode_edit
+from edge_sdk.protocol.merging.prototype import Key, Prototype, decode_roster
 from edge_sdk.protocol.wire import digest
 
 # Spelt as in the partial indexes of migrations/1.sql, so that SQLite uses them.

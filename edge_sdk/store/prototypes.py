@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from edge_sdk.protocol.merge import Key, Prototype, decode_roster, encode_roster
+from edge_sdk.protocol.merging.prototype import Key, Prototype, decode_roster, encode_roster
 
 Layer = Literal["merged", "incoming"]
 

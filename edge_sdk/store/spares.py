@@ -4,8 +4,8 @@ import sqlite3
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from edge_sdk.protocol.merge import decode_roster, encode_roster
-from edge_sdk.protocol.spares import Spare
+from edge_sdk.protocol.merging.prototype import decode_roster, encode_roster
+from edge_sdk.protocol.merging.spares import Spare
 from edge_sdk.store.prototypes import COLUMNS, prototype_of, row_of
 
 _SELECT = (

@@ -8,7 +8,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from edge_sdk.store.connection import Connection, connect, log_of, size_of
+from edge_sdk.base.sqlite import Connection, connect, log_of, size_of
 from edge_sdk.store.failures import shows_damage
 from edge_sdk.store.migrations import migrate, version_of
 

@@ -6,8 +6,8 @@ import random
 import ssl
 import time
 
-from edge_sdk.protocol import diagnosis
-from edge_sdk.protocol.mqtt import (
+from edge_sdk.mqtt import diagnosis
+from edge_sdk.mqtt.client import (
     CONNECT_TIMEOUT_S,
     Inbox,
     Link,
@@ -15,9 +15,9 @@ from edge_sdk.protocol.mqtt import (
     LinkTimeoutError,
     explain_silence,
 )
-from edge_sdk.protocol.traffic import Traffic
-from edge_sdk.sync.machine import backoff_s
+from edge_sdk.mqtt.traffic import Traffic
 from edge_sdk.sync.membership import Membership
+from edge_sdk.sync.rules.conversation import backoff_s
 
 # A slow link needs this long, so a briefer try that gets no answer has found no fault.
 _FAIR_TRY_S = 4.0

@@ -6,7 +6,8 @@ import time
 from contextlib import closing, suppress
 
 from edge_sdk.errors import FormatError
-from edge_sdk.protocol import diagnosis
+from edge_sdk.mqtt import diagnosis
+from edge_sdk.mqtt.client import Inbox, Link, LinkError
 from edge_sdk.protocol.messages import (
     ID_BYTES,
     Head,
@@ -16,7 +17,6 @@ from edge_sdk.protocol.messages import (
     decode_from_server,
     shorten,
 )
-from edge_sdk.protocol.mqtt import Inbox, Link, LinkError
 from edge_sdk.sync.membership import Membership
 
 _REPEAT_S = 1.0

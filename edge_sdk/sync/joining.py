@@ -4,16 +4,16 @@ import secrets
 from contextlib import AbstractContextManager, suppress
 from typing import Literal
 
-from edge_sdk import belonging
+from edge_sdk.base.files import locking
 from edge_sdk.errors import EdgeError, SyncError
-from edge_sdk.files import locking
-from edge_sdk.home import Home
+from edge_sdk.home import belonging
+from edge_sdk.mqtt.client import CONNECT_TIMEOUT_S, LinkError
+from edge_sdk.mqtt.tls import TlsFiles
+from edge_sdk.mqtt.url import FleetUrl
 from edge_sdk.protocol.messages import Welcome
-from edge_sdk.protocol.mqtt import CONNECT_TIMEOUT_S, LinkError
-from edge_sdk.protocol.tls import TlsFiles
-from edge_sdk.protocol.url import FleetUrl
 from edge_sdk.protocol.wire import FLEET_ID_BYTES
 from edge_sdk.store import Store
+from edge_sdk.store.layout import Home
 from edge_sdk.store.state import State
 from edge_sdk.sync.greeting import greet
 from edge_sdk.sync.membership import Membership

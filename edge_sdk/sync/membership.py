@@ -4,13 +4,13 @@ import secrets
 import shutil
 from dataclasses import asdict, dataclass
 
+from edge_sdk.base.files import write_file
+from edge_sdk.base.json_files import read_record, write_record
 from edge_sdk.errors import InputError
-from edge_sdk.files import write_file
-from edge_sdk.home import Home
-from edge_sdk.protocol.tls import TlsFiles
+from edge_sdk.mqtt.tls import TlsFiles
+from edge_sdk.mqtt.url import FleetUrl
 from edge_sdk.protocol.topics import check_name
-from edge_sdk.protocol.url import FleetUrl
-from edge_sdk.records import read_record, write_record
+from edge_sdk.store.layout import Home
 
 _ROLES = ("ca_file", "cert_file", "key_file")
 

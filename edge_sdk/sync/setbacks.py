@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from edge_sdk.base.json_files import read_record, write_record
 from edge_sdk.errors import EdgeError
-from edge_sdk.records import read_record, write_record
 
 FIRST_PAUSE_S = 600.0
 LONGEST_PAUSE_S = 7 * 24 * 3600.0

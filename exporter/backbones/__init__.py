@@ -1,1 +1,1 @@
-"""The networks that encoders are made from. `exporter.loading` picks one by name."""
+"""The networks that encoders are made from. `exporter.building.loading` picks one by name."""

@@ -7,9 +7,9 @@ from typing import Any
 from torch import Tensor, nn
 
 from edge_sdk.encoder.preprocess import Centring
+from exporter.backbones.weights import load_strictly
 from exporter.errors import ExportError
 from exporter.options import Options
-from exporter.weights import load_strictly
 
 
 class Backbone(nn.Module):

@@ -1,6 +1,6 @@
 """The untrained networks of Federated Reconnaissance (Hendryx et al. 2021).
 
-Parameters are named as in the authors' checkpoints. Pooling is added by `exporter.network`.
+Parameters are named as in the authors' checkpoints. `Network` adds the pooling.
 """
 
 import torch

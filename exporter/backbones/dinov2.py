@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from torch import Tensor, nn
 
-from edge_sdk.encoder.default import DEFAULT_SIZE, REPOSITORY, REVISION
-from edge_sdk.encoder.dinov2 import PATCH_SIDE
+from edge_sdk.encoder.default.dinov2 import PATCH_SIDE
+from edge_sdk.encoder.default.making import DEFAULT_SIZE, REPOSITORY, REVISION
 from edge_sdk.errors import InputError
 from exporter.backbones.folded_dinov2 import FoldedDinov2
 from exporter.backbones.from_transformers import TransformersBackbone, fetch_model

@@ -21,10 +21,10 @@ from transformers.utils.hub import cached_file
 
 from edge_sdk.encoder.preprocess import Interpolation, prepare
 from exporter.backbones.base import Backbone, with_settings
+from exporter.backbones.weights import find_prefix, is_head, refuse_mismatch
 from exporter.errors import ExportError, cause_of
 from exporter.options import Options
 from exporter.photographs import photographs
-from exporter.weights import find_prefix, is_head, refuse_mismatch
 
 _log = logging.getLogger(__name__)
 

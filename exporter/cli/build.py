@@ -36,8 +36,8 @@ def build(
     """
     require_exporter()
     protect_source(checkpoint, output)
-    from exporter.export import export_network
-    from exporter.loading import UNTRAINED, load_network
+    from exporter.building.export import export_network
+    from exporter.building.loading import UNTRAINED, load_network
 
     if backbone in UNTRAINED and not checkpoint:
         note(f"Warning: without --checkpoint, {backbone} has random weights. See `exporter train`.")
@@ -56,11 +56,11 @@ def default_graphs(folder: Path) -> None:
 
     \b
     Example:
-      exporter default-graphs edge_sdk/encoder/graphs
+      exporter default-graphs edge_sdk/encoder/default/graphs
     """
     require_exporter()
-    from edge_sdk.encoder.default import SIZES
-    from exporter.default_graphs import write_default_graph
+    from edge_sdk.encoder.default.making import SIZES
+    from exporter.building.default_graphs import write_default_graph
 
     for size in SIZES:
         say(str(write_default_graph(folder, size)))

@@ -61,9 +61,9 @@ def federate(
         raise click.UsageError(f"Give --backbone at most {_MOST_GIVEN} times.")
     require_exporter()
     from edge_sdk.device import Device
-    from edge_sdk.home import Home
     from edge_sdk.store import Store
-    from edge_sdk.sync.mailbox import Mailbox
+    from edge_sdk.store.layout import Home
+    from edge_sdk.sync.training_files import Mailbox
     from exporter.federation.material import in_folder, kept_in
 
     def report(task: Task, update: Update) -> None:

@@ -50,7 +50,7 @@ def quantize(
     if precision != "qdq" and (calibration or target):
         raise click.UsageError(f"--calibration and --target are for qdq, not for {precision}.")
     require_quantiser()
-    from exporter.quantize import quantize as make_copy
+    from exporter.quantising.copies import quantize as make_copy
 
     with progress_bars() as progress:
         copy = make_copy(

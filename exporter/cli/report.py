@@ -7,11 +7,11 @@ from typing import Any
 
 import click
 
+from edge_sdk.base.extras import require_extra
+from edge_sdk.base.files import sha256_of
 from edge_sdk.cli.console import json_option, say, say_fields, say_json
 from edge_sdk.encoder.metadata import read_info
 from edge_sdk.errors import EncoderError
-from edge_sdk.extras import require_extra
-from edge_sdk.files import sha256_of
 from exporter.cli.options import existing_file
 
 
@@ -33,7 +33,7 @@ def inspect(files: tuple[Path, ...], as_json: bool) -> None:
 
 
 def describe(path: Path) -> dict[str, Any]:
-    from exporter.graphs import read_graph
+    from exporter.building.graphs import read_graph
 
     info = read_info(path)
     model = read_graph(path)

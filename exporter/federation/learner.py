@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from edge_sdk.progress import Progress, no_progress
+from edge_sdk.base.progress import Progress, no_progress
 from edge_sdk.protocol.recipe import CLASSIFIER_PREFIX, Precision, Recipe
-from exporter.federation.fusion import FROZEN_PREFIX, TwoStreams
-from exporter.network import GEM_KEY, Network, copy_of
+from exporter.backbones.fusion import FROZEN_PREFIX, TwoStreams
+from exporter.backbones.weights import refuse_mismatch
+from exporter.building.network import GEM_KEY, Network, copy_of
 from exporter.training.augment import augment
 from exporter.training.data import ImageSet, Rows
-from exporter.weights import refuse_mismatch
 
 Arrays = Mapping[str, NDArray[Any]]
 

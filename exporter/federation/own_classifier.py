@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import nn
 
-from edge_sdk.files import write_file
+from edge_sdk.base.files import write_file
 from edge_sdk.protocol.rounds import Task
 
 

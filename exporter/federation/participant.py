@@ -10,15 +10,15 @@ from pathlib import Path
 import torch
 from safetensors.numpy import save
 
+from edge_sdk.base.files import write_file
+from edge_sdk.base.progress import Progress, no_progress
 from edge_sdk.encoder.preprocess import Preprocessing
 from edge_sdk.errors import EdgeError, InputError
-from edge_sdk.files import write_file
-from edge_sdk.progress import Progress, no_progress
 from edge_sdk.protocol.chunks import FileRef
 from edge_sdk.protocol.recipe import BUILT_IN
 from edge_sdk.protocol.rounds import MAX_LABEL_BYTES, Offer, Standing, Task, Update, labels_fit
-from edge_sdk.sync.mailbox import Mailbox, Outcome
-from exporter.checkpoints import metadata_for
+from edge_sdk.sync.training_files import Mailbox, Outcome
+from exporter.building.checkpoints import metadata_for
 from exporter.errors import ExportError, cause_of
 from exporter.federation.material import Classes, Material
 from exporter.federation.own_classifier import keep_classifier, restore_classifier

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from edge_sdk.protocol.recipe import BUILT_IN
 from edge_sdk.protocol.rounds import Task
-from exporter.checkpoints import Checkpoint, read_checkpoint
+from exporter.backbones.fusion import without_additions
+from exporter.building.checkpoints import Checkpoint, read_checkpoint
+from exporter.building.loading import load_network
+from exporter.building.network import Network
 from exporter.errors import ExportError
-from exporter.federation.fusion import without_additions
 from exporter.federation.learner import Learner
-from exporter.loading import load_network
-from exporter.network import Network
 from exporter.options import Options
 
 _RESNET_PARTS = {"conv1": 0, "bn1": 1, "layer1": 4, "layer2": 5, "layer3": 6, "layer4": 7}

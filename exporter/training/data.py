@@ -12,10 +12,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from edge_sdk.arrays import Pixels
+from edge_sdk.base.arrays import Pixels
+from edge_sdk.base.progress import Progress, no_progress
 from edge_sdk.encoder.preprocess import Preprocessing, prepare_image
 from edge_sdk.errors import ImageError
-from edge_sdk.progress import Progress, no_progress
 
 logger = logging.getLogger(__name__)
 

@@ -10,13 +10,13 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from edge_sdk.base.progress import Progress, no_progress
 from edge_sdk.errors import InputError
 from edge_sdk.folders import class_folders
-from edge_sdk.progress import Progress, no_progress
-from exporter.checkpoints import save_checkpoint
-from exporter.export import Export, export_network
-from exporter.loading import UNTRAINED, load_network
-from exporter.network import Network
+from exporter.building.checkpoints import save_checkpoint
+from exporter.building.export import Export, export_network
+from exporter.building.loading import UNTRAINED, load_network
+from exporter.building.network import Network
 from exporter.options import Options
 from exporter.outputs import protect_source
 from exporter.training.curve import draw_curve

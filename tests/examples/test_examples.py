@@ -14,12 +14,11 @@ from pathlib import Path
 import pytest
 
 from benchmarks.services import free_port, is_listening
-from tests.camera.films import CAT, DOG, Stream
+from tests import ROOT
 from tests.commands import counts, eventually, records, save_pictures, sdk, teach
+from tests.edge_sdk.camera.films import CAT, DOG, Stream
 from tests.encoders import picture
-from tests.fleet.conftest import make_site, member, site  # noqa: F401
 
-ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
 UNIT = ROOT / "deploy" / "edge-sdk-sync.service"
 
@@ -140,7 +139,7 @@ def test_a_bundle_installs_and_learns_without_a_network(tmp_path, default_encode
     assert ": cat" in run("opt/bin/edge-sdk", "predict", "images/0.png", env=offline).stdout
 
 
-def test_the_units_command_syncs_until_it_is_stopped(site, member, device):  # noqa: F811
+def test_the_units_command_syncs_until_it_is_stopped(site, member, device):
     unit = configparser.ConfigParser(interpolation=None)
     unit.read(UNIT)
     program, *words = shlex.split(unit["Service"]["ExecStart"])

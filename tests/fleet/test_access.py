@@ -8,13 +8,13 @@ import trustme
 from benchmarks.services import free_port
 from broker_server.access import Access
 from edge_sdk import InputError, SyncError
-from edge_sdk.protocol.contribution import Batch, Contribution
+from edge_sdk.mqtt.url import FleetUrl
+from edge_sdk.protocol.items.contribution import Batch, Contribution
 from edge_sdk.protocol.messages import SyncRequest
 from edge_sdk.protocol.plan import Space
-from edge_sdk.protocol.url import FleetUrl
 from tests.commands import counts, eventually, operator, sdk, teach
 from tests.encoders import write_tiny_encoder
-from tests.fleet.site import TOPICS, RawClient
+from tests.site import TOPICS, RawClient
 
 
 def altered(url, **changes):

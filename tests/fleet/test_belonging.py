@@ -7,8 +7,8 @@ import pytest
 
 from benchmarks.services import free_port
 from edge_sdk import InputError, SyncError
-from edge_sdk.protocol.edits import Rename
-from edge_sdk.protocol.url import FleetUrl
+from edge_sdk.mqtt.url import FleetUrl
+from edge_sdk.protocol.items.edits import Rename
 from tests.commands import counts, records, sdk, teach
 
 

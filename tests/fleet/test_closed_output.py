@@ -1,8 +1,8 @@
 import subprocess
 import sys
 
-from tests.cli.test_readers_that_leave import unread_pipe
 from tests.commands import save_pictures
+from tests.edge_sdk.cli.test_readers_that_leave import unread_pipe
 
 
 def test_learn_shares_its_classes_although_nobody_reads_its_output(site, member, tmp_path):

@@ -10,12 +10,11 @@ import numpy as np
 import pytest
 
 from edge_sdk import Device
-from edge_sdk.protocol.edits import Withdrawal
+from edge_sdk.protocol.items.edits import Withdrawal
 from edge_sdk.protocol.wire import digest
+from tests import GOLDEN
 from tests.commands import counts, operator, teach
 from tests.encoders import picture
-
-GOLDEN = Path(__file__).parents[1] / "golden"
 
 
 def files_with(content, *folders):
@@ -91,7 +90,7 @@ def test_a_picture_leaves_the_log_while_the_home_is_open(site, member, how):
 
 
 def test_a_log_that_a_reader_holds_is_erased_by_any_later_commit(open_device, monkeypatch):
-    monkeypatch.setattr("edge_sdk.store.connection._ERASING_WAIT_S", 0)
+    monkeypatch.setattr("edge_sdk.base.sqlite._ERASING_WAIT_S", 0)
     device, other = open_device("till"), open_device("till")
     (example,) = teach(device, "face", 0, [0]).example_ids
     vector, home = device.embed(picture(0, 0)).astype(np.float32).tobytes(), device.status().home

@@ -17,8 +17,9 @@ import pytest
 
 from benchmarks.services import free_port
 from edge_sdk import SyncError
-from edge_sdk.sync import connection, machine, replica
+from edge_sdk.sync import connection
 from edge_sdk.sync.membership import Membership
+from edge_sdk.sync.rules import conversation, replica
 from tests.commands import counts, eventually, operator, save_pictures, spawn, teach
 from tests.encoders import picture
 
@@ -28,8 +29,8 @@ EXPECTED = {f"class {kind}": 3 for kind in range(CLASSES)}
 
 @pytest.fixture(autouse=True)
 def _quick_retries(monkeypatch):
-    monkeypatch.setattr(machine, "FIRST_RETRY_S", 0.5)
-    monkeypatch.setattr(machine, "LONGEST_RETRY_S", 2.0)
+    monkeypatch.setattr(conversation, "FIRST_RETRY_S", 0.5)
+    monkeypatch.setattr(conversation, "LONGEST_RETRY_S", 2.0)
 
 
 def teach_everything(device):
@@ -65,7 +66,7 @@ def test_a_device_killed_between_the_commit_and_its_acknowledgement(any_site, me
     program = """if True:
         import os, sys
         from edge_sdk import Device
-        from edge_sdk.sync.replica import Replica
+        from edge_sdk.sync.rules.replica import Replica
         take_reply = Replica.take_reply
         Replica.take_reply = lambda self, request, reply: (
             os.kill(os.getpid(), 9) if request.contributions else take_reply(self, request, reply)
@@ -127,7 +128,7 @@ def test_a_frozen_server_gets_retries_and_counts_them_once(any_site, member):
 
 
 def test_a_slow_consumer_that_drops_announcements_catches_up(any_site, member, monkeypatch):
-    monkeypatch.setattr("edge_sdk.sync.runner._INBOX_MESSAGES", 2)
+    monkeypatch.setattr("edge_sdk.sync.loop._INBOX_MESSAGES", 2)
     teacher, slow = member(any_site, "teacher"), member(any_site, "slow")
     slow.start_sync()
     slow.sync()
@@ -280,7 +281,7 @@ def test_a_slow_transfer_is_not_blamed_on_the_server(site, member, monkeypatch):
     device = member(site, "till")
     teach_everything(device)
     monkeypatch.setattr(replica, "MAX_ITEMS", 1)
-    monkeypatch.setattr("edge_sdk.sync.runner._SILENCE_S", 60)
+    monkeypatch.setattr("edge_sdk.sync.loop._SILENCE_S", 60)
     device.sync()
     teach(device, "later", 99, range(2))
     teach(device, "last", 98, range(2))
@@ -292,8 +293,8 @@ def test_a_slow_transfer_is_not_blamed_on_the_server(site, member, monkeypatch):
         sent.append(payload)
 
     monkeypatch.setattr(connection.Connection, "send", only_the_first_arrives)
-    monkeypatch.setattr(machine, "FIRST_RETRY_S", 60)
-    monkeypatch.setattr(machine, "LONGEST_RETRY_S", 60)
+    monkeypatch.setattr(conversation, "FIRST_RETRY_S", 60)
+    monkeypatch.setattr(conversation, "LONGEST_RETRY_S", 60)
     with pytest.raises(SyncError, match="will go on from here"):
         device.sync(timeout_s=4)
     assert (device.status().last_error, device.status().queued) == (None, 1)

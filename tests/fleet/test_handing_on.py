@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from edge_sdk.knowledge import Knowledge
+from edge_sdk.home.knowledge import Knowledge
 from tests.commands import counts, records, sdk, teach
 from tests.encoders import picture, write_tiny_encoder
 

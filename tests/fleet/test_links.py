@@ -12,24 +12,25 @@ import trustme
 from benchmarks.services import free_port, start_mosquitto
 from benchmarks.throttle import Throttle
 from broker_server.access import Access
+from broker_server.broker.login import Login
 from broker_server.database import Database
 from broker_server.home import ServerHome
-from broker_server.rollout import Plans
-from broker_server.server import Login, Server
+from broker_server.plan.plans import Plans
+from broker_server.server import Server
 from broker_server.vitals import Vitals
 from broker_server.worker import Worker
 from edge_sdk import SyncError
 from edge_sdk.camera.publishing import Destination, Publisher
-from edge_sdk.protocol.mqtt import Delivery, Link
-from edge_sdk.protocol.tls import TlsFiles
-from edge_sdk.protocol.url import FleetUrl
+from edge_sdk.mqtt.client import Delivery, Link
+from edge_sdk.mqtt.tls import TlsFiles
+from edge_sdk.mqtt.url import FleetUrl
 from edge_sdk.sync.headway import Headway
-from tests.camera.test_publishing import change
+from tests.broker_server.requests import sync
 from tests.commands import counts, eventually, sdk, teach
+from tests.edge_sdk.camera.test_publishing import change
 from tests.encoders import write_tiny_encoder
-from tests.fleet.site import TOPICS
-from tests.server.requests import sync
 from tests.services import need
+from tests.site import TOPICS
 
 
 @pytest.fixture
@@ -145,7 +146,7 @@ def test_a_link_that_drops_everything_is_named_and_outlived(behind, monkeypatch)
     device, link = behind
     device.start_sync()
     device.sync()
-    monkeypatch.setattr("edge_sdk.protocol.traffic.QUIET_S", 0.5, raising=False)
+    monkeypatch.setattr("edge_sdk.mqtt.traffic.QUIET_S", 0.5, raising=False)
     monkeypatch.setattr("edge_sdk.sync.connection.CONNECT_TIMEOUT_S", 4)
     link.black_hole = True
     teach(device, "cat", 0, range(1))
@@ -186,13 +187,13 @@ def test_a_link_that_is_busy_in_vain_does_not_keep_a_sync_waiting_for_ever():
 def test_a_worker_that_is_not_heard_says_so_and_recovers(
     broker, serve, throttle, open_device, monkeypatch, requests
 ):
-    monkeypatch.setattr("edge_sdk.protocol.mqtt._MAX_UNSENT", 10)
+    monkeypatch.setattr("edge_sdk.mqtt.client._MAX_UNSENT", 10)
     link, device = throttle(broker.mqtt), open_device()
     server = serve(link.url)
     device.join(broker.mqtt)
     device.sync()
     with monkeypatch.context() as hurried:
-        wait = "edge_sdk.protocol.mqtt._ROOM_TIMEOUT_S", "broker_server.server._GIVE_UP_S"
+        wait = "edge_sdk.mqtt.client._ROOM_TIMEOUT_S", "broker_server.server._GIVE_UP_S"
         hurried.setattr(wait[requests == 1], 0.5, raising=False)
         link.black_hole = True
         for _ in range(requests):
@@ -209,7 +210,7 @@ def test_a_worker_that_is_not_heard_says_so_and_recovers(
 def test_a_change_that_a_dead_link_swallows_is_published_again(
     broker, throttle, monkeypatch, caplog
 ):
-    monkeypatch.setattr("edge_sdk.protocol.traffic.QUIET_S", 0.1)
+    monkeypatch.setattr("edge_sdk.mqtt.traffic.QUIET_S", 0.1)
     monkeypatch.setattr("edge_sdk.camera.publishing.MOST_WAITING", 1)
     link, (reader, inbox) = throttle(broker.mqtt), open_link(broker.mqtt, topics=["seen"])
     publisher = Publisher(Destination(FleetUrl.parse(link.url), "seen"), TlsFiles())
@@ -226,7 +227,7 @@ def test_a_change_that_a_dead_link_swallows_is_published_again(
 
 
 def test_a_burst_beyond_the_queue_waits_for_room(broker, monkeypatch):
-    monkeypatch.setattr("edge_sdk.protocol.mqtt._MAX_UNSENT", 2)
+    monkeypatch.setattr("edge_sdk.mqtt.client._MAX_UNSENT", 2)
     (reader, inbox), (writer, _) = open_link(broker.mqtt, topics=["news"]), open_link(broker.mqtt)
     with closing(reader), closing(writer):
         for number in range(50):

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from edge_sdk import batching, teaching
+from edge_sdk.home import batching, teaching
 from tests.commands import counts, save_pictures, sdk, teach
 from tests.encoders import picture
 

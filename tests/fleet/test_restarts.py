@@ -8,7 +8,7 @@ import trustme
 from broker_server.home import ServerHome
 from edge_sdk import SyncError
 from tests.commands import operator, teach
-from tests.fleet.site import RawClient
+from tests.site import RawClient
 
 
 def restart(site, *options):

@@ -6,7 +6,7 @@ import pytest
 
 from edge_sdk import SyncError
 from tests.commands import counts, eventually, teach
-from tests.fleet.site import RawClient
+from tests.site import RawClient
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,20 +14,21 @@ from benchmarks.local_fleet import ServerProcess
 from broker_server.access import Access
 from broker_server.database import Database
 from broker_server.home import ServerHome
-from broker_server.rollout import Plans
+from broker_server.plan.plans import Plans
 from broker_server.worker import Worker
 from edge_sdk import SyncError
 from edge_sdk.encoder.metadata import read_info
-from edge_sdk.protocol.contribution import Contribution
-from edge_sdk.protocol.merge import ExactSum
+from edge_sdk.protocol.items.contribution import Contribution
+from edge_sdk.protocol.merging.prototype import ExactSum
 from edge_sdk.protocol.plan import Space
 from edge_sdk.protocol.wire import MAX_MESSAGE_BYTES
-from edge_sdk.sync.machine import Machine
+from edge_sdk.sync.rules.conversation import Machine
+from tests import ROOT
+from tests.broker_server.requests import seal, sync, unit_vectors
 from tests.commands import counts, eventually, teach
 from tests.encoders import write_tiny_encoder
-from tests.fleet.site import TOPICS, RawClient
-from tests.server.requests import seal, sync, unit_vectors
 from tests.services import need
+from tests.site import TOPICS, RawClient
 
 
 @pytest.fixture
@@ -109,7 +109,7 @@ def test_10000_classes_come_in_pages_and_then_a_change_is_small(
         return after.bytes_received + after.bytes_sent - before.bytes_received - before.bytes_sent
 
     # The metric is not part of the cost.
-    monkeypatch.setattr("edge_sdk.sync.replica.Replica.lacks_metric", lambda *_: False)
+    monkeypatch.setattr("edge_sdk.sync.rules.replica.Replica.lacks_metric", lambda *_: False)
     url = site.enroll("raw")
     away = cost_of("class 7", device.sync)
     device.start_sync()
@@ -123,7 +123,7 @@ def test_10000_classes_come_in_pages_and_then_a_change_is_small(
 def test_the_fleet_benchmark_ends_with_its_figures():
     need("mosquitto")
     need("initdb")
-    script = Path(__file__).parents[2] / "benchmarks" / "fleet.py"
+    script = ROOT / "benchmarks" / "fleet.py"
     options = ["--devices", "30", "--probes", "2", "--history", "100", "--json"]
     output = subprocess.run([sys.executable, script, *options], stdout=subprocess.PIPE, check=True)
     figures = json.loads(output.stdout)

@@ -7,8 +7,8 @@ import pytest
 
 from benchmarks.services import free_port
 from edge_sdk import SyncError
-from edge_sdk.knowledge import Knowledge
-from edge_sdk.sync.replica import Replica
+from edge_sdk.home.knowledge import Knowledge
+from edge_sdk.sync.rules.replica import Replica
 from tests.commands import (
     counts,
     eventually,

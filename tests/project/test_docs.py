@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 
 import click
 import pytest
@@ -7,8 +6,8 @@ import pytest
 import broker_server.cli
 import edge_sdk.cli
 import exporter.cli
+from tests import ROOT
 
-ROOT = Path(__file__).parents[2]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 TEXT = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
 

@@ -4,7 +4,6 @@ import shutil
 import sqlite3
 import zipfile
 from contextlib import closing
-from pathlib import Path
 
 import psycopg
 import pytest
@@ -12,17 +11,17 @@ import pytest
 from broker_server.access import Access
 from broker_server.database import Database
 from broker_server.home import ServerHome
-from broker_server.rollout import Plans
+from broker_server.plan.plans import Plans
 from broker_server.worker import Worker
 from edge_sdk import Device
-from edge_sdk.files import sha256_of
-from edge_sdk.protocol.merge import Prototype
+from edge_sdk.base.files import sha256_of
+from edge_sdk.protocol.merging.prototype import Prototype
 from edge_sdk.sync.membership import Membership
-from edge_sdk.sync.replica import Outcome, Replica
+from edge_sdk.sync.rules.replica import Outcome, Replica
+from tests import GOLDEN
 from tests.commands import counts, operator, records
 from tests.encoders import picture, write_tiny_encoder
 
-GOLDEN = Path(__file__).parents[1] / "golden"
 SPARED = {"cat": 10, "fox": 3}
 
 

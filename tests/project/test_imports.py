@@ -1,11 +1,10 @@
 """Imports point one way, and each heavy dependency sits behind one door."""
 
 import ast
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+from tests import ROOT
 
 
 def importers(package, dependency):
@@ -37,9 +36,9 @@ def test_imports_point_one_way(package, forbidden):
     ("package", "dependency", "door"),
     [
         ("edge_sdk", "cv2", "edge_sdk/camera/opencv.py"),
-        ("edge_sdk", "paho", "edge_sdk/protocol/mqtt.py"),
+        ("edge_sdk", "paho", "edge_sdk/mqtt/client.py"),
         ("edge_sdk", "onnxruntime", "edge_sdk/encoder/onnxruntime_api.py"),
-        ("edge_sdk", "sqlite3", "edge_sdk/store/"),
+        ("edge_sdk", "sqlite3", ("edge_sdk/store/", "edge_sdk/base/sqlite.py")),
         ("broker_server", "sqlalchemy", "broker_server/database/"),
         ("broker_server", "amqtt", "broker_server/broker/"),
     ],

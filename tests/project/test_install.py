@@ -15,9 +15,8 @@ from PIL import Image
 from skimage import data
 
 from benchmarks.services import free_port
+from tests import ROOT
 from tests.commands import eventually
-
-ROOT = Path(__file__).parents[2]
 
 pytestmark = pytest.mark.slow
 
@@ -43,7 +42,7 @@ def test_a_git_url_installs_the_commands_and_data_of_the_wheel(wheel, tmp_path):
     call(*install, "--target", tmp_path, f"edge-fewshot @ {url}")
     with zipfile.ZipFile(wheel) as archive:
         files = [name for name in archive.namelist() if not name.endswith(".py")]
-    files += ["bin/edge-sdk", "bin/broker-server", "bin/exporter", "edge_sdk/device.py"]
+    files += ["bin/edge-sdk", "bin/broker-server", "bin/exporter", "edge_sdk/device/__init__.py"]
     assert [name for name in files if not (tmp_path / name).exists()] == []
 
 

@@ -8,10 +8,10 @@ import pytest
 
 from broker_server.database import Database
 from broker_server.home import ServerHome
-from edge_sdk.home import Home
-from edge_sdk.sync.mailbox import Mailbox, Outcome
+from edge_sdk.store.layout import Home
+from edge_sdk.sync.training_files import Mailbox, Outcome
+from tests.broker_server.dashboard.fleets import stage, train
 from tests.commands import operator, save_pictures, sdk, spawn, teach
-from tests.dashboard.fleets import stage, train
 
 
 @pytest.fixture(autouse=True)

@@ -3,16 +3,16 @@
 import dataclasses
 import inspect
 import re
-from pathlib import Path
 
 import click
 
 import edge_sdk
 import edge_sdk.camera
 import exporter
-from tests.project.test_docs import COMMANDS, ROOT
+from tests import GOLDEN, ROOT
+from tests.project.test_docs import COMMANDS
 
-GOLDEN = Path(__file__).parents[1] / "golden" / "surface.txt"
+GOLDEN_FILE = GOLDEN / "surface.txt"
 
 
 def of_function(name, function):
@@ -64,6 +64,6 @@ def surface():
 
 
 def test_nothing_public_has_gone_and_nothing_has_become_public_unnoticed():
-    pinned, present = set(GOLDEN.read_text(encoding="utf-8").splitlines()), set(surface())
+    pinned, present = set(GOLDEN_FILE.read_text(encoding="utf-8").splitlines()), set(surface())
     assert sorted(pinned - present) == [], "this breaks programs written against a release"
     assert sorted(present - pinned) == [], "if it is to stay for ever, add it to the golden file"

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
+from tests import ROOT
 from tests.commands import save_pictures
 from tests.release.fleet import KINDS, MERGED
-from tests.release.trees import RELEASE, ROOT
+from tests.release.trees import RELEASE
 
 pytestmark = pytest.mark.slow
 

@@ -3,7 +3,7 @@
 import pytest
 from PIL import Image
 
-from tests.encoder.test_long_pictures import frame
+from tests.edge_sdk.encoder.test_long_pictures import frame
 
 pytestmark = pytest.mark.slow
 

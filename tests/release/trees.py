@@ -11,10 +11,10 @@ from types import SimpleNamespace
 import pytest
 
 from benchmarks.services import is_listening
+from tests import ROOT
 from tests.commands import eventually, operator, records, sdk
 
 RELEASE = "b81ed49566506fcebe5fa2e72a2db7b966198bf9"
-ROOT = Path(__file__).parents[2]
 
 
 def install_release(folder):

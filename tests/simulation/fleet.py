@@ -4,11 +4,11 @@ from collections import defaultdict
 
 import numpy as np
 
-from edge_sdk.knowledge import Knowledge
-from edge_sdk.protocol.edits import EVERY_EXAMPLE, Withdrawal, decode_edit
-from edge_sdk.protocol.merge import Prototype
+from edge_sdk.home.answering.recalling import Recall
+from edge_sdk.home.knowledge import Knowledge
+from edge_sdk.protocol.items.edits import EVERY_EXAMPLE, Withdrawal, decode_edit
+from edge_sdk.protocol.merging.prototype import Prototype
 from edge_sdk.protocol.plan import Plan
-from edge_sdk.recalling import Recall
 from tests.simulation.parts import (
     NEXT_SPACE,
     SPACE,

@@ -4,15 +4,15 @@ from collections import Counter
 from dataclasses import replace
 from io import BytesIO
 
-from broker_server import edits, unpacking
-from broker_server.identity import Identity
-from edge_sdk import belonging, packs
-from edge_sdk.protocol.contribution import EXAMPLE_ID_BYTES, Contribution
-from edge_sdk.protocol.edits import EVERY_EXAMPLE, Removal, Rename, Withdrawal
+from broker_server.admin import edits, unpacking
+from broker_server.database.identity import Identity
+from edge_sdk.home import belonging, packs
+from edge_sdk.protocol.items.contribution import EXAMPLE_ID_BYTES, Contribution
+from edge_sdk.protocol.items.edits import EVERY_EXAMPLE, Removal, Rename, Withdrawal
 from edge_sdk.protocol.messages import DISOWNED, Refusal, SyncRequest
 from edge_sdk.protocol.pack import Pack
 from edge_sdk.protocol.plan import Plan
-from edge_sdk.sync.replica import Outcome
+from edge_sdk.sync.rules.replica import Outcome
 from tests.simulation.network import Network
 from tests.simulation.parts import LABELS, MOST_DEVICES, SPACE, SimulatedDevice, SimulatedServer
 

@@ -4,7 +4,7 @@ import math
 
 from edge_sdk.errors import StorageError
 from edge_sdk.protocol.messages import SyncReply, SyncRequest, decode_request
-from edge_sdk.sync import machine
+from edge_sdk.sync.rules import conversation
 from tests.simulation.fleet import Fleet
 from tests.simulation.parts import (
     SPACE,
@@ -25,7 +25,7 @@ class Network(Fleet):
             self._wait_for_calm()
 
     def _wait_for_calm(self):
-        self.now += machine.ASK_EVERY_S
+        self.now += conversation.ASK_EVERY_S
         calm_ticks = 0
         for _ in range(3000):
             self.tick(self.devices)
@@ -36,7 +36,7 @@ class Network(Fleet):
         raise AssertionError("the fleet never settles")
 
     def _is_idle(self, device):
-        waiting = device.machine.wake_at < self.now + machine.FIRST_RETRY_S
+        waiting = device.machine.wake_at < self.now + conversation.FIRST_RETRY_S
         busy = waiting or device.line.busy or device.replica.has_unsent()
         return device.machine.finished and not busy
 

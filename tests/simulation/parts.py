@@ -10,16 +10,16 @@ import sqlalchemy as sa
 
 from broker_server.access import Access
 from broker_server.database import Database
+from broker_server.database.identity import KEY_BYTES, Identity
 from broker_server.database.sqlite import Sqlite
-from broker_server.identity import KEY_BYTES, Identity
-from broker_server.rollout import Plans
+from broker_server.plan.plans import Plans
 from broker_server.worker import Worker
-from edge_sdk.belonging import go_by
-from edge_sdk.ledger import Ledger
+from edge_sdk.home.belonging import go_by
+from edge_sdk.home.ledger import Ledger
 from edge_sdk.protocol.plan import Space
 from edge_sdk.store import Store, connect, create_schema
-from edge_sdk.sync.machine import Machine
-from edge_sdk.sync.replica import Replica
+from edge_sdk.sync.rules.conversation import Machine
+from edge_sdk.sync.rules.replica import Replica
 from tests.simulation.lines import Line
 
 LABELS = ("a", "b", "c", "d")

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from broker_server import exchange, merge, receipts, worker
-from edge_sdk import batching, belonging, ledger, packs, sparing
-from edge_sdk.protocol import reckoning, spares
+from broker_server import worker
+from broker_server.merging import exchange, merge, receipts
+from edge_sdk.home import batching, belonging, ledger, packs, sparing
+from edge_sdk.protocol.merging import reckoning, spares
 from edge_sdk.store import examples, outbox, state
-from edge_sdk.sync import machine
+from edge_sdk.sync.rules import conversation
 from tests.simulation.world import simulate
 
 SEEDS = 200
@@ -121,7 +122,7 @@ def unpack_only_contributions(monkeypatch):
 
 
 def retry_while_bytes_move(monkeypatch):
-    monkeypatch.setattr(machine.Machine, "moving", lambda *_: None)
+    monkeypatch.setattr(conversation.Machine, "moving", lambda *_: None)
 
 
 def overlook_changes(monkeypatch):

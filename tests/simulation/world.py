@@ -6,14 +6,16 @@ from contextlib import ExitStack, contextmanager
 from io import BytesIO
 from unittest import mock
 
-from broker_server import edits, exchange, fitting, publisher, sums, unpacking
-from edge_sdk import InputError, batching, packs
-from edge_sdk.protocol.contribution import LESSON_ID_BYTES
-from edge_sdk.protocol.edits import EVERY_EXAMPLE
+from broker_server.admin import edits, unpacking
+from broker_server.merging import exchange, fitting, publisher, sums
+from edge_sdk import InputError
+from edge_sdk.home import batching, packs
+from edge_sdk.protocol.items.contribution import LESSON_ID_BYTES
+from edge_sdk.protocol.items.edits import EVERY_EXAMPLE
 from edge_sdk.protocol.pack import Pack
 from edge_sdk.protocol.plan import Plan
 from edge_sdk.store.examples import Lesson
-from edge_sdk.sync import replica
+from edge_sdk.sync.rules import replica
 from tests.simulation.lines import Line
 from tests.simulation.neighbours import Neighbours
 from tests.simulation.parts import (

@@ -7,7 +7,7 @@ import sqlite3
 from collections.abc import Iterator
 from importlib import resources
 
-from edge_sdk.protocol.edits import Withdrawal, decode_edit
+from edge_sdk.protocol.items.edits import Withdrawal, decode_edit
 from edge_sdk.protocol.wire import digest
 
 _SCRIPTS = {

@@ -1,0 +1,1 @@
+"""What the operator does to a fleet, and is told about it."""

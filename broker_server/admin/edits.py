@@ -1,0 +1,195 @@
+"""The operator's edits. They bear the fleet's seal, and travel and count as a device's do."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
+
+from broker_server.database import Database
+from broker_server.database.queries import Transaction
+from broker_server.database.rows import ContributionRow
+from broker_server.merging.merge import Merge, withdrawals_by_batch
+from edge_sdk.errors import InputError
+from edge_sdk.protocol.items.contribution import (
+    LESSON_ID_BYTES,
+    MAX_BATCH_EXAMPLES,
+    MAX_RENAMES,
+    Contribution,
+)
+from edge_sdk.protocol.items.edits import (
+    EVERY_EXAMPLE,
+    NONCE_BYTES,
+    Edit,
+    Removal,
+    Rename,
+    Withdrawal,
+    withdrawn_ids,
+)
+from edge_sdk.protocol.merging.looks import is_later
+from edge_sdk.protocol.merging.prototype import Prototype
+
+
+@dataclass(frozen=True)
+class Teachings:
+    """What a device has sent that still counts."""
+
+    alone: list[Withdrawal]
+    """Of the examples that it alone taught."""
+    other_lessons: set[bytes]
+    """Those that it only handed on, or that another device taught too."""
+    count: int
+    """The examples that the fleet has fewer without `alone`."""
+
+
+def remove_class(
+    database: Database,
+    label: str,
+    chance: random.Random | None = None,
+    *,
+    check: Callable[[], object] = lambda: None,
+) -> int:
+    """Withdraw every example of the class that the server has seen, and count them."""
+    nonce = (chance or random.SystemRandom()).randbytes(NONCE_BYTES)
+    with database.writing() as transaction:
+        check()
+        rows = transaction.contributions_of(transaction.batches_of([label]))
+        spared = _spared(transaction.spare_terms(label), lambda _: True)
+        return _withdraw(transaction, rows, spared, Removal(label, nonce))
+
+
+def rename_class(
+    database: Database, old: str, new: str, *, check: Callable[[], object] = lambda: None
+) -> None:
+    """`check` runs under the fleet's lock, and may raise to call the rename off."""
+    with database.writing() as transaction:
+        check()
+        if transaction.fleet.renames >= MAX_RENAMES:
+            raise InputError(f"The fleet's rename counter has reached {MAX_RENAMES:,}.")
+        make_edits(transaction, [Rename(transaction.fleet.renames + 1, old, new)])
+
+
+def teachings_of(database: Database, name: str) -> Teachings:
+    with database.reading() as transaction:
+        return _teachings(transaction, name)
+
+
+def withdraw_device(database: Database, name: str) -> Teachings:
+    """Withdraw the examples that a device alone taught."""
+    with database.writing() as transaction:
+        teachings = _teachings(transaction, name)
+        make_edits(transaction, teachings.alone)
+        transaction.disclaim(name)  # So that it does not shield what a clone of it taught too.
+    return teachings
+
+
+def _teachings(transaction: Transaction, name: str) -> Teachings:
+    sent = transaction.sent_by(name)
+    rows = {row.digest: row for row in transaction.contributions_of({row.batch for row in sent})}
+    own, others = set[bytes](), set[bytes]()
+    for sender in transaction.senders(rows):
+        if sender.taught:
+            ids = Contribution.decode(rows[sender.digest].body).ids
+            (own if sender.device == name else others).update(ids)
+    alone, edits = own - others, list[Withdrawal]()
+    for edit in _withdrawals(transaction, sent):
+        if ids := tuple(filter(alone.__contains__, edit.ids)):
+            edits.append(replace(edit, ids=ids, teacher=name))
+    before, after = _sizes(transaction, rows.values()), _sizes(transaction, rows.values(), alone)
+    return Teachings(edits, {batch[:LESSON_ID_BYTES] for batch in after}, (before - after).total())
+
+
+def _sizes(
+    transaction: Transaction, rows: Collection[ContributionRow], without: Set[bytes] = frozenset()
+) -> Counter[bytes]:
+    """By batch, the examples that are not withdrawn. Two teachers' of one lesson count once."""
+    earlier, sizes = (
+        withdrawals_by_batch(transaction, {row.batch for row in rows}),
+        Counter[bytes](),
+    )
+    for row in rows:
+        ids = {*Contribution.decode(row.body).ids} - withdrawn_ids(earlier[row.batch]) - without
+        sizes[row.batch] = max(sizes[row.batch], len(ids))
+    return +sizes
+
+
+def lesson_examples(database: Database, lessons: Collection[bytes]) -> Counter[str]:
+    """By class, what `withdraw_lessons` would withdraw."""
+    with database.reading() as transaction:
+        rows, spared = _of_lessons(transaction, lessons)
+        labels, examples = {row.batch: row.label for row in rows}, Counter[str]()
+        for batch, size in _sizes(transaction, rows).items():
+            examples[labels[batch]] += size
+    for withdrawal, count in spared.items():
+        examples[withdrawal.label] += count
+    return examples
+
+
+def withdraw_lessons(database: Database, lessons: Collection[bytes]) -> int:
+    """Withdraw every example of these lessons, or batches, that the server has seen; count them."""
+    with database.writing() as transaction:
+        return _withdraw(transaction, *_of_lessons(transaction, lessons))
+
+
+def _of_lessons(
+    transaction: Transaction, lessons: Collection[bytes]
+) -> tuple[list[ContributionRow], dict[Withdrawal, int]]:
+    rows = [row for lesson in lessons for row in transaction.contributions_in(lesson)]
+    spared = _spared(transaction.spare_terms(), lambda batch: batch.startswith(tuple(lessons)))
+    found = {one.batch for group in (rows, spared) for one in group}
+    for lesson in lessons:
+        if not any(batch.startswith(lesson) for batch in found):
+            raise InputError(
+                f"The server has no lesson {lesson.hex()}. "
+                "`broker-server classes` names those that stand apart."
+            )
+    return rows, spared
+
+
+def _spared(
+    terms: Iterable[tuple[str, Prototype]], chosen: Callable[[bytes], bool]
+) -> dict[Withdrawal, int]:
+    """For batches that are known only from spares, with their numbers of examples."""
+    return {
+        Withdrawal(batch, term.label, (EVERY_EXAMPLE,), aside=True): count
+        for _, term in terms
+        for batch, count in sorted(term.roster.items())
+        if chosen(batch)
+    }
+
+
+def _withdraw(
+    transaction: Transaction,
+    rows: Collection[ContributionRow],
+    spared: Mapping[Withdrawal, int],
+    *more: Edit,
+) -> int:
+    count = _sizes(transaction, rows).total() + sum(spared.values())
+    make_edits(transaction, [*_withdrawals(transaction, rows), *spared, *more])
+    return count
+
+
+def _withdrawals(transaction: Transaction, rows: Collection[ContributionRow]) -> list[Withdrawal]:
+    seen, labels = defaultdict[bytes, set[bytes]](set), {}
+    for part in (Contribution.decode(row.body) for row in sorted(rows, key=lambda r: r.counted)):
+        seen[part.batch.id].update(part.ids)
+        labels[part.batch.id] = part.batch.label
+    earlier = withdrawals_by_batch(transaction, seen)
+    apart = {row.batch for row in rows if is_later(row.variant)}
+    return [
+        Withdrawal(batch, labels[batch], tuple(ids[at : at + MAX_BATCH_EXAMPLES]), batch in apart)
+        for batch in sorted(seen)
+        for ids in [sorted(seen[batch] - withdrawn_ids(earlier[batch]))]
+        for at in range(0, len(ids), MAX_BATCH_EXAMPLES)
+    ]
+
+
+def merge_edits(transaction: Transaction, bodies: Mapping[bytes, Edit]) -> None:
+    """Store and carry out those that are new."""
+    merge = Merge(transaction)
+    merge.add_edits(bodies)
+    merge.apply()
+
+
+def make_edits(transaction: Transaction, edits: Sequence[Edit]) -> None:
+    sealed = map(transaction.identity.sealed, edits)
+    merge_edits(transaction, {edit.encode(): edit for edit in sealed})

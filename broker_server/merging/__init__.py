@@ -1,0 +1,1 @@
+"""From devices' requests to the merged set, and from that to replies and announcements."""

@@ -1,0 +1,210 @@
+"""Serves sync requests inside one transaction: takes the uploads, then pages the downloads."""
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+from broker_server.database.queries import Transaction
+from broker_server.database.rows import DeviceRow, Sender, SpaceRow
+from broker_server.merging.authority import admit_edit
+from broker_server.merging.merge import Merge
+from broker_server.merging.receipts import Receipts
+from edge_sdk.base.labels import printable
+from edge_sdk.errors import FormatError
+from edge_sdk.protocol.chunks import FileRef
+from edge_sdk.protocol.items.contribution import Contribution
+from edge_sdk.protocol.items.edits import Edit, decode_edit
+from edge_sdk.protocol.merging.prototype import EMPTY_HASH, combine_hashes
+from edge_sdk.protocol.messages import DISOWNED, ID_BYTES, Page, SyncReply, SyncRequest, shorten
+from edge_sdk.protocol.plan import Plan, plan_hash
+from edge_sdk.protocol.wire import MAX_MESSAGE_BYTES, digest
+
+PAGE_ITEMS = 512
+# Reserves room in a reply for the fields that are filled in last.
+_WIDEST = {
+    "cursor": 2**63,
+    "hash": EMPTY_HASH,
+    "metric": FileRef(bytes(32), 2**31),
+}
+
+
+@dataclass
+class Upload:
+    """A device's sync request with its items decoded, which is best done outside the lock."""
+
+    device: str
+    request: SyncRequest
+    contributions: list[Contribution | FormatError]
+    edits: list[Edit | FormatError]
+    verdicts: list[str] = field(default_factory=list)
+
+    @classmethod
+    def check(cls, device: str, request: SyncRequest, plan: Plan | None) -> "Upload":
+        upload = cls(device, request, [], [])
+        for body in request.contributions:
+            try:
+                contribution = Contribution.decode(body)
+                if plan is None or contribution.space not in plan.spaces:
+                    raise FormatError(f"The fleet has no space {contribution.space}.")
+                contribution.check_fits(plan.spaces[contribution.space])
+                upload.contributions.append(contribution)
+            except FormatError as error:
+                upload.contributions.append(error)
+        for body in request.edits:
+            try:
+                upload.edits.append(decode_edit(body))
+            except FormatError as error:
+                upload.edits.append(error)
+        return upload
+
+
+class Exchange:
+    def __init__(
+        self,
+        transaction: Transaction,
+        plan: bytes | None,
+        quota_bytes: int,
+        chance: random.Random,
+        postpone: Callable[[], float],
+    ) -> None:
+        """`postpone` gives the seconds after which a device should come back for its download."""
+        self._postpone = postpone
+        self._transaction = transaction
+        self._fleet = transaction.identity.id
+        self._plan = plan
+        self._quota_bytes = quota_bytes
+        self._chance = chance
+        self._merge = Merge(transaction)
+        self._changed: dict[str, int] = {}
+        # Devices that were in step ask for the same pages.
+        self._edits_after = cache(transaction.edits_after)
+        self._prototypes_after = cache(transaction.prototypes_after)
+
+    def serve(self, uploads: Sequence[Upload], now: float) -> list[SyncReply]:
+        """The replies, without their metric. Send them only after the commit."""
+        names = {upload.device for upload in uploads}
+        devices = {name: DeviceRow(name) for name in names} | self._transaction.devices(names)
+        self._merge.look_up(
+            [c.batch.id for u in uploads for c in u.contributions if isinstance(c, Contribution)],
+            [digest(body) for upload in uploads for body in upload.request.edits],
+        )
+        sent = {one[:2]: one for u in uploads for one in self._take(u, devices[u.device])}
+        self._changed = self._merge.apply()
+        self._transaction.add_senders(sorted(sent.values()))
+        spaces = self._transaction.spaces()
+        replies = [self._reply(upload, devices[upload.device], spaces, now) for upload in uploads]
+        self._transaction.save_devices(devices.values())
+        return replies
+
+    def _take(self, upload: Upload, device: DeviceRow) -> list[Sender]:
+        """Give each item its verdict. Returns a row for each accepted contribution."""
+        merge, request, accepted = self._merge, upload.request, []
+        for at, body in enumerate(request.contributions):
+            part, item = upload.contributions[at], digest(body)
+            if isinstance(part, FormatError):
+                verdict = str(part)
+            elif merge.has_contribution(part.batch.id, item):
+                verdict = ""
+            else:
+                verdict = self._charge(device, body, correcting=merge.has_batch(part.batch.id))
+                if not verdict:
+                    merge.add_contribution(body, part)
+            if not verdict:
+                accepted.append(Sender(device.name, item, at not in request.handed_on))
+            upload.verdicts.append(verdict)
+        sending = {one.digest for one in accepted}
+        upload.verdicts += (
+            str(edit) if isinstance(edit, FormatError) else self._edit(device, body, edit, sending)
+            for body, edit in zip(request.edits, upload.edits, strict=True)
+        )
+        return accepted
+
+    def _edit(self, device: DeviceRow, body: bytes, edit: Edit, sending: set[bytes]) -> str:
+        merge = self._merge
+        if merge.has_edit(digest(body)):
+            return ""
+        if not (edits := admit_edit(self._transaction, merge, device.name, body, edit, sending)):
+            return DISOWNED
+        if not (verdict := self._charge(device, body, correcting=True)):
+            merge.add_edits(edits)
+        return verdict
+
+    def _charge(self, device: DeviceRow, body: bytes, *, correcting: bool) -> str:
+        """A device at its quota must still be able to forget, so corrections get as much again."""
+        if device.stored_bytes + len(body) > self._quota_bytes * (2 if correcting else 1):
+            return (
+                f"This device has used its {self._quota_bytes / 1e6:g} MB on the server; "
+                "`broker-server run --quota-mb` raises that."
+            )
+        device.stored_bytes += len(body)
+        return ""
+
+    def _reply(
+        self, upload: Upload, device: DeviceRow, spaces: dict[str, SpaceRow], now: float
+    ) -> SyncReply:
+        request, receipts = upload.request, Receipts(device.receipts)
+        given = receipts.edits_given(request.receipt)
+        reply = SyncReply(
+            request.id,
+            request.receipt or bytes(ID_BYTES),
+            resend=given is None,
+            verdicts=[shorten(verdict) or "" for verdict in upload.verdicts],
+            plan=self._plan if self._plan and plan_hash(self._plan) != request.plan_hash else None,
+            twin=_note_contact(device, request, now),
+            fleet=None if request.fleet == self._fleet or request.version == 1 else self._fleet,
+        )
+        # A device that holds a receipt which is unknown here has more to upload than it knows.
+        if not request.more and (given is not None or request.receipt is None):
+            wanted = request.space
+            space = spaces.get(wanted.id, SpaceRow(wanted.id)) if wanted else None
+            reply = self._with_download(reply, request, given or 0, space)
+        if given is None or upload.verdicts or reply.edits:
+            receipt = receipts.issue((given or 0) + len(reply.edits), self._chance)
+            reply = replace(reply, receipt=receipt)
+        device.receipts = receipts.to_bytes()
+        return reply
+
+    def _with_download(
+        self, reply: SyncReply, request: SyncRequest, given: int, space: SpaceRow | None
+    ) -> SyncReply:
+        fleet = self._transaction.fleet
+        envelope = replace(reply, **_WIDEST).encode()  # type: ignore[arg-type]
+        page = Page(envelope, limit=request.limit)
+        edits = page.take(self._edits_after(given, PAGE_ITEMS)) if given < fleet.edits else {}
+        reply = replace(reply, edits=list(edits.values()))
+        if given + len(edits) < fleet.edits:
+            return reply
+        if space is None or request.space is None:
+            return replace(reply, hash=fleet.edits_hash)
+        cursor = min(request.cursor, space.revision)
+        prototypes = {}
+        if cursor < space.revision:
+            most = min(PAGE_ITEMS, MAX_MESSAGE_BYTES // (2 * request.space.dimensions) + 1)
+            # While commits change this much, a download of several pages would not catch up.
+            if self._changed.get(space.id, 0) > most / 4 and space.revision - cursor > most:
+                return replace(reply, retry_after_s=self._postpone())
+            prototypes = page.take(self._prototypes_after(space.id, cursor, most))
+            cursor = max(prototypes, default=cursor)
+        complete = cursor == space.revision
+        return replace(
+            reply,
+            prototypes=list(prototypes.values()),
+            cursor=cursor,
+            hash=combine_hashes([fleet.edits_hash, space.prototypes_hash]) if complete else None,
+        )
+
+
+def _note_contact(device: DeviceRow, request: SyncRequest, now: float) -> bool:
+    """True if a run speaks again after a later one did: two devices are using this name."""
+    twin = request.run != device.run and request.run == device.earlier_run
+    if request.run != device.run:
+        device.earlier_run, device.run = device.run, request.run
+    if twin:
+        device.twin_at = now
+    device.last_seen = now
+    device.space = request.space.id if request.space else None
+    device.ready = request.ready
+    device.outlook = None if request.version == 1 else request.outlook or b""
+    device.trouble = request.trouble and printable(request.trouble)
+    return twin

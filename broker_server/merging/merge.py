@@ -1,0 +1,238 @@
+"""The merge rule: one contribution counts for each batch and space, and sums follow exactly."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from broker_server.database.queries import Transaction
+from broker_server.database.rows import ContributionRow, EditRow, Verdict
+from broker_server.merging.spares import Spares
+from broker_server.merging.sums import Sums
+from edge_sdk.protocol.items.contribution import Contribution
+from edge_sdk.protocol.items.edits import (
+    EVERY_EXAMPLE,
+    Edit,
+    Rename,
+    Renames,
+    Ruling,
+    Withdrawal,
+    decode_edit,
+    labels_of,
+    unnamed_batches,
+    withdrawn_ids,
+    without_repeats,
+)
+from edge_sdk.protocol.merging.looks import Sample
+from edge_sdk.protocol.merging.prototype import Prototype, combine_hashes
+from edge_sdk.protocol.merging.spares import Spare
+from edge_sdk.protocol.wire import digest
+
+
+class Merge:
+    """Collects what one transaction adds. `apply` costs what changed, whatever the history."""
+
+    def __init__(self, transaction: Transaction) -> None:
+        self._transaction = transaction
+        self._rows: dict[bytes, dict[bytes, ContributionRow]] = {}
+        self._sought_edits: set[bytes] = set()
+        self._stored_edits: set[bytes] = set()
+        self._new: dict[bytes, Contribution] = {}
+        self._new_edits: dict[bytes, tuple[bytes, Edit]] = {}
+        self._new_withdrawals = defaultdict[bytes, list[Edit]](list)
+        self._new_spares = defaultdict[str, list[Spare]](list)
+
+    def look_up(self, batches: Collection[bytes], edit_digests: Collection[bytes] = ()) -> None:
+        """Read what is stored of these. Must precede any other call that concerns them."""
+        unread = set(batches) - self._rows.keys()
+        self._rows.update((batch, {}) for batch in unread)
+        for row in self._transaction.contributions_of(unread):
+            self._rows[row.batch][row.digest] = row
+        self._sought_edits.update(edit_digests)
+        self._stored_edits |= self._transaction.known_edits(edit_digests)
+
+    def has_batch(self, batch: bytes) -> bool:
+        return bool(self._rows[batch])
+
+    def has_contribution(self, batch: bytes, item: bytes) -> bool:
+        return item in self._rows[batch]
+
+    def digests_of(self, batch: bytes) -> set[bytes]:
+        return set(self._rows[batch])
+
+    def would_take_any(self, edit: Withdrawal) -> bool:
+        """Whether a contribution holds one of these examples, which is not withdrawn yet."""
+        self.look_up([edit.batch])
+        earlier = withdrawals_by_batch(self._transaction, [edit.batch])[edit.batch]
+        earlier += self._new_withdrawals[edit.batch]
+        ids, rows = {*edit.ids} - withdrawn_ids(earlier), self._rows[edit.batch].values()
+        return any(ids.intersection(Contribution.decode(row.body).ids) for row in rows)
+
+    def has_edit(self, item: bytes) -> bool:
+        return item in self._stored_edits or item in self._new_edits
+
+    def add_contribution(self, body: bytes, part: Contribution) -> None:
+        batch, item = part.batch, digest(body)
+        self._new[item] = part
+        self._rows[batch.id][item] = ContributionRow(
+            item, batch.id, part.space, batch.label, part.count, False, body, batch.variant
+        )
+
+    def add_spare(self, space: str, spare: Spare) -> None:
+        """It must reflect every edit, those of this merge included."""
+        self._new_spares[space].append(spare)
+
+    def add_edits(self, edits: Mapping[bytes, Edit]) -> None:
+        """Those that are new, of these bodies and what they say."""
+        digests = {body: digest(body) for body in edits}
+        self.look_up([], set(digests.values()) - self._sought_edits)
+        for body, edit in edits.items():
+            if not self.has_edit(digests[body]):
+                self._new_edits[digests[body]] = body, edit
+                if isinstance(edit, Withdrawal):
+                    self._new_withdrawals[edit.batch].append(edit)
+
+    def apply(self) -> dict[str, int]:
+        """Write it all. Returns how many prototypes changed in each space."""
+        if not (self._new or self._new_edits or self._new_spares):
+            return {}
+        self._spell_out_withdrawals()
+        transaction, edits = self._transaction, [edit for _, edit in self._new_edits.values()]
+        self._append_edits()
+        self._take_rulings(edit for edit in edits if isinstance(edit, Ruling))
+        renames = Renames(map(decode_edit, transaction.renames()))
+        moved = renames.concerned_by(edit for edit in edits if isinstance(edit, Rename))
+        older = transaction.batches_of(moved)
+        older |= {edit.batch for edit in edits if isinstance(edit, Withdrawal)}
+        batches = dict.fromkeys([*sorted(older), *(part.batch.id for part in self._new.values())])
+        self.look_up(batches)
+        withdrawals = withdrawals_by_batch(transaction, batches)
+        changes = [
+            change
+            for batch in batches
+            for change in self._recount(self._rows[batch].values(), withdrawals[batch], renames)
+        ]
+        sums = self._move(changes)
+        transaction.recount(one.row for one in changes if one.row.digest not in self._new)
+        erased = [row for b in batches for row in _erase(self._rows[b].values(), withdrawals[b])]
+        transaction.erase([row for row in erased if row.digest not in self._new])
+        transaction.add_contributions(
+            self._rows[part.batch.id][item] for item, part in self._new.items()
+        )
+        spared = transaction.spared_spaces()
+        named = labels_of(edits) | transaction.spared_labels(unnamed_batches(edits))
+        for space in sorted(spared | self._new_spares.keys()):
+            new, own = self._new_spares[space], sums.setdefault(space, Sums(transaction, space))
+            labels = renames.kin([*own.labels, *named, *(one.label for one in new)])
+            spares = Spares(transaction, own, labels)
+            replaced = (one for one in changes if one.row.space == space and one.is_replaced)
+            spares.take_out(one.before for one in replaced if one.before)
+            others = (edit for group in withdrawals.values() for edit in group)
+            spares.follow(without_repeats(edits, others), renames)
+            spares.count(new)
+        return {space: changed for space, own in sums.items() if (changed := own.save())}
+
+    def _move(self, changes: Sequence["_Change"]) -> dict[str, Sums]:
+        """Take out what counted, and put in what counts: first looks first, as they came."""
+        labels = defaultdict[str, set[str]](set)
+        for one in changes:
+            labels[one.row.space] |= {one.row.label, *([one.before.label] if one.before else [])}
+        sums = {space: Sums(self._transaction, space, labels[space]) for space in labels}
+        for one in changes:
+            if one.before:
+                sums[one.row.space].take(one.before)
+        for row, part, *_ in sorted(changes, key=lambda c: c.row.variant != c.part.batch.variant):
+            if row.counted:
+                term = Prototype.of(part, row.label)
+                row.variant = sums[row.space].choose_look(term, Sample.of(part))
+                sums[row.space].put(replace(term, variant=row.variant))
+        return sums
+
+    def _spell_out_withdrawals(self) -> None:
+        """Where a whole batch is withdrawn, do so by the ids that its contributions show."""
+        news, identity = self._new_withdrawals, self._transaction.identity
+        batches = {part.batch.id for part in self._new.values()}
+        batches |= {batch for batch in news if EVERY_EXAMPLE in withdrawn_ids(news[batch])}
+        stored = withdrawals_by_batch(self._transaction, batches)
+        for batch in sorted(batches):
+            if EVERY_EXAMPLE in (withdrawn := withdrawn_ids(stored[batch] + news[batch])):
+                self.look_up([batch])
+                for part in (Contribution.decode(row.body) for row in self._rows[batch].values()):
+                    if ids := tuple(id_ for id_ in part.ids if id_ not in withdrawn):
+                        withdrawn.update(ids)
+                        spelt = identity.sealed(Withdrawal(batch, part.batch.label, ids))
+                        self.add_edits({spelt.encode(): spelt})
+
+    def _append_edits(self) -> None:
+        fleet, rows = self._transaction.fleet, []
+        counters = [contribution.batch.renames for contribution in self._new.values()]
+        for item, (body, edit) in self._new_edits.items():
+            batch = edit.batch if isinstance(edit, Withdrawal) else None
+            fleet.edits += 1
+            rows.append(EditRow(fleet.edits, item, batch, isinstance(edit, Rename), body))
+            counters.append(edit.counter if isinstance(edit, Rename) else 0)
+        if rows or max(counters, default=0) > fleet.renames:
+            fleet.renames = max(fleet.renames, *counters)
+            fleet.edits_hash = combine_hashes([fleet.edits_hash, *self._new_edits])
+            self._transaction.add_edits(rows)
+            self._transaction.save_fleet()
+
+    def _take_rulings(self, rulings: Iterable[Ruling]) -> None:
+        for ruling in rulings:
+            verdict = Verdict(ruling.stamp, ruling.revoked)
+            known = self._transaction.verdicts([ruling.name]).values()
+            self._transaction.save_verdicts({ruling.name: max([verdict, *known])})
+
+    def _recount(
+        self, rows: Collection[ContributionRow], withdrawals: Sequence[Edit], renames: Renames
+    ) -> list["_Change"]:
+        """Settle one batch, and give the rows that changed."""
+        withdrawn = withdrawn_ids(withdrawals)
+        parts = {
+            row.digest: self._new.get(row.digest) or Contribution.decode(row.body) for row in rows
+        }
+        best = {
+            row.space: row
+            for row in sorted(rows, key=lambda row: (parts[row.digest].rank, row.body))
+            if withdrawn.isdisjoint(parts[row.digest].ids)
+        }
+        changes = []
+        for row in rows:
+            part, winner = parts[row.digest], best.get(row.space)
+            label, counted = renames.label_of(part.batch), winner is row
+            if (label, counted) != (row.label, row.counted):
+                before = row.term(part) if row.counted else None
+                covered = withdrawn.union(parts[winner.digest].ids if winner else ())
+                replaced = not counted and covered.issuperset(part.ids)
+                changes.append(_Change(row, part, before, replaced))
+                row.label, row.counted = label, counted
+        return changes
+
+
+class _Change(NamedTuple):
+    row: ContributionRow
+    part: Contribution
+    before: Prototype | None
+    """How it counted until now."""
+    is_replaced: bool
+    """Each of its examples is withdrawn, or in the contribution that counts instead."""
+
+
+def _erase(rows: Iterable[ContributionRow], edits: Sequence[Edit]) -> Iterator[ContributionRow]:
+    """Drop the means that hold a withdrawn example, and give the rows that still had theirs."""
+    withdrawn = withdrawn_ids(edits)
+    for row in rows if withdrawn else ():
+        part = Contribution.decode(row.body)
+        if part.mean.any() and not withdrawn.isdisjoint(part.ids):
+            row.body = part.erased().encode()
+            yield row
+
+
+def withdrawals_by_batch(
+    transaction: Transaction, batches: Collection[bytes]
+) -> dict[bytes, list[Edit]]:
+    withdrawals = defaultdict[bytes, list[Edit]](list)
+    for edit in map(decode_edit, transaction.withdrawals_of(batches)):
+        if isinstance(edit, Withdrawal):
+            withdrawals[edit.batch].append(edit)
+    return withdrawals

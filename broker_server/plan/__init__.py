@@ -1,0 +1,1 @@
+"""The fleet's plan, and the encoder files that it names."""

@@ -1,0 +1,28 @@
+"""Small versioned JSON files, such as those that hold credentials."""
+
+import json
+from pathlib import Path
+
+from edge_sdk.base.files import write_file
+from edge_sdk.errors import FormatError
+from edge_sdk.protocol.wire import Fields
+
+VERSION = 1
+
+
+def read_record(path: Path) -> Fields | None:
+    """None if there is no such file."""
+    try:
+        fields = Fields(json.loads(path.read_bytes()), f"file {path}")
+    except FileNotFoundError:
+        return None
+    except (ValueError, RecursionError) as error:
+        raise FormatError(f"The file {path} is not valid JSON: {error}.") from error
+    fields.check_version(VERSION)
+    return fields
+
+
+def write_record(path: Path, **fields: object) -> None:
+    """Replace the file in one step, readable by its owner alone."""
+    text = json.dumps({"v": VERSION, **fields}, indent=2) + "\n"
+    write_file(path, text.encode())

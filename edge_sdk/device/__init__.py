@@ -1,0 +1,441 @@
+"""The SDK's front door."""
+
+import math
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from edge_sdk.base.arrays import Floats
+from edge_sdk.base.labels import clean_label
+from edge_sdk.base.progress import Progress, no_progress
+from edge_sdk.device.arguments import (
+    check_choice,
+    check_flag,
+    check_number,
+    check_path,
+    check_progress,
+    check_runtime,
+    check_text,
+    check_vector,
+)
+from edge_sdk.device.parts import Parts, PartsOfProcess
+from edge_sdk.device.status import left_behind, read_status
+from edge_sdk.encoder.metadata import read_info
+from edge_sdk.errors import EncoderError, InputError, SyncError
+from edge_sdk.home import packs
+from edge_sdk.home.answering.snapshots import Snapshot, Snapshots
+from edge_sdk.home.knowledge import list_classes
+from edge_sdk.home.ledger import Ledger
+from edge_sdk.home.renewal import Renewal
+from edge_sdk.home.settings import change_settings, copy_settings
+from edge_sdk.home.spaces import switching
+from edge_sdk.home.spaces.installed import Encoders
+from edge_sdk.home.spaces.reembedding import catch_up
+from edge_sdk.home.teaching import Teaching
+from edge_sdk.images.loading import ImageInput, Region
+from edge_sdk.mqtt.tls import TlsFiles
+from edge_sdk.mqtt.url import FleetUrl
+from edge_sdk.protocol.pack import read_pack
+from edge_sdk.results import ClassInfo, Example, Learned, Prediction, Settings, Status, Transfer
+from edge_sdk.store import Store
+from edge_sdk.store.layout import Home
+from edge_sdk.sync.service import Syncer
+
+FilePath = str | os.PathLike[str]
+_Held = TypeVar("_Held")
+
+PATIENCE_S = 20.0
+_FLEET_ENCODER_PATIENCE_S = 3.0
+
+
+class Device:
+    """Learns and recognises classes, and shares them with a fleet.
+
+    Thread-safe, usable after a fork, and several processes may open one home. Every failure that
+    a caller can expect is an `EdgeError`.
+    """
+
+    def __init__(
+        self, home: Home, store: Store, reader: Store, make_encoders: Callable[[], Encoders]
+    ) -> None:
+        """Use `Device.open`."""
+
+        def make_parts() -> Parts:
+            encoders, ledger = make_encoders(), Ledger(store)
+            snapshots = Snapshots(reader, encoders, home.cache)
+            syncer = Syncer(home, ledger, encoders, snapshots)
+            renewal = Renewal(ledger, reader, snapshots, syncer.wake)
+            return Parts(encoders, ledger, snapshots, syncer, renewal)
+
+        self._home = home
+        self._reader = reader
+        self._parts = PartsOfProcess(make_parts)
+
+    @classmethod
+    def open(
+        cls,
+        home: FilePath | None = None,
+        *,
+        encoder: FilePath | None = None,
+        provider: str = "auto",
+        provider_options: Mapping[str, object] | None = None,
+        threads: int | None = None,
+    ) -> "Device":
+        """Open a home, or make one. This touches no network.
+
+        `encoder` is copied into a new home. Without one, the first image brings the fleet's
+        encoder or the default one. Unless `provider` is "auto", it is started and checked here.
+        """
+        check_runtime(provider, provider_options, threads)
+        if encoder is not None:
+            read_info(check_path("encoder", encoder))  # A bad argument leaves no home behind.
+        folder = Home.create(None if home in (None, "") else check_path("home", home))
+        with ExitStack() as undo:
+            store = Store.open(folder.database)
+            undo.callback(store.close)
+            reader = Store.open_reader(folder.database)
+            undo.callback(reader.close)
+            make_encoders = partial(
+                Encoders,
+                folder,
+                store,
+                provider=provider,
+                provider_options=provider_options,
+                threads=threads,
+            )
+            copy_settings(folder, store)
+            device = cls(folder, store, reader, make_encoders)
+            if encoder is not None:
+                switching.pick_encoder(store, device._encoders, Path(encoder), home=folder.path)
+            if provider != "auto":
+                device._snapshots.encoder()
+            undo.pop_all()
+        return device
+
+    def close(self) -> None:
+        """Stop syncing and release the home. Whatever is queued stays queued."""
+        self.stop_sync()
+        self._renewal.stop()
+        self._snapshots.close()
+        self._store.close()
+        self._reader.close()
+
+    def __enter__(self) -> "Device":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    # Learning and predicting
+
+    def learn(
+        self,
+        label: str,
+        images: ImageInput | Iterable[ImageInput],
+        *,
+        variant: str | None = None,
+        region: Region | None = None,
+        progress: Progress = no_progress,
+    ) -> Learned:
+        """Teach a class from images or folders. It is on the disk and in use when this returns.
+
+        An image that this device was taught under another label or variant moves to this one.
+        Unusable images are reported in the result; if there is no other, this raises `ImageError`.
+        """
+        label = clean_label(label)
+        check_progress(progress)
+        look = "" if variant is None else clean_label(variant, "variant")
+        self._renew(self._space(), progress)
+        before = self._obtain(self._snapshots.briefing, progress)
+        teaching = Teaching(self._ledger, before, self._snapshots.changing, label, look)
+        learned = teaching.run(images, region, progress)
+        warnings = before.reviewer.case_warnings(label) + learned.warnings
+        after = self._snapshots.briefing() if self._space() != before.encoder.info.space else None
+        if after:  # A roll-out has changed the encoder in mid-lesson.
+            with self._snapshots.changing():
+                catch_up(self._ledger, after.encoder, progress)
+            warnings += tuple(filter(None, [left_behind(self._store)]))
+        self._syncer.wake()
+        return replace(learned, warnings=warnings)
+
+    def predict(
+        self,
+        image: ImageInput,
+        *,
+        labels: Collection[str] | None = None,
+        threshold: float | None = None,
+        region: Region | None = None,
+        explain: bool = False,
+    ) -> Prediction:
+        """Name an image's class, among `labels` if given. Never waits for `learn` or the network.
+
+        The label is None when the score is under `threshold`; 0 always gives a class.
+        """
+        chosen, snapshot = check_choice(labels, threshold, explain), self._snapshot()
+        vector = snapshot.encoder.embed(image, region=region)
+        return snapshot.classifier.predict(
+            vector, labels=chosen, threshold=threshold, explain=explain
+        )
+
+    def embed(self, image: ImageInput, *, region: Region | None = None) -> Floats:
+        """The image's float32 vector, of shape (dimensions,)."""
+        return self._obtain(self._snapshots.encoder).embed(image, region=region)
+
+    def classify(
+        self,
+        vector: Floats,
+        *,
+        labels: Collection[str] | None = None,
+        threshold: float | None = None,
+        explain: bool = False,
+    ) -> Prediction:
+        """As `predict`, for a vector that `embed` gave with the present encoder."""
+        chosen, snapshot = check_choice(labels, threshold, explain), self._snapshot()
+        vector = check_vector(vector, snapshot.encoder.info.dimensions)
+        return snapshot.classifier.predict(
+            vector, labels=chosen, threshold=threshold, explain=explain
+        )
+
+    def warm_up(self, *, progress: Progress = no_progress) -> None:
+        """Get and start the encoder now, so that the first prediction is as quick as the rest."""
+        check_progress(progress)
+        self._snapshot(progress)
+
+    # Looking and forgetting
+
+    def classes(self) -> list[ClassInfo]:
+        return list_classes(self._store)
+
+    def examples(self, label: str | None = None) -> list[Example]:
+        """What this device was taught, of one class or of all."""
+        with self._store.reading():
+            return self._store.examples.listing(None if label is None else clean_label(label))
+
+    def forget_example(self, example_id: str) -> None:
+        """Withdraw one of this device's examples: here at once, from the fleet on syncing."""
+        try:
+            id_ = bytes.fromhex(example_id)
+        except (TypeError, ValueError):
+            id_ = b""
+        with self._snapshots.changing(), self._store.writing():
+            if self._store.examples.batch_of(id_) is None:
+                raise InputError(
+                    f"This device has no example {example_id!r}. `edge-sdk examples` lists them."
+                )
+            self._ledger.forget([id_])
+        self._syncer.wake()
+
+    def forget_class(self, label: str) -> int:
+        """Withdraw this device's examples of a class, and count them. Other devices' stay."""
+        label = clean_label(label)
+        with self._snapshots.changing(), self._store.writing():
+            examples = self._store.examples.of_class(label)
+            if not examples:
+                raise InputError(
+                    f"This device was taught no class '{label}'. To remove what other devices "
+                    "taught, forget it on them, or use `broker-server remove-class`."
+                )
+            self._ledger.forget(examples)
+        self._syncer.wake()
+        return len(examples)
+
+    def status(self) -> Status:
+        return read_status(self._home, self._store, self._encoders, fault=self._syncer.fault)
+
+    # Settings
+
+    def configure(
+        self,
+        *,
+        share_spread: bool | None = None,
+        keep_pictures: bool | None = None,
+        picture_cap_mb: int | None = None,
+        classifier: Literal["metric", "euclidean"] | None = None,
+    ) -> Settings:
+        """Change the settings that are given, for every user of the home, and return them all.
+
+        `keep_pictures=False` also deletes the pictures kept so far.
+        """
+        check_flag("share_spread", share_spread)
+        check_flag("keep_pictures", keep_pictures)
+        check_number("picture_cap_mb", picture_cap_mb)
+        if classifier is not None:
+            check_text("classifier", classifier)
+        with self._snapshots.changing():
+            settings = change_settings(
+                self._ledger, share_spread, keep_pictures, picture_cap_mb, classifier
+            )
+        copy_settings(self._home, self._store)
+        return settings
+
+    def switch_encoder(
+        self, encoder: FilePath, *, force: bool = False, progress: Progress = no_progress
+    ) -> None:
+        """Move to another encoder by re-embedding the kept pictures.
+
+        Raises `EncoderError` if a class has none, unless `force`. A fleet's devices are moved
+        by `broker-server rollout` instead.
+        """
+        check_flag("force", force)
+        check_progress(progress)
+        switching.switch_encoder(
+            self._ledger,
+            self._encoders,
+            check_path("encoder", encoder),
+            joined=self._joined(),
+            force=force,
+            progress=progress,
+        )
+        self._snapshots.catch_up()
+        self._snapshots.encoder()  # Lets go of the old one's session.
+
+    # Sharing
+
+    def join(
+        self,
+        url: str,
+        *,
+        name: str | None = None,
+        ca_file: FilePath | None = None,
+        cert_file: FilePath | None = None,
+        key_file: FilePath | None = None,
+        bring_classes: bool = False,
+        start_afresh: bool = False,
+        verify: bool = False,
+    ) -> None:
+        """Try a fleet's URL, and remember it; `sync` does the rest. The name defaults to its user.
+
+        Raises `SyncError`, and changes nothing, if the fleet says no, or if it cannot be reached
+        and this home has one already. A home from another fleet must `bring_classes`, or else
+        `start_afresh`, which deletes all that it knows. A join that would change nothing
+        touches no network, unless told to `verify`.
+        """
+        from edge_sdk.sync import joining  # It would slow every start.
+
+        check_text("url", url)
+        if name is not None:
+            check_text("name", name)
+        check_flag("bring_classes", bring_classes)
+        check_flag("start_afresh", start_afresh)
+        check_flag("verify", verify)
+        if bring_classes and start_afresh:
+            raise InputError("A home can bring its classes or start afresh, but not both.")
+        fate: joining.Fate | None = "bring" if bring_classes else "afresh" if start_afresh else None
+        files = {"ca_file": ca_file, "cert_file": cert_file, "key_file": key_file}
+        tls = TlsFiles(*(check_path(role, file) if file else None for role, file in files.items()))
+        joining.join(self._home, self._store, FleetUrl.parse(url), name, tls, fate, verify=verify)
+        self._snapshots.catch_up()
+        self._syncer.wake()
+
+    def leave(self) -> None:
+        """Delete the credentials and stop sharing. The device keeps the classes that it knows."""
+        from edge_sdk.sync import joining
+
+        joining.leave(self._home, self._store)
+        self._syncer.wake()
+
+    def sync(self, *, timeout_s: float | None = None, progress: Progress = no_progress) -> None:
+        """Return once the server has acknowledged everything and the merged set is current.
+
+        Raises `SyncError` after `timeout_s`; without one, after 20 seconds of no progress.
+        """
+        check_number("timeout_s", timeout_s)
+        check_progress(progress)
+        if timeout_s is not None and not timeout_s > 0:
+            raise InputError(f"The timeout must be above 0 seconds, not {timeout_s}.")
+        left_s = timeout_s or math.inf
+        if self._joined():
+            self._renewal.begin(self._space())
+            left_s -= self._renewal.finish(left_s / 2, progress)
+        self._syncer.sync(timeout_s=left_s, patience_s=timeout_s or PATIENCE_S, progress=progress)
+        self._snapshots.catch_up()  # Another process may have done the syncing.
+
+    def start_sync(self) -> None:
+        """Keep in step with the fleet from a background thread, through any outage.
+
+        In a forked child, it resumes at the child's first call to this object.
+        """
+        self._syncer.start()
+        self._renewal.begin(self._space())
+
+    def stop_sync(self) -> None:
+        self._parts.stop_sync()
+
+    def pack(self, output: FilePath) -> Transfer:
+        """Write what this device knows to a file, without any picture."""
+        self._renewal.begin(self._space())
+        self._renewal.finish()
+        return packs.write_pack(self._store, check_path("output", output))
+
+    def unpack(self, pack: FilePath) -> Transfer:
+        """Take in a pack, and report what was new. Doing so twice, or in a fleet, counts once.
+
+        A pack from another fleet gives its classes, but none of that fleet's renames or removals.
+        """
+        content = read_pack(check_path("pack", pack))
+        with self._snapshots.changing():
+            new = packs.unpack(self._ledger, content)
+        self._syncer.wake()
+        return new
+
+    @property
+    def _encoders(self) -> Encoders:
+        return self._parts.get().encoders
+
+    @property
+    def _ledger(self) -> Ledger:
+        return self._parts.get().ledger
+
+    @property
+    def _store(self) -> Store:
+        return self._ledger.store
+
+    @property
+    def _snapshots(self) -> Snapshots:
+        return self._parts.get().snapshots
+
+    @property
+    def _syncer(self) -> Syncer:
+        return self._parts.get().syncer
+
+    @property
+    def _renewal(self) -> Renewal:
+        return self._parts.get().renewal
+
+    def _space(self) -> str | None:
+        with self._store.reading():
+            return self._store.state.get().space
+
+    def _joined(self) -> bool:
+        return self._home.membership.exists()
+
+    def _renew(self, space: str | None, progress: Progress = no_progress) -> bool:
+        """Give outdated vectors a few seconds, once. True if any may have changed."""
+        if begun := self._renewal.begin(space):
+            self._renewal.wait(progress=progress)
+        return begun
+
+    def _snapshot(self, progress: Progress = no_progress) -> Snapshot:
+        snapshot = self._obtain(self._snapshots.current, progress)
+        if self._renew(snapshot.encoder.info.space, progress):
+            return self._obtain(self._snapshots.current, progress)
+        return snapshot
+
+    def _obtain(self, get: Callable[[], _Held | None], progress: Progress = no_progress) -> _Held:
+        """If the home has no encoder yet, get it the fleet's, or else the default one."""
+        if held := get():
+            return held
+        if self._joined():
+            with suppress(SyncError):
+                self._syncer.sync(
+                    timeout_s=math.inf, patience_s=_FLEET_ENCODER_PATIENCE_S, progress=progress
+                )
+        if get() is None:
+            switching.install_default(self._store, self._encoders, progress)
+        if not (held := get()):
+            raise EncoderError("The home's space changed while it got its encoder. Try again.")
+        return held

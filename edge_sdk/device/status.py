@@ -1,0 +1,74 @@
+"""Gathers what `Device.status` reports."""
+
+from collections.abc import Mapping
+from datetime import datetime, timezone
+
+from edge_sdk.home.knowledge import Knowledge
+from edge_sdk.home.spaces.installed import Encoders
+from edge_sdk.home.spaces.switching import crossing_warning
+from edge_sdk.results import Status
+from edge_sdk.store import Store
+from edge_sdk.store.layout import Home
+from edge_sdk.sync.membership import Membership
+
+_LABELS_SHOWN = 10
+
+
+def read_status(home: Home, store: Store, encoders: Encoders, *, fault: str | None) -> Status:
+    """`fault` is a failure of this process's sync that the database may not hold."""
+    from edge_sdk.sync.rules.replica import open_verdicts  # The messages would slow every start.
+
+    joined = Membership.load(home)
+    with store.reading():
+        state, verdicts = store.state.get(), open_verdicts(store)
+        knowledge = Knowledge.read(store, state.space)
+        examples, spared = store.examples.total(), knowledge.spare_counts()
+        warnings = [state.warning, crossing_warning(store, encoders), left_behind(store)]
+        if spared and joined and state.plan and not state.next_space:
+            warnings.append(
+                f"The server lacks examples that this device knows: {_some(spared)}. If their "
+                "teachers will not sync again, hand them on with `edge-sdk pack` here and "
+                "`broker-server unpack` there."
+            )
+        encoder = encoders.info_for(state.space)
+        if encoder is None and encoders.name_for(state.space):
+            warnings.append(
+                "The encoder's file is missing or damaged. Give it again with --encoder."
+            )
+    synced_at = datetime.fromtimestamp(state.last_sync, timezone.utc) if state.last_sync else None
+    return Status(
+        home=str(home.path),
+        encoder=encoder.name if encoder else None,
+        space=state.space,
+        classes=len(knowledge.counts()),
+        examples=examples,
+        picture_bytes=state.picture_bytes,
+        spares=tuple(sorted(spared)),
+        fleet=str(joined.url) if joined else None,
+        name=joined.name if joined else None,
+        queued=verdicts.count(None),
+        refused=len(verdicts) - verdicts.count(None),
+        last_sync=synced_at,
+        last_error=fault or state.last_error,
+        warning=" ".join(filter(None, warnings)) or None,
+        activity=state.activity,
+        bytes_sent=state.bytes_sent,
+        bytes_received=state.bytes_received,
+    )
+
+
+def left_behind(store: Store) -> str | None:
+    """A warning about examples that could not follow to the present encoder."""
+    with store.reading():
+        counts = store.examples.counts_without(store.state.get().space or "")
+    if not counts:
+        return None
+    return (
+        f"Examples without pictures could not follow to this encoder: {_some(counts)}. "
+        "Teach the same images again, and they count once more."
+    )
+
+
+def _some(counts: Mapping[str, int]) -> str:
+    more = ", ..." if len(counts) > _LABELS_SHOWN else ""
+    return f"{sum(counts.values()):,} of {', '.join(sorted(counts)[:_LABELS_SHOWN])}{more}"

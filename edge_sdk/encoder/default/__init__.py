@@ -1,0 +1,1 @@
+"""The default encoder, DINOv2-small, made without torch from its published checkpoint."""

@@ -1,0 +1,260 @@
+"""The rules by which examples become contributions, and edits change them."""
+
+import logging
+import random
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_sdk.base.arrays import Floats
+from edge_sdk.errors import FormatError
+from edge_sdk.home import sparing
+from edge_sdk.home.batching import Batching
+from edge_sdk.protocol.items.contribution import EXAMPLE_ID_BYTES, Batch, Contribution, example_id
+from edge_sdk.protocol.items.edits import (
+    Edit,
+    Rename,
+    Withdrawal,
+    decode_edit,
+    labels_of,
+    withdrawn_ids,
+)
+from edge_sdk.protocol.merging.prototype import Prototype
+from edge_sdk.protocol.merging.spares import Spare
+from edge_sdk.store import Store
+from edge_sdk.store.examples import Lesson, Twin
+
+log = logging.getLogger(__name__)
+
+
+class Taught(NamedTuple):
+    id: bytes
+    is_new: bool
+    """False if the class had that image."""
+    moved_from: list[Twin]
+
+
+class Ledger:
+    """One process run's view of a store. Each method is one transaction, or joins the caller's."""
+
+    def __init__(self, store: Store, chance: random.Random | None = None) -> None:
+        self.store = store
+        self.chance = chance or random.SystemRandom()
+        self._batching = Batching(store, self.chance)
+
+    def teach(
+        self,
+        label: str,
+        variant: str,
+        space: str,
+        lessons: Sequence[Lesson],
+        continuing: bytes | None = None,
+    ) -> list[Taught]:
+        """Store lessons as examples. An image that stands under another name is moved.
+
+        `continuing` is an earlier example of the same call of `learn`.
+        """
+        examples = self.store.examples
+        with self.store.writing():
+            twins = [examples.twins(one.pixel_hash, one.file_hash) for one in lessons]
+            strays = [[one for one in some if not one.fits(label, variant)] for some in twins]
+            pictures = [
+                lesson.picture or (examples.picture(moved[0].id) if moved else None)
+                for lesson, moved in zip(lessons, strays, strict=True)
+            ]
+            self.forget(dict.fromkeys(one.id for moved in strays for one in moved))
+            firsts = {one.pixel_hash: one for one in reversed(lessons)}
+            new = [
+                lesson
+                for lesson, some, moved in zip(lessons, twins, strays, strict=True)
+                if some == moved and firsts[lesson.pixel_hash] is lesson
+            ]
+            added = self._add(label, variant, space, list(dict.fromkeys(new)), continuing)
+            ids = [examples.twins(one.pixel_hash, one.file_hash)[0].id for one in lessons]
+            # An image taught again fills in what its example lacks, such as this space.
+            for id_, picture in zip(ids, pictures, strict=True):
+                if picture:
+                    examples.add_picture(id_, picture)
+            vectors = {id_: lesson.vector for id_, lesson in zip(ids, lessons, strict=True)}
+            self.renew_vectors(space, vectors)
+            self.add_vectors(space, vectors)
+            if space != self.store.state.get().space:  # A switch came between: wake the follower.
+                self.store.state.touch()
+        return [
+            Taught(id_, added.pop(lesson, None) == id_, moved)
+            for id_, lesson, moved in zip(ids, lessons, strays, strict=True)
+        ]
+
+    def add_vectors(self, space: str, vectors: Mapping[bytes, Floats]) -> None:
+        """Give examples their vectors in a space. Their ids and batches stay as they are."""
+        with self.store.writing():
+            batches = {
+                self.store.examples.batch_of(example): None
+                for example, vector in vectors.items()
+                if self.store.examples.add_vector(example, space, vector)
+            }
+            for batch in filter(None, batches):
+                self._seal(batch)
+            if batches and space == self.store.state.get().space:
+                self.store.state.touch()
+
+    def renew_vectors(self, space: str, vectors: Mapping[bytes, Floats | None]) -> None:
+        """Replace outdated vectors, and the fleet's account of them. None confirms one."""
+        examples = self.store.examples
+        with self.store.writing():
+            batches = {
+                examples.batch_of(example): None
+                for example, vector in vectors.items()
+                if examples.renew_vector(example, space, vector) and vector is not None
+            }
+            for batch in filter(None, batches):
+                examples.revise(revised := replace(batch, revision=batch.revision + 1))
+                self._seal(revised)
+            if batches:
+                self.store.state.touch()
+
+    def forget(self, ids: Iterable[bytes]) -> None:
+        """Withdraw examples, sent or not: a clone or a backup of this home may hold them too."""
+        examples, by_batch = self.store.examples, dict[Batch, list[bytes]]()
+        with self.store.writing():
+            for id_ in ids:
+                if batch := examples.batch_of(id_):
+                    by_batch.setdefault(batch, []).append(id_)
+            self.add_edits([self._withdrawal(*one).encode() for one in by_batch.items()])
+
+    def add_edits(self, bodies: Iterable[bytes]) -> list[Edit]:
+        """Keep these edits and carry them out. Gives those that were new."""
+        with self.store.writing():
+            new = []
+            for body in bodies:
+                edit = _read_edit(body)
+                if self.store.edits.add(body, edit) and edit:
+                    new.append(edit)
+            if new:
+                self._carry_out(new)
+                sparing.carry_out(self.store, new)
+        return new
+
+    def adopt(self, offered: Contribution, body: bytes) -> bool:
+        """Keep another device's contribution, unless this one holds a better one of that batch."""
+        batch = offered.batch
+        with self.store.writing():
+            held = self.store.contributions.of_batch(batch.id).get(offered.space)
+            withdrawn = withdrawn_ids(self.store.edits.of_batch(batch.id))
+            if withdrawn.intersection(offered.ids) or (held and held.rank >= offered.rank):
+                return False
+            if (own := self.store.examples.keys(batch.id)) and own.keys().isdisjoint(offered.ids):
+                return False  # The same lesson was taught here.
+            label = self.store.edits.renames().label_of(batch)
+            self.store.examples.add_batch(batch, label, taught=False)
+            if self.store.examples.label_of(batch.id) != label:  # The name that it has here stays.
+                return False
+            self.store.contributions.put(offered, body)
+            self.store.state.touch()
+        return True
+
+    def reseal_unshared(self) -> None:
+        """Make what has never left the device follow the present settings."""
+        with self.store.writing():
+            for batch in self.store.examples.unshared_batches():
+                for space in self.store.contributions.of_batch(batch.id):
+                    self.store.contributions.delete(batch.id, space)
+                self._seal(batch)
+
+    def _add(
+        self, label: str, variant: str, space: str, new: Sequence[Lesson], continuing: bytes | None
+    ) -> dict[Lesson, bytes]:
+        examples, ids = self.store.examples, {}
+        before = examples.batch_of(continuing) if continuing else None
+        lesson = before.lesson if before else None
+        ordered = sorted(new, key=lambda one: one.pixel_hash)  # The same batches in any order.
+        placed = self._batching.place(label, variant, space, ordered, lesson) if new else []
+        batches = dict(zip(ordered, placed, strict=True))
+        for one in new:
+            ids[one], key = self._new_id(batches[one].id)
+            examples.add(ids[one], key, batches[one].id, one, time.time())
+        return ids
+
+    def _new_id(self, batch: bytes) -> tuple[bytes, bytes]:
+        key = self.chance.randbytes(EXAMPLE_ID_BYTES)
+        return example_id(batch, key), key
+
+    def _withdrawal(self, batch: Batch, ids: Sequence[bytes]) -> Withdrawal:
+        """It gives the label only if a server may have seen that."""
+        examples = self.store.examples
+        held = examples.keys(batch.id)
+        keys = tuple(held[id_] or id_ for id_ in ids)
+        edit = Withdrawal(batch.id, batch.label, tuple(ids), keys=keys)
+        seen = self.store.state.get().receipt and examples.size_if_unshared(batch.id) is None
+        return edit if seen else edit.unnamed()
+
+    def _keep_own(self, edit: Withdrawal) -> None:
+        """If a revoked clone sent them first, this home's own examples go on under new ids."""
+        examples = self.store.examples
+        if edit.teacher and examples.teacher(edit.batch) != edit.teacher:
+            for id_ in sorted(examples.keys(edit.batch).keys() & edit.ids):
+                examples.copy(id_, *self._new_id(edit.batch))
+
+    def _carry_out(self, edits: Sequence[Edit]) -> None:
+        examples, renames = self.store.examples, self.store.edits.renames()
+        withdrawals = [edit for edit in edits if isinstance(edit, Withdrawal)]
+        for edit in withdrawals:
+            self._keep_own(edit)
+            examples.delete(edit.ids, edit.batch)
+        for batch in map(examples.batch, dict.fromkeys(edit.batch for edit in withdrawals)):
+            if batch:
+                self._reseal(batch)
+        renamed = labels_of(edit for edit in edits if isinstance(edit, Rename))
+        for label in sorted(renames.kin(renamed)):
+            for batch in examples.batches(label):
+                if (new_label := renames.label_of(batch)) != label:
+                    self.store.contributions.retract(batch.id)
+                    examples.relabel(batch.id, new_label)
+        self.store.state.touch()
+
+    def _reseal(self, batch: Batch) -> None:
+        """Replace the contributions that hold a withdrawn example.
+
+        If the rest of one cannot be sealed again here, it stays as a spare.
+        """
+        store, contributions = self.store, self.store.contributions
+        withdrawn = withdrawn_ids(store.edits.of_batch(batch.id))
+        held = contributions.of_batch(batch.id).values()
+        spoilt = [old for old in held if not withdrawn.isdisjoint(old.ids)]
+        for old in spoilt:
+            contributions.delete(batch.id, old.space)
+            store.state.add(erasures=1)
+        self._seal(batch)
+        sealed = contributions.of_batch(batch.id)
+        for old in spoilt:
+            part = Prototype.of(old, store.examples.label_of(batch.id))
+            if withdrawn.union(sealed[old.space].ids if old.space in sealed else ()) >= {*old.ids}:
+                sparing.take_out(store, old.space, part)
+            else:
+                normalised = store.spaces.get(old.space).space.normalised
+                store.spares.replace(old.space, {}, [Spare(part, normalised)])
+
+    def _seal(self, batch: Batch) -> None:
+        """In each space, summarise the batch's examples if that outranks the held summary."""
+        held = self.store.contributions.of_batch(batch.id)
+        share_spread = self.store.state.get().share_spread
+        for space, vectors in self.store.examples.vectors_of(batch.id).items():
+            old, rank = held.get(space), batch.rank(len(vectors))
+            # Among equals, its own go before another teacher's of the same lesson.
+            if not old or (rank, vectors.keys().isdisjoint(old.ids)) > (old.rank, False):
+                matrix = np.array(list(vectors.values()))
+                sealed = Contribution.seal(
+                    batch, space, list(vectors), matrix, share_spread=share_spread
+                )
+                self.store.contributions.put(sealed, sealed.encode())
+
+
+def _read_edit(body: bytes) -> Edit | None:
+    try:
+        return decode_edit(body)
+    except FormatError as error:
+        log.warning("Keeping an edit without carrying it out. %s", error)
+        return None

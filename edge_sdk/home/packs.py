@@ -1,0 +1,143 @@
+"""Puts what a device knows into a pack, and takes one in."""
+
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from edge_sdk.base.files import write_file
+from edge_sdk.errors import EncoderError, FormatError, InputError, StorageError
+from edge_sdk.home import sparing
+from edge_sdk.home.knowledge import Knowledge
+from edge_sdk.home.ledger import Ledger
+from edge_sdk.protocol.items.contribution import Contribution
+from edge_sdk.protocol.items.edits import Removal, Rename, Ruling, withdrawn_ids
+from edge_sdk.protocol.merging.spares import Spare
+from edge_sdk.protocol.metric import best_founded
+from edge_sdk.protocol.pack import MAX_PACK_BYTES, Pack
+from edge_sdk.protocol.plan import Plan
+from edge_sdk.results import Transfer
+from edge_sdk.store import Store
+
+ITEMS_AT_ONCE = 2000
+"""What one transaction takes in, so that other writers need not wait for a whole pack."""
+# A writer that waits for SQLite's lock looks every tenth of a second.
+_PAUSE_S = 0.11
+
+_T = TypeVar("_T")
+
+
+def write_pack(store: Store, path: Path) -> Transfer:
+    if not path.parent.is_dir():  # Such as a memory stick that is not mounted.
+        raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
+    pack = make_pack(store)
+    if len(content := pack.encode()) > MAX_PACK_BYTES:
+        raise FormatError(f"This device knows more than a pack's {MAX_PACK_BYTES:,} bytes.")
+    try:
+        write_file(path, content)
+    except OSError as error:
+        raise StorageError(f"Cannot write {path}: {error.strerror}.") from error
+    classes = len(Knowledge.read(store, pack.space.id).counts())
+    return Transfer(classes, len(pack.contributions), len(pack.edits))
+
+
+def make_pack(store: Store) -> Pack:
+    with store.writing():
+        state = store.state.get()
+        if (space := state.space) is None:
+            raise FormatError("This device knows nothing yet, so there is nothing to pack.")
+        row = store.spaces.get(space)
+        store.examples.mark_shared([batch.id for batch in store.examples.unshared_batches()])
+        labels = {one.label for one in store.prototypes.all(space, "merged")}
+        edits = store.edits.readable().items()
+        return Pack(
+            row.space,
+            store.contributions.bodies(space),
+            {body: edit for body, edit in edits if not isinstance(edit, Ruling)},
+            [*sparing.of_merged(store, space, labels), *store.spares.of(space)],
+            best_founded(row.spare_metric, row.metric),
+            state.fleet or None,
+        )
+
+
+def unpack(ledger: Ledger, pack: Pack) -> Transfer:
+    """Take in a pack, and give what was new. If this is cut short, doing it again finishes it."""
+    store, space = ledger.store, pack.space.id
+    with store.writing():
+        _take_up_space(store, pack)
+        pack = _as_welcome(store, pack)
+        before = Knowledge.read(store, space).counts()
+        # All at once, since the spares that are here follow them in their order.
+        news = ledger.add_edits(pack.edits)
+        sparing.outdate_merged(store, sparing.concerned(store, news))
+    contributions = sum(_adopt(ledger, pack, some) for some in in_turns(pack.contributions))
+    for some in in_turns(pack.spares):
+        _keep_spares(store, pack, some)
+    classes = len(Knowledge.read(store, space).counts().keys() - before)
+    return Transfer(classes, contributions, len(news))
+
+
+def _take_up_space(store: Store, pack: Pack) -> None:
+    space = pack.space.id
+    state = store.state.get()
+    own, planned = state.space or space, Plan.decode(state.plan).spaces if state.plan else {}
+    store.spaces.add(pack.space)
+    if store.spaces.get(space if space in planned else own).space != pack.space:
+        raise EncoderError(
+            f"The pack is in space {space}, but this device works in space {own}. "
+            "Give both devices the same encoder with `edge-sdk switch-encoder FILE`."
+        )
+    store.state.set(space=own)
+    store.state.touch()
+
+
+def _as_welcome(store: Store, pack: Pack) -> Pack:
+    """A home that never had a fleet takes the pack's. Any other takes edits only from its own."""
+    state = store.state.get()
+    if state.fleet is None and state.name is None:
+        store.state.set(fleet=pack.fleet)
+        return pack
+    if pack.fleet and pack.fleet == state.fleet:
+        return pack
+    held = set(filter(store.edits.has, pack.edits))
+    news = [edit for body, edit in pack.edits.items() if body not in held]
+    renamed = {edit.label for edit in news if isinstance(edit, Rename)}
+    if renamed and pack.fleet and not state.fleet and (reused := renamed & pack.labels()):
+        # If the pack is this fleet's, the rename is yet to come, and would move the later class.
+        raise InputError(
+            f"The pack's class {min(reused)!r} took its name after a rename, and this device "
+            "cannot tell yet whether the pack is from its own fleet. Run `edge-sdk sync` once, or "
+            "`edge-sdk leave` if it never has, and unpack again."
+        )
+    if pack.fleet or any(isinstance(edit, Rename | Removal) for edit in news):
+        return pack.for_another_fleet(held)
+    return pack
+
+
+def _adopt(ledger: Ledger, pack: Pack, bodies: Sequence[bytes]) -> int:
+    store, parts = ledger.store, list(map(Contribution.decode, bodies))
+    with store.writing():
+        adopted = [p for p, body in zip(parts, bodies, strict=True) if ledger.adopt(p, body)]
+        spoilt = [
+            part
+            for part in parts
+            if not withdrawn_ids(store.edits.of_batch(part.batch.id)).isdisjoint(part.ids)
+        ]
+        if spoilt:
+            _keep_spares(store, pack, pack.spares_of(spoilt))
+        sparing.keep(store, pack.space.id, [], {part.batch.label for part in adopted})
+    return len(adopted)
+
+
+def _keep_spares(store: Store, pack: Pack, spares: Sequence[Spare]) -> None:
+    with store.writing():
+        later = list(store.edits.readable(unless=pack.edits).values())
+        spares = sparing.updated(store, spares, later)
+        sparing.keep_with_metric(store, pack.space.id, spares, pack.metric)
+
+
+def in_turns(items: Sequence[_T]) -> Iterator[Sequence[_T]]:
+    for start in range(0, len(items), ITEMS_AT_ONCE):
+        if start:
+            time.sleep(_PAUSE_S)
+        yield items[start : start + ITEMS_AT_ONCE]

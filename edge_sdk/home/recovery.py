@@ -1,0 +1,59 @@
+"""A new database for a home whose own is damaged, and the steps that fill it again."""
+
+import shlex
+import tempfile
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+from edge_sdk.base.files import sha256_of
+from edge_sdk.encoder.metadata import read_info
+from edge_sdk.errors import EncoderError, StorageError
+from edge_sdk.home.settings import restore_settings
+from edge_sdk.home.spaces.installed import Encoders
+from edge_sdk.store import Store
+from edge_sdk.store.layout import Home
+
+
+def start_afresh(home: Home) -> Path:
+    """Move the database into a new folder, which this gives, and make an empty one.
+
+    The membership and the settings stay. So does the encoder, if only one can have been in use.
+    """
+    try:
+        aside = Path(tempfile.mkdtemp(prefix=time.strftime("damaged-%Y%m%d-"), dir=home.path))
+        for ending in ("", "-wal", "-shm", "-journal"):
+            with suppress(FileNotFoundError):
+                name = home.database.name + ending
+                (home.path / name).rename(aside / name)
+    except OSError as error:
+        raise StorageError(f"Cannot move {home.database} aside: {error.strerror}.") from error
+    with closing(Store.open(home.database, afresh=True)) as store, suppress(EncoderError):
+        restore_settings(home, store)
+        whole = [file for file in home.encoder_files() if sha256_of(file) == file.stem]
+        if len(whole) == 1:
+            Encoders(home, store).register(read_info(whole[0]), whole[0].stem)
+    return aside
+
+
+def how_to_recover(home: Home) -> str:
+    return (
+        "Stop whatever uses this home. If you have a copy of it, put that in its place. If not:\n"
+        f"`edge-sdk doctor --start-afresh {_option(home)}` sets the database aside and makes an "
+        f"empty one.\n{how_to_refill(home)}"
+    )
+
+
+def how_to_refill(home: Home) -> str:
+    steps = []
+    if home.membership.exists():
+        steps.append(f"`edge-sdk sync {_option(home)}` brings back the fleet's classes.")
+    steps.append(f"`edge-sdk unpack PACK {_option(home)}` brings back the classes in a pack.")
+    if len(home.encoder_files()) > 1:
+        steps.append(f"If it then asks for --encoder, the files are in {home.encoders}.")
+    steps.append("What was never synced or packed must be taught again.")
+    return "\n".join(steps)
+
+
+def _option(home: Home) -> str:
+    return f"--home {shlex.quote(str(home.path))}"

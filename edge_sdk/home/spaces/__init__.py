@@ -1,0 +1,1 @@
+"""A home's encoders, the space that it works in, and moving to another."""

@@ -1,0 +1,174 @@
+"""How a home comes by its encoder when no fleet hands one out, and what keeps it from one."""
+
+import logging
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from edge_sdk.base.progress import Progress
+from edge_sdk.encoder.metadata import EncoderInfo, read_info
+from edge_sdk.errors import EncoderError, StorageError
+from edge_sdk.home.ledger import Ledger
+from edge_sdk.home.spaces import crossing
+from edge_sdk.home.spaces.installed import Encoders
+from edge_sdk.home.spaces.reembedding import catch_up
+from edge_sdk.protocol.outlook import Loss
+from edge_sdk.protocol.plan import Plan
+from edge_sdk.store import Store
+from edge_sdk.store.layout import Home
+
+# Whoever holds the lock is most likely downloading the same file, perhaps over a slow link.
+_DOWNLOAD_TIMEOUT_S = 24 * 3600.0
+
+log = logging.getLogger(__name__)
+
+
+def install_default(store: Store, encoders: Encoders, progress: Progress) -> None:
+    """Give a home without an encoder the default one, at the size that its classes need."""
+    from edge_sdk.encoder.default.making import DEFAULT_SIZE, default_size_of
+
+    with encoders.changing(timeout_s=_DOWNLOAD_TIMEOUT_S):
+        with store.reading():
+            state = store.state.get()
+        if encoders.name_for(state.space):  # Another command was quicker.
+            return
+        size = default_size_of(state.space) if state.space else DEFAULT_SIZE
+        if size is None:
+            reason = f"\n{state.last_error}" if state.last_error else ""
+            raise EncoderError(
+                f"This device knows its classes in space {state.space}, but has no encoder for "
+                "it. Give that encoder with --encoder FILE, or have the server hand it out with "
+                f"`broker-server rollout stage FILE`.{reason}"
+            )
+        encoders.install_default(size, progress)
+
+
+def pick_encoder(store: Store, encoders: Encoders, file: Path, *, home: Path) -> None:
+    """Honour `Device.open(encoder=file)`. Only a home that lacks an encoder is changed."""
+    info = read_info(file)
+    if _serve_as_it_is(store, encoders, file, info, Home(home)):
+        return
+    with encoders.changing():
+        if not _serve_as_it_is(store, encoders, file, info, Home(home)):
+            encoders.install(file)
+            try:  # A sync or a pack may have given a new home its space meanwhile.
+                _serve_as_it_is(store, encoders, file, info, Home(home))
+            except EncoderError:
+                encoders.tidy()
+                raise
+
+
+def switch_encoder(
+    ledger: Ledger, encoders: Encoders, file: Path, *, joined: bool, force: bool, progress: Progress
+) -> None:
+    """Re-embed the kept pictures, then predict with the new encoder. A kill resumes."""
+    store, space = ledger.store, read_info(file).space
+    with encoders.changing():
+        with store.reading():
+            _check_fleet(store, file, space, joined=joined)
+            if not force:
+                _check_losses(store, space, joined=joined, unusable=())
+            awaited = _awaiting(store, space)
+        encoder = encoders.install(file)
+        try:
+            catch_up(ledger, encoder, progress, sparing=encoders.folder.parent)
+            with store.writing():  # Other commands may have taught, unpacked or synced meanwhile.
+                _check_fleet(store, file, space, joined=joined)
+                if not force:
+                    unusable = awaited & _awaiting(store, space)
+                    _check_losses(store, space, joined=joined, unusable=unusable)
+                store.state.set(space=space, next_space=None)
+                store.state.touch()
+        finally:
+            with suppress(StorageError):  # The files are gone by the time that a write can fail.
+                encoders.tidy()
+        catch_up(ledger, encoder, progress)  # With whatever was taught meanwhile.
+
+
+def crossing_warning(store: Store, encoders: Encoders) -> str | None:
+    """For a device that cannot take all that it knows to the fleet's active or staged space."""
+    state = store.state.get()
+    plan = Plan.decode(state.plan) if state.plan else None
+    if not (plan and state.space and (state.next_space or plan.staged)):
+        return None
+    outlook = crossing.outlook(store)
+    target = plan.after(state.space)
+    if not (target and outlook.at_risk and (outlook.staying or target == plan.staged)):
+        return None
+    remedies = _remedies(crossing.losses(store, state.space, target.id))
+    if not outlook.staying:
+        return f"The fleet's staged encoder would lose {outlook.at_risk}. {remedies}"
+    name = encoders.name_for(target.id)
+    return (
+        "This device stays with its encoder, and hears of no new classes, since the fleet's "
+        f"would lose {outlook.at_risk}. {remedies} To do without them, run "
+        f"`edge-sdk switch-encoder --force {encoders.path(name) if name else 'FILE'}`."
+    )
+
+
+def _serve_as_it_is(
+    store: Store, encoders: Encoders, file: Path, info: EncoderInfo, home: Home
+) -> bool:
+    """False if the home needs the file. Raises `EncoderError` if it cannot use it."""
+    with store.reading():
+        state, names = store.state.get(), store.spaces.encoders()
+    if state.space is None:
+        return False
+    name, own = names.get(state.space), encoders.info_for(state.space)
+    if state.space == info.space:
+        if not (name and own):
+            return False
+        if own == info:
+            encoders.run_from(name, encoders.path(name), file.absolute())
+        else:  # Another copy, such as a quantised one.
+            encoders.run_from(name, file.absolute())
+            encoders.use(name)
+    elif home.membership.exists() and (state.plan or state.last_sync) and info.space in names:
+        # An app names the encoder that it shipped with, and must start after a roll-out too.
+        log.warning(
+            "Using the fleet's encoder, of space %s, and not %s, of space %s.",
+            *(state.space, file, info.space),
+        )
+    else:
+        raise EncoderError(
+            f"{home.path} works in space {state.space}, but {file} is space {info.space}.\n"
+            "Leave out --encoder to keep the old one, use another --home, "
+            "or move the classes with `edge-sdk switch-encoder`."
+        )
+    return True
+
+
+def _check_fleet(store: Store, file: Path, space: str, *, joined: bool) -> None:
+    state = store.state.get()
+    wanted = Plan.decode(state.plan).active.id if joined and state.plan else space
+    if space not in (wanted, state.space):
+        raise EncoderError(
+            f"{file} is space {space}, but this device's fleet works in space {wanted}.\n"
+            "Move the whole fleet with `broker-server rollout`, or `edge-sdk leave` it first."
+        )
+
+
+def _check_losses(store: Store, space: str, *, joined: bool, unusable: Collection[bytes]) -> None:
+    """`unusable` holds the examples whose kept pictures could not be read."""
+    present = store.state.get().space
+    if present is None or present == space:
+        return
+    lost = crossing.losses(store, present, space, alone=not joined)
+    batches = filter(None, map(store.examples.batch_of, unusable))
+    lost.taught.update(store.examples.label_of(batch.id) for batch in batches)
+    if loss := Loss.of(lost.all):
+        raise EncoderError(
+            f"This device has no pictures of {loss.names}, so the new encoder would lose "
+            f"{loss.amount}.\n{_remedies(lost)} Add --force to switch all the same; the old "
+            "vectors stay, for switching back."
+        )
+
+
+def _remedies(lost: crossing.Losses) -> str:
+    teach = "Run `edge-sdk configure --keep-pictures`, and teach the same images again."
+    unpack = "What other devices taught needs a pack from them, made with that encoder."
+    return " ".join(text for text, due in ((teach, lost.taught), (unpack, lost.received)) if due)
+
+
+def _awaiting(store: Store, space: str) -> set[bytes]:
+    return {example for batch in store.examples.awaiting(space) for example in batch}

@@ -1,0 +1,221 @@
+"""From whatever the caller hands to `learn`, to stored examples."""
+
+import hashlib
+import io
+import os
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Iterator, Sized
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, closing
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from edge_sdk.base.files import sha256_of
+from edge_sdk.base.progress import Progress
+from edge_sdk.errors import ImageError, InputError
+from edge_sdk.home.answering.snapshots import Briefing
+from edge_sdk.home.ledger import Ledger
+from edge_sdk.images.kept import shrink_to_keep
+from edge_sdk.images.listing import find_images
+from edge_sdk.images.loading import ImageInput, Region, blaming
+from edge_sdk.images.views import Picture, is_large, pixel_bytes
+from edge_sdk.results import Learned, Skipped
+from edge_sdk.store.examples import Lesson
+
+GROUP = 256
+"""Images stored in one transaction. This bounds the memory, and what a power cut undoes."""
+_REASONS_SHOWN = 10
+_JPEG = (".jpg", ".jpeg")
+_DUPLICATE = "the class has this image already."
+
+
+class _Reading(NamedTuple):
+    picture: Picture
+    pixel_hash: bytes
+    file_hash: bytes | None
+    source: str | None
+
+
+class Teaching:
+    """One call of `learn`."""
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        before: Briefing,
+        changing: Callable[[], AbstractContextManager[None]],
+        label: str,
+        variant: str,
+    ) -> None:
+        self._ledger = ledger
+        self._store = ledger.store
+        self._encoder = before.encoder
+        self._reviewer = before.reviewer
+        self._changing = changing
+        self._label = label
+        self._variant = variant
+        self._pending: list[tuple[str, Lesson]] = []
+        self._ids: list[str] = []
+        self._skipped: list[Skipped] = []
+        self._warnings: list[str] = []
+        self._moved: dict[bytes, str] = {}
+
+    def run(
+        self, images: ImageInput | Iterable[ImageInput], region: Region | None, progress: Progress
+    ) -> Learned:
+        inputs = self._expand(images)
+        total = len(inputs) if isinstance(inputs, Sized) else 0
+        with closing(_reading_ahead(inputs, partial(self._read, region=region))) as readings:
+            for done, (image, read) in enumerate(readings, 1):
+                name = os.fspath(image) if isinstance(image, str | os.PathLike) else f"image {done}"
+                try:
+                    self._take(name, image, read())
+                except ImageError as error:
+                    self._skipped.append(Skipped(name, str(error).removeprefix(f"{name}: ")))
+                if len(self._pending) >= GROUP:
+                    self._flush()
+                progress("Learning", done, max(total, done))
+        self._flush()
+        if not (self._ids or any(skipped.duplicate for skipped in self._skipped)):
+            raise ImageError(self._nothing_usable())
+        here = _describe(self._label, self._variant)
+        moves = [
+            f"{count:,} of these images had been taught as {there}, and moved to {here}."
+            for there, count in Counter(self._moved.values()).items()
+        ]
+        warnings = tuple(dict.fromkeys([*moves, *self._warnings]))
+        return Learned(self._label, tuple(self._ids), tuple(self._skipped), warnings)
+
+    def _expand(self, images: ImageInput | Iterable[ImageInput]) -> Iterable[ImageInput]:
+        """Replace folders by their images. A generator stays one, so its frames never pile up."""
+        if isinstance(images, io.IOBase):  # It would pass for a list, of its lines.
+            raise InputError(f"Give a path or bytes, not an open {type(images).__name__}.")
+        if isinstance(images, str | os.PathLike | bytes | bytearray | Image.Image | np.ndarray):
+            images = [images]
+        if not isinstance(images, Iterable):
+            raise InputError(f"Give images, or folders of them, not {type(images).__name__}.")
+        inputs = chain.from_iterable(map(self._contents, images))
+        return inputs if isinstance(images, Iterator) else list(inputs)
+
+    def _contents(self, image: ImageInput) -> Iterable[ImageInput]:
+        # Path("") is the working folder, which nobody means by an empty name.
+        if not (isinstance(image, str | os.PathLike) and os.path.isdir(image)):  # noqa: PTH112
+            return [image]
+        found = find_images(Path(image))
+        if not found:
+            self._skipped.append(Skipped(os.fspath(image), "the folder holds no images."))
+        return found
+
+    def _read(self, image: ImageInput, region: Region | None) -> _Reading:
+        picture = self._encoder.load(image, region=region)
+        with blaming(image):
+            pixel_hash = _hash(chain([repr(picture.size).encode()], pixel_bytes(picture)))
+        # A large JPEG's pixels depend on how small the encoder has it decoded; its bytes do not.
+        file_hash = source = None
+        if isinstance(image, str | os.PathLike):
+            source = str(Path(image).absolute())
+            file_hash = _hash([repr(region).encode(), sha256_of(Path(image)).encode()])
+        elif isinstance(image, bytes):
+            file_hash = _hash([repr(region).encode(), hashlib.sha256(image).hexdigest().encode()])
+        return _Reading(picture, pixel_hash, file_hash, source)
+
+    def _take(self, name: str, image: ImageInput, reading: _Reading) -> None:
+        picture, pixel_hash, file_hash, source = reading
+        with self._store.reading():
+            examples, settings = self._store.examples, self._store.state.get()
+            twins = examples.twins(pixel_hash, file_hash)
+            complete = twins and all(
+                twin.fits(self._label, self._variant)
+                and examples.has_vector(twin.id, self._encoder.info.space)
+                and (not settings.keep_pictures or examples.picture(twin.id) is not None)
+                for twin in twins
+            )
+        if complete:
+            self._skipped.append(Skipped(name, _DUPLICATE, duplicate=True))
+            return
+        with blaming(image):
+            vector = self._encoder.embed_picture(picture)
+            kept = shrink_to_keep(picture) if settings.keep_pictures else None
+        waiting = sum(len(lesson.picture or b"") for _, lesson in self._pending)
+        if kept and settings.picture_bytes + waiting + len(kept) > settings.picture_cap_mb * 10**6:
+            kept = None
+            self._warnings.append(
+                f"Kept pictures have reached their cap of {settings.picture_cap_mb:,} MB. Further "
+                "examples are learned, but cannot follow to another encoder. "
+                "`edge-sdk configure --picture-cap-mb` raises the cap."
+            )
+        self._pending.append((name, Lesson(vector, pixel_hash, file_hash, source, kept)))
+
+    def _flush(self) -> None:
+        if not self._pending:
+            return
+        lessons = [lesson for _, lesson in self._pending]
+        space, first = self._encoder.info.space, self._ids[:1]
+        with self._changing():
+            taught = self._ledger.teach(
+                self._label, self._variant, space, lessons, *map(bytes.fromhex, first)
+            )
+        names, vectors = [], []
+        for (name, lesson), (id_, is_new, moved_from) in zip(self._pending, taught, strict=True):
+            if is_new:
+                self._ids.append(id_.hex())
+            else:
+                self._skipped.append(Skipped(name, _DUPLICATE, duplicate=True))
+            self._moved |= {one.id: _describe(one.label, one.variant) for one in moved_from}
+            if is_new and not moved_from:  # The reviewer still sees a moved one in its old class.
+                names.append(name)
+                vectors.append(lesson.vector)
+        if vectors:
+            self._warnings += self._reviewer.warnings(
+                self._label, np.array(vectors), names, self._variant
+            )
+        self._pending = []
+
+    def _nothing_usable(self) -> str:
+        lines = [f"Nothing to learn for '{self._label}'{':' if self._skipped else '.'}"]
+        lines += [f"  {one.source}: {one.reason}" for one in self._skipped[:_REASONS_SHOWN]]
+        if len(self._skipped) > _REASONS_SHOWN:
+            lines.append(f"  and {len(self._skipped) - _REASONS_SHOWN:,} more.")
+        return "\n".join(lines)
+
+
+def _reading_ahead(
+    images: Iterable[ImageInput], read: Callable[[ImageInput], _Reading]
+) -> Generator[tuple[ImageInput, Callable[[], _Reading]], None, None]:
+    """Pair each image with a call that reads it. A list's next JPEG is decoded in the meantime.
+
+    Only JPEGs decode to a size that is cheap to hold twice, and a generator may reuse its buffer.
+    Nothing is decoded beside a large picture, whose room it might lack or take.
+    """
+    listed = images if isinstance(images, list) else []
+    ahead: list[Future[_Reading]] = []
+
+    def call(image: ImageInput, place: int) -> _Reading:
+        reading = ahead.pop().result() if ahead else read(image)
+        if place < len(listed) and _is_jpeg(listed[place]) and not is_large(reading.picture.size):
+            ahead.append(decoder.submit(read, listed[place]))
+        return reading
+
+    with ThreadPoolExecutor(1, "edge-sdk decoding") as decoder:
+        for place, image in enumerate(images, 1):
+            yield image, partial(call, image, place)
+
+
+def _describe(label: str, variant: str) -> str:
+    return f"'{label}' ({variant})" if variant else f"'{label}'"
+
+
+def _is_jpeg(image: ImageInput) -> bool:
+    return isinstance(image, str | os.PathLike) and os.fsdecode(image).lower().endswith(_JPEG)
+
+
+def _hash(parts: Iterable[bytes]) -> bytes:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part)
+    return digest.digest()[:16]

@@ -1,0 +1,1 @@
+"""From images as people have them, and folders of them, to upright RGB pictures."""

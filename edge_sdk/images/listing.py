@@ -1,0 +1,123 @@
+"""Which files in a folder are images."""
+
+import errno
+import logging
+import os
+from pathlib import Path
+
+from edge_sdk.errors import InputError
+from edge_sdk.images.formats import FORMAT_NAMES, SUFFIXES, identify
+
+logger = logging.getLogger(__name__)
+
+# What archivers, file servers and operating systems leave behind, besides names with a dot first.
+_LITTER = frozenset(
+    {"__MACOSX", "@eaDir", "#recycle", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
+)
+# Pictures to their owner, who should hear that they were left out.
+_UNREAD_SUFFIXES = frozenset(
+    {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".raw", ".rw2"}
+    | {".dcm", ".exr", ".jp2", ".jxl", ".psd", ".svg", ".tga"}
+)
+VIDEO_SUFFIXES = frozenset(
+    {".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts"}
+    | {".h264", ".h265", ".hevc", ".mjpeg", ".mjpg", ".ogv", ".ts", ".webm", ".wmv", ".y4m"}
+)
+_ENDS_SHOWN = 80
+
+
+def find_images(folder: Path) -> list[Path]:
+    """All images in and below `folder`, sorted. Raises `InputError` if it cannot be listed.
+
+    Links are followed, but no folder is entered twice, nor one that contains `folder`. The
+    system's longest path limits the depth; whatever lies below that is left out with a warning.
+    """
+    files = _walk(folder)
+    if unread := [file for file in files if file.suffix.lower() in _UNREAD_SUFFIXES]:
+        logger.warning("Passed over %s: only %s is read.", name_some(unread), FORMAT_NAMES)
+    if videos := [file for file in files if file.suffix.lower() in VIDEO_SUFFIXES]:
+        logger.warning(
+            "Passed over %s: `learn` and `watch` take a video by its own name.", name_some(videos)
+        )
+    return sorted(filter(is_image, files))
+
+
+def _walk(folder: Path) -> list[Path]:
+    """Every file. Resolving a path costs the square of its depth, so only links are resolved."""
+    top = os.path.realpath(folder)
+    above = (*Path(top).parents, *map(os.path.realpath, folder.absolute().parents))
+    entered = {top, *map(str, above)}
+    files, subfolders = list_folder(folder)
+    waiting = [(subfolder, top) for subfolder in subfolders]
+    while waiting:
+        subfolder, parent = waiting.pop()
+        real = os.path.join(parent, subfolder.name)  # noqa: PTH118
+        if os.name == "nt" or subfolder.is_symlink():  # A junction does not say that it is a link.
+            real = os.path.realpath(real)
+        if real in entered:
+            continue
+        entered.add(real)
+        try:
+            more_files, subfolders = list_folder(subfolder.path)
+        except InputError as error:
+            logger.warning("%s", error)
+        else:
+            files += more_files
+            waiting += [(inner, real) for inner in subfolders]
+    return files
+
+
+def list_folder(folder: Path | str) -> tuple[list[Path], list[os.DirEntry[str]]]:
+    """The files and the subfolders, sorted, without litter."""
+    files, subfolders = [], []
+    try:
+        with os.scandir(folder) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
+    except OSError as error:
+        raise InputError(f"Cannot list {_brief(folder)}: {_why_unlisted(error)}.") from error
+    for entry in entries:
+        if not entry.name.startswith(".") and entry.name not in _LITTER:
+            if _is_folder(entry):
+                subfolders.append(entry)
+            else:
+                files.append(Path(entry.path))
+    return files, subfolders
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # A bad link is a file that fails to load.
+        return False
+
+
+def _why_unlisted(error: OSError) -> str | None:
+    if error.errno == errno.ENAMETOOLONG:
+        return "its path is longer than the system allows. Move it nearer to the top"
+    return error.strerror
+
+
+def is_image(path: Path) -> bool:
+    """By the extension, so that a broken image is reported; lacking one, by the first bytes."""
+    if path.suffix.lower() in SUFFIXES:
+        return True
+    extension = path.suffix[1:]
+    if extension.isalnum() and not extension.isdigit():
+        return False
+    try:
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            # BMP and PNM announce themselves in two letters, with which a note can begin too.
+            return identify(file) not in (None, "BMP", "PPM")
+    except OSError:
+        return False
+
+
+def name_some(paths: list[Path]) -> str:
+    return _brief(min(paths)) + (f" and {len(paths) - 1:,} more" if len(paths) > 1 else "")
+
+
+def _brief(path: Path | str) -> str:
+    text = str(path)
+    return text if len(text) <= 3 * _ENDS_SHOWN else f"{text[:_ENDS_SHOWN]}...{text[-_ENDS_SHOWN:]}"

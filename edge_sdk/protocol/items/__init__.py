@@ -1,0 +1,1 @@
+"""What devices send to their fleet, and keep as its backup."""

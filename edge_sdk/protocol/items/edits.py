@@ -1,0 +1,231 @@
+"""Edits: the only way in which a class shrinks or changes its name. They are kept for ever."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from edge_sdk.protocol.items.contribution import (
+    BATCH_ID_BYTES,
+    EXAMPLE_ID_BYTES,
+    MAX_RENAMES,
+    Batch,
+    example_id,
+    is_keyed,
+    read_ids,
+)
+from edge_sdk.protocol.topics import is_name
+from edge_sdk.protocol.wire import Fields, encode
+
+MAX_EDIT_BYTES = 16 * 1024
+NONCE_BYTES = 8
+EVERY_EXAMPLE = bytes(EXAMPLE_ID_BYTES)
+"""Stands for the ids of a batch that the server knows only from a spare."""
+UNNAMED = "\N{DOUBLE DAGGER}"
+"""Stands for the label in a withdrawal that must not give it away."""
+
+
+@dataclass(frozen=True)
+class Withdrawal:
+    """These examples of a batch no longer count, in any space."""
+
+    batch: bytes
+    label: str
+    """The batch's label as taught."""
+    ids: tuple[bytes, ...]
+    aside: bool = False
+    """They were never shared, or they stood apart, so a spare without a roster is not affected."""
+    keys: tuple[bytes, ...] = ()
+    """One for each id, if it is their teacher who forgets them.
+
+    An example from version 0.1.0 has none. Its id, which no download shows, stands in.
+    """
+    teacher: str = ""
+    """The device whose teaching the operator withdraws. Another teacher of them keeps them."""
+    seal: bytes = b""
+
+    @property
+    def is_proved(self) -> bool:
+        if len(self.keys) != len(self.ids) or EVERY_EXAMPLE in self.ids:
+            return False
+        return all(
+            id_ == example_id(self.batch, key) or (id_ == key and not is_keyed(self.batch))
+            for id_, key in zip(self.ids, self.keys, strict=True)
+        )
+
+    def unnamed(self) -> "Withdrawal":
+        return replace(self, label=UNNAMED, aside=True)
+
+    def encode(self) -> bytes:
+        return encode(
+            type="withdraw",
+            batch=self.batch,
+            label=self.label,
+            ids=b"".join(self.ids),
+            aside=self.aside or None,
+            keys=b"".join(self.keys) or None,
+            teacher=self.teacher or None,
+            seal=self.seal or None,
+        )
+
+
+@dataclass(frozen=True, order=True)
+class Rename:
+    """Whatever was taught as `label` by a device that had not heard this counts as `to`."""
+
+    counter: int
+    label: str
+    to: str
+    seal: bytes = b""
+
+    def encode(self) -> bytes:
+        seal = self.seal or None
+        return encode(type="rename", counter=self.counter, label=self.label, to=self.to, seal=seal)
+
+
+@dataclass(frozen=True)
+class Removal:
+    """The operator removed this class, so devices drop their spares of it."""
+
+    label: str
+    nonce: bytes
+    """Makes a second removal of the same label a new edit."""
+    seal: bytes = b""
+
+    def encode(self) -> bytes:
+        return encode(type="remove", label=self.label, nonce=self.nonce, seal=self.seal or None)
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """A device was revoked, or got a new secret. Devices only keep it, for a restored server."""
+
+    name: str
+    stamp: int
+    revoked: bool
+    seal: bytes = b""
+
+    def encode(self) -> bytes:
+        seal, revoked = self.seal or None, self.revoked or None
+        return encode(type="ruling", name=self.name, stamp=self.stamp, revoked=revoked, seal=seal)
+
+
+Edit = Withdrawal | Rename | Removal | Ruling
+"""By its `seal`, a server knows those that its own operator made."""
+
+
+def decode_edit(body: bytes) -> Edit:
+    fields = Fields.decode(body, "edit", limit=MAX_EDIT_BYTES)
+    seal = fields.get("seal", bytes, b"")
+    match fields.get("type", str):
+        case "withdraw":
+            return Withdrawal(
+                fields.token("batch", BATCH_ID_BYTES),
+                fields.label("label"),
+                read_ids(fields),
+                fields.get("aside", bool, False),
+                fields.tokens("keys", EXAMPLE_ID_BYTES),
+                fields.get("teacher", str, ""),
+                seal,
+            )
+        case "rename":
+            counter = fields.integer("counter", 1, MAX_RENAMES)
+            return Rename(counter, fields.label("label"), fields.label("to"), seal)
+        case "remove":
+            return Removal(fields.label("label"), fields.token("nonce", NONCE_BYTES), seal)
+        case "ruling":
+            if not is_name(name := fields.get("name", str)):
+                raise fields.wrong("name", "is not a device's name")
+            return Ruling(name, fields.integer("stamp"), fields.get("revoked", bool, False), seal)
+    raise fields.wrong("type", "is not a known kind of edit")
+
+
+def unnamed_batches(edits: Iterable[Edit]) -> set[bytes]:
+    """The batches of the withdrawals whose classes only a roster can show."""
+    return {edit.batch for edit in edits if isinstance(edit, Withdrawal) and edit.label == UNNAMED}
+
+
+def withdrawn_ids(edits: Iterable[Edit]) -> set[bytes]:
+    return {id_ for edit in edits if isinstance(edit, Withdrawal) for id_ in edit.ids}
+
+
+def without_repeats(news: Sequence[Edit], others: Iterable[Edit]) -> list[Edit]:
+    """The news, with each example withdrawn once, and not at all if another edit did that."""
+    listed = set(news)
+    seen = withdrawn_ids(edit for edit in others if edit not in listed) - {EVERY_EXAMPLE}
+    trimmed: list[Edit] = []
+    for edit in news:
+        if not isinstance(edit, Withdrawal):
+            trimmed.append(edit)
+        elif ids := tuple(id_ for id_ in edit.ids if id_ not in seen):
+            seen.update({*ids} - {EVERY_EXAMPLE})
+            trimmed.append(replace(edit, ids=ids))
+    return trimmed
+
+
+class Renames:
+    """The renames among some edits. The answers do not depend on the order they came in.
+
+    Each costs the renames that it follows, however many others there are.
+    """
+
+    def __init__(self, edits: Iterable[Edit]) -> None:
+        renames = sorted({edit for edit in edits if isinstance(edit, Rename)})
+        self.latest = renames[-1].counter if renames else 0
+        self._from: dict[str, list[Rename]] = {}
+        self._linked: dict[str, set[str]] = {}
+        for rename in renames:
+            self._from.setdefault(rename.label, []).append(rename)
+            self._linked.setdefault(rename.label, set()).add(rename.to)
+            self._linked.setdefault(rename.to, set()).add(rename.label)
+
+    def label_of(self, batch: Batch) -> str:
+        """The class that a batch counts for."""
+        label, last = batch.label, Rename(batch.renames + 1, "", "")
+        while later := self._after(label, last):
+            label, last = later[0].to, later[0]
+        return label
+
+    def pinned(self, batch: Batch, label: str) -> Batch:
+        """The batch, changed if need be so that these renames leave it in that class."""
+        if batch.renames <= self.latest and self.label_of(batch) == label:
+            return batch
+        return replace(batch, label=label, renames=self.latest)
+
+    def last_from(self, label: str) -> int:
+        """The counter of the latest rename that emptied this label, or 0."""
+        return self._from[label][-1].counter if label in self._from else 0
+
+    def concerned_by(self, edits: Iterable[Edit]) -> set[str]:
+        """Every class that these edits could have made smaller."""
+        reached = dict.fromkeys(labels_of(edits), Rename(0, "", ""))
+        waiting = list(reached)
+        while waiting:
+            label = waiting.pop()
+            for rename in self._after(label, reached[label]):
+                if rename.to not in reached or rename < reached[rename.to]:
+                    reached[rename.to] = rename
+                    waiting.append(rename.to)
+        return set(reached)
+
+    def kin(self, labels: Iterable[str]) -> set[str]:
+        """These classes, and all that renames link them to. No batch ever leaves such a group."""
+        found = set(labels)
+        waiting = list(found & self._linked.keys())
+        while waiting:
+            new = self._linked[waiting.pop()] - found
+            found |= new
+            waiting += new
+        return found
+
+    def _after(self, label: str, last: Rename) -> list[Rename]:
+        renames = self._from.get(label, [])
+        return renames[bisect_right(renames, last) :]
+
+
+def labels_of(edits: Iterable[Edit]) -> set[str]:
+    """The labels that these edits name."""
+    labels = set()
+    for edit in edits:
+        if not isinstance(edit, Ruling):
+            labels |= {edit.label, edit.to} if isinstance(edit, Rename) else {edit.label}
+    return labels

@@ -1,0 +1,100 @@
+"""Where the chunks of a file collect."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Protocol
+
+from edge_sdk.base.files import move_into_place, sha256_of
+from edge_sdk.base.room import NoRoomError, noticing_a_full_disk, require_room
+from edge_sdk.errors import FormatError
+from edge_sdk.protocol.chunks import FileRef
+
+# A power cut loses at most this much of a download.
+_FLUSH_BYTES = 4 * 2**20
+_DAMAGED = "The download does not match its hash, so it starts again."
+
+
+class Download(Protocol):
+    file: FileRef
+
+    @property
+    def offset(self) -> int: ...
+
+    def add(self, data: bytes) -> None: ...
+
+
+class SmallDownload:
+    """In memory."""
+
+    def __init__(self, file: FileRef) -> None:
+        self.file = file
+        self._content = b""
+
+    @property
+    def offset(self) -> int:
+        return len(self._content)
+
+    def add(self, data: bytes) -> None:
+        self._content += data
+
+    def finish(self) -> bytes:
+        if FileRef.of(self._content) != self.file:
+            raise FormatError(_DAMAGED)
+        return self._content
+
+
+class FileDownload:
+    """On the disk, where a later run finds it and goes on.
+
+    If the rest does not fit, at the start or later, it frees what it has and raises `NoRoomError`.
+    """
+
+    def __init__(self, file: FileRef, target: Path, what: str = "the weights") -> None:
+        self.file = file
+        self._target = target
+        self._partial = partial_of(target)
+        self._what = what
+        if self.offset < file.size:
+            with self._needing_room():
+                pass
+
+    @property
+    def offset(self) -> int:
+        try:
+            return self._partial.stat().st_size
+        except FileNotFoundError:
+            return 0
+
+    def add(self, data: bytes) -> None:
+        with self._needing_room():
+            self._partial.parent.mkdir(parents=True, exist_ok=True)
+            with self._partial.open("ab") as file:
+                file.write(data)
+                if file.tell() % _FLUSH_BYTES < len(data):
+                    file.flush()
+                    os.fsync(file.fileno())
+
+    def finish(self) -> Path:
+        if sha256_of(self._partial) != self.file.sha256.hex():
+            self._partial.unlink()
+            raise FormatError(_DAMAGED)
+        move_into_place(self._partial, self._target)
+        return self._target
+
+    @contextmanager
+    def _needing_room(self) -> Iterator[None]:
+        folder = self._partial.parent
+        try:
+            require_room(folder, self.file.size - self.offset, self._what)
+            with noticing_a_full_disk(folder, self._what):
+                yield
+        except NoRoomError:
+            self._partial.unlink(missing_ok=True)
+            require_room(folder, self.file.size, self._what)  # The figures that hold from here on.
+            raise
+
+
+def partial_of(target: Path) -> Path:
+    return target.with_suffix(".partial")

@@ -1,0 +1,1 @@
+"""The mathematics that turns vectors into answers. It does no I/O."""

@@ -1,0 +1,273 @@
+"""The sync rules that touch the disk: what to send, and what to make of the answer."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from enum import Enum, auto
+
+from edge_sdk.errors import FormatError
+from edge_sdk.home import belonging, sparing
+from edge_sdk.home.ledger import Ledger
+from edge_sdk.home.spaces import crossing
+from edge_sdk.protocol.chunks import FileRef
+from edge_sdk.protocol.items.contribution import check_mean
+from edge_sdk.protocol.merging.prototype import Prototype, combine_hashes
+from edge_sdk.protocol.messages import (
+    DISOWNED,
+    ID_BYTES,
+    MAX_ITEMS,
+    Head,
+    Page,
+    SyncReply,
+    SyncRequest,
+)
+from edge_sdk.protocol.metric import Metric, best_founded
+from edge_sdk.protocol.plan import Plan, Space, plan_hash
+from edge_sdk.protocol.wire import MAX_MESSAGE_BYTES, digest
+from edge_sdk.store import Store
+
+
+class Outcome(Enum):
+    GO_ON = auto()
+    FINISHED = auto()
+    MISMATCH = auto()
+    """The download is complete, yet the hashes differ. The next one starts from nothing."""
+
+
+def fleet_spaces(store: Store) -> list[str]:
+    """The spaces whose contributions the server is believed to want."""
+    state = store.state.get()
+    if state.plan:
+        return list(Plan.decode(state.plan).spaces)
+    return [state.space] if state.space else []
+
+
+def open_verdicts(store: Store) -> list[str | None]:
+    """None for each item that is queued, and the reason for each that the server refused."""
+    with store.reading():
+        spaces = {*fleet_spaces(store), store.state.get().space or ""}
+        return [*store.contributions.open_verdicts(spaces), *store.edits.open_verdicts()]
+
+
+class Replica:
+    """A home's copy of the merged set. Each method is one transaction."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self.store = ledger.store
+        self._run = ledger.chance.randbytes(ID_BYTES)
+
+    def space(self) -> str | None:
+        """The space whose merged set the device wants."""
+        with self.store.reading():
+            state = self.store.state.get()
+        return state.next_space or state.space
+
+    def space_is_wanted(self) -> bool:
+        with self.store.reading():
+            return not self.store.state.get().plan or self.space() in fleet_spaces(self.store)
+
+    def has_unsent(self) -> bool:
+        with self.store.reading():
+            return bool(
+                self.store.edits.unsent(1)
+                or self.store.contributions.unsent(fleet_spaces(self.store), 1)
+            )
+
+    def refusals(self) -> list[str]:
+        """The server's reason for each item that it has refused."""
+        return list(filter(None, open_verdicts(self.store)))
+
+    def requeue_refused(self) -> None:
+        with self.store.writing():
+            self.store.contributions.requeue_refused()
+            self.store.edits.requeue_refused()
+
+    def request(
+        self,
+        *,
+        ready: str | None = None,
+        trouble: str | None = None,
+        outlook: bytes | None = None,
+        size: int = MAX_MESSAGE_BYTES,
+    ) -> SyncRequest:
+        """The next request, of at most `size` bytes unless its one item is larger."""
+        store = self.store
+        with store.writing():
+            state, space = store.state.get(), self.space()
+            row = store.spaces.get(space) if space else None
+            empty = SyncRequest(
+                id=self._ledger.chance.randbytes(ID_BYTES),
+                run=self._run,
+                receipt=state.receipt,
+                space=row.space if row else None,
+                cursor=row.cursor if row else 0,
+                plan_hash=plan_hash(state.plan) if state.plan else None,
+                ready=ready,
+                trouble=trouble,
+                outlook=outlook,
+                fleet=state.fleet or None,
+            )
+            if empty.fleet and not empty.receipt and self.has_unsent():
+                return replace(empty, more=True)  # The server may be another fleet's.
+            widest = replace(empty, handed_on=range(MAX_ITEMS))
+            page = Page(widest.encode(), most=MAX_ITEMS, limit=size)
+            # Contributions go first, so that the rest of a batch is there when a part is withdrawn.
+            unsent = store.contributions.unsent(fleet_spaces(store), MAX_ITEMS + 1)
+            contributions = page.take(enumerate(body for _, body in unsent))
+            edits = page.take(store.edits.unsent(MAX_ITEMS + 1))
+            batches = [batch for batch, _ in unsent[: len(contributions)]]
+            store.examples.mark_shared(batches)
+            teachers = list(map(store.examples.teacher, batches))
+        return replace(
+            empty,
+            contributions=list(contributions.values()),
+            edits=list(edits.values()),
+            more=page.overflowed,
+            handed_on=[at for at, teacher in enumerate(teachers) if teacher != state.name],
+        )
+
+    def take_reply(self, request: SyncRequest, reply: SyncReply) -> Outcome:
+        """Raises `FormatError` for a bad download, after noting the verdicts that came with it."""
+        sent = [digest(body) for body in (*request.contributions, *request.edits)]
+        if len(reply.verdicts) != len(sent):
+            raise FormatError(
+                f"The reply has {len(reply.verdicts)} verdicts for {len(sent)} items."
+            )
+        verdicts = dict(zip(sent, reply.verdicts, strict=True))
+        store = self.store
+        with store.writing():
+            if (store.state.get().fleet or None) != request.fleet:  # It has changed meanwhile.
+                return Outcome.GO_ON
+            for queue in (store.contributions, store.edits):
+                if reply.resend:
+                    queue.requeue_all()
+                queue.record(verdicts)
+            store.state.set(receipt=reply.receipt, fleet=reply.fleet or request.fleet)
+            disowned = [body for body in request.edits if verdicts[digest(body)] == DISOWNED]
+            belonging.disown(store, disowned)
+            self._ledger.add_edits(reply.edits)
+            for body in reply.edits:
+                store.edits.mark_given(body)
+            try:
+                if reply.plan:
+                    self.take_plan(reply.plan)
+                if reply.resend and request.space and request.cursor:
+                    self._download_afresh(request.space.id)  # The cursor was another database's.
+                    return Outcome.GO_ON
+                return self._download(request.space, reply)
+            except FormatError as error:
+                problem = error  # Raised after the commit, so that the verdicts are kept.
+        raise problem
+
+    def take_plan(self, body: bytes) -> bool:
+        """True if the plan has no place for the device's space."""
+        plan = Plan.decode(body)
+        with self.store.writing():
+            state = self.store.state.get()
+            if body != state.plan:
+                for space in plan.spaces.values():
+                    self.store.spaces.add(space)
+                self.store.state.set(
+                    plan=body, next_space=None, space=state.space or plan.active.id
+                )
+                self.store.state.touch()
+                self.requeue_refused()
+            return self.space() not in plan.spaces
+
+    def take_head(self, head: Head) -> bool:
+        """Apply an announcement if it leads to the announced hash. False if the device must ask."""
+        store = self.store
+        with store.writing():
+            state = store.state.get()
+            if not state.plan or head.plan_hash != plan_hash(state.plan):
+                return False
+            if head.space != self.space():
+                return True
+            row = store.spaces.get(head.space)
+            changed = _read_prototypes(head.prototypes, row.space)
+            digests = store.prototypes.digests(head.space)
+            for prototype, item in changed.items():
+                held = store.prototypes.merged(head.space, prototype.label)
+                # Only a lost database shrinks a class without an edit, and then it needs help.
+                if any(one.key == prototype.key and one.count > prototype.count for one in held):
+                    return False
+                digests[prototype.key] = item
+            if self._hash(list(digests.values())) != head.hash or self.has_unsent():
+                return False
+            if changed:
+                for prototype, item in changed.items():
+                    store.prototypes.expect(head.space, prototype, item)
+                store.spaces.set(head.space, cursor=head.cursor)
+                self._finish(head.space)
+        return True
+
+    def lacks_metric(self, space: str, metric: FileRef | None) -> bool:
+        """Whether to fetch the announced metric. Without one, the device keeps the one it has."""
+        with self.store.reading():
+            held = self.store.spaces.get(space).metric
+        return metric is not None and (held is None or FileRef.of(held) != metric)
+
+    def take_metric(self, space: str, content: bytes) -> None:
+        with self.store.writing():
+            Metric.decode(content, dimensions=self.store.spaces.get(space).space.dimensions)
+            self.store.spaces.set(space, metric=content)
+            self.store.state.touch()
+
+    def distrust_receipt(self) -> None:
+        """Make the next exchange resend and download every edit."""
+        with self.store.writing():
+            self.store.state.set(receipt=None)
+
+    def _download(self, space: Space | None, reply: SyncReply) -> Outcome:
+        store = self.store
+        digests: list[bytes] = []
+        if space:
+            for prototype, item in _read_prototypes(reply.prototypes, space).items():
+                store.prototypes.expect(space.id, prototype, item)
+            if reply.prototypes or reply.hash:
+                store.spaces.set(space.id, cursor=reply.cursor)
+        if reply.hash is None or self.has_unsent() or self.space() != (space and space.id):
+            return Outcome.GO_ON
+        if space:
+            digests = list(store.prototypes.digests(space.id).values())
+        if self._hash(digests) != reply.hash:
+            if space:
+                self._download_afresh(space.id)
+            return Outcome.MISMATCH
+        if space:
+            if belonging.take_fleets_labels(store, space.id):
+                return Outcome.GO_ON
+            self._finish(space.id)
+        return Outcome.FINISHED
+
+    def _download_afresh(self, space: str) -> None:
+        self.store.prototypes.expect_everything(space)
+        self.store.spaces.set(space, cursor=0)
+
+    def _hash(self, prototypes: Sequence[bytes]) -> bytes:
+        return combine_hashes([*prototypes, *self.store.edits.given_digests()])
+
+    def _finish(self, space: str) -> None:
+        """Swap in the downloaded set, and spare what it lacks."""
+        store, row = self.store, self.store.spaces.get(space)
+        incoming = list(store.prototypes.all(space, "incoming"))
+        spares = sparing.take_download(store, space, incoming)
+        if (heard := store.edits.last_heard()) != row.settled:
+            store.spaces.set(space, settled=heard)
+            store.state.add(erasures=1)  # The prototypes that went may have held what is withdrawn.
+        switching = store.state.get().space != space
+        if store.contributions.cover(space) or incoming or switching:
+            metric = best_founded(row.spare_metric, row.metric) if spares else None
+            sparing.keep_with_metric(store, space, spares, metric, {one.label for one in incoming})
+            if switching and crossing.may_follow(store, space):
+                store.state.set(space=space, next_space=None)
+            store.state.touch()
+
+
+def _read_prototypes(bodies: Sequence[bytes], space: Space) -> dict[Prototype, bytes]:
+    """Each prototype with its digest."""
+    prototypes = {Prototype.decode(body): digest(body) for body in bodies}
+    for prototype in prototypes:
+        if prototype.count:
+            check_mean(prototype.mean, prototype.count, space)
+    return prototypes

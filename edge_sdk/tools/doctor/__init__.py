@@ -1,0 +1,1 @@
+"""Checks of the home, the install, the hardware and the link, each with its repair."""

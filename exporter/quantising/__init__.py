@@ -1,0 +1,1 @@
+"""Smaller copies of an encoder, in the same space."""

@@ -1,0 +1,200 @@
+"""The page in Chromium, against a real `broker-server run --http`."""
+
+import re
+from contextlib import closing
+
+import pytest
+from selenium import webdriver
+from selenium.webdriver import ActionChains, Keys
+
+from benchmarks.local_fleet import running_server
+from benchmarks.services import find_program, free_port
+from broker_server.access import Access
+from broker_server.dashboard.guard import TOKEN_FILE
+from broker_server.dashboard.tickets import Tickets
+from broker_server.database import Database
+from broker_server.plan.plans import Plans
+from broker_server.worker import Worker
+from tests.broker_server.dashboard.conftest import TOKEN
+from tests.broker_server.dashboard.fleets import NEXT, lesson, send, stage, train
+from tests.commands import eventually, teach
+from tests.services import need
+
+HTML = '<img src=x onerror="document.title=1"><b>&amp;'
+SCRIPT = "</script><script>document.title=1</script>#?&name=%s"
+
+
+class Page:
+    def __init__(self, driver):
+        self.driver = driver
+
+    def texts(self, selector):
+        script = "return [...document.querySelectorAll(arguments[0])].map(one => one.innerText)"
+        return self.driver.execute_script(script, selector)
+
+    def shows(self, words, selector="body"):
+        eventually(lambda: words in "\n".join(self.texts(selector)), 30)
+
+    def find(self, selector):
+        return eventually(lambda: self.driver.find_elements("css selector", selector), 30)[0]
+
+    def go(self, view):
+        self.find(f"nav a[href^='#{view}']").click()
+
+    def labels(self):
+        return self.texts("#view td:first-child")
+
+    def assert_only_text(self):
+        assert self.texts("main :is(img, b, script), dialog :is(img, b, script)") == []
+        assert self.driver.title == "edge-fewshot"
+
+    def assert_fits_a_phone(self):
+        phone = {"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": False}
+        self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
+        assert self.find("html").get_property("scrollWidth") <= phone["width"]
+        self.driver.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+
+    def errors(self):
+        return [entry["message"] for entry in self.driver.get_log("browser")]
+
+
+@pytest.fixture
+def page():
+    need("chromedriver")
+    options = webdriver.ChromeOptions()
+    # Chromium's sandbox does not start as root, which CI may be. No name resolves: it is offline.
+    for flag in ("--headless=new", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage"):
+        options.add_argument(flag)
+    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+    options.add_argument("--window-size=1200,900")
+    options.set_capability("goog:loggingPrefs", {"browser": "WARNING"})
+    with webdriver.Chrome(options, webdriver.ChromeService(find_program("chromedriver"))) as driver:
+        yield Page(driver)
+
+
+def serving(home, port):
+    return running_server(home.path, "--listen", "127.0.0.1:0", "--http", f"127.0.0.1:{port}")
+
+
+def test_from_signing_in_to_a_first_lesson_and_a_restart(page, home, open_device):
+    (home.path / TOKEN_FILE).write_text(TOKEN)
+    port = free_port()
+    with serving(home, port) as server:
+        page.driver.get(f"http://127.0.0.1:{port}/#devices")
+        page.find("#token").send_keys("wrong", Keys.ENTER)
+        page.shows("That is not this server's token.")
+        page.find("#token").send_keys(TOKEN, Keys.ENTER)
+        page.shows("No devices yet")
+        assert page.driver.current_url == f"http://127.0.0.1:{port}/#devices"
+        assert all("401" in error for error in page.errors())
+        for view, words in (("rollout", "No roll-out"), ("training", "No training run")):
+            page.go(view)
+            page.shows(words)
+        page.go("classes")
+        page.shows("No classes yet")
+
+        device = open_device()
+        device.join(server.url, name="till-1")
+        teach(device, HTML, 0, range(3))
+        teach(device, SCRIPT, 1, range(2), variant="a\u202egnp.exe")
+        device.sync()
+        eventually(lambda: page.labels() == [SCRIPT, HTML], 30)
+        page.shows(HTML, ".pairs")
+        page.shows("till-1", "td")
+        page.shows(r"a\u202egnp.exe", "td")
+        teach(device, HTML, 2, range(20))
+        device.sync()
+        page.shows(f"{HTML}: 20 examples from till-1", ".strays")
+        page.shows("broker-server withdraw ", ".strays code")
+        page.assert_fits_a_phone()
+        page.assert_only_text()
+        assert page.errors() == []
+
+    page.shows("The server does not answer.", "#banner")
+    assert page.labels() == [SCRIPT, HTML]
+    with serving(home, port):
+        page.shows("Live", "#pulse")
+    assert TOKEN not in server.log.read_text()
+
+
+def test_a_fleet_can_be_explored_while_it_changes(page, home):
+    port = free_port()
+    with closing(Database.open(home)) as database, serving(home, port):
+        worker = Worker(database, Plans(home), Access(home.access))
+        send(worker, "till-1", *(lesson(f"item {n}", seed=n) for n in range(10, 55)))
+        send(worker, "till-2", lesson(SCRIPT, 9, variant=HTML), trouble=HTML)
+        stage(home)
+        send(worker, "till-1", lesson("item 10", space=NEXT), ready=NEXT.id)
+        train(home, 4, reason=HTML)
+        page.driver.get(Tickets(home.tickets).link(home.settings().dashboard_url))
+        assert page.driver.current_url == f"http://127.0.0.1:{port}/"
+
+        search_and_page_survive_changes(page, worker)
+        the_drawer_follows_links_and_history(page)
+        the_map_names_and_opens_its_points(page)
+        for view, words in {
+            "devices": HTML,
+            "rollout": "Activating now would drop 47 classes",
+            "training": "4 of 10",
+        }.items():
+            page.go(view)
+            page.shows(words, "#view")
+            page.assert_only_text()
+            page.assert_fits_a_phone()
+        assert page.find(".curve").accessible_name == "Loss went from 1 to 0.25 by round 4."
+        page.go("classes")
+        page.shows("21–40 of 47")
+        assert page.errors() == []
+
+
+def search_and_page_survive_changes(page, worker):
+    page.shows("1–20 of 46")
+    search = page.find("input[type=search]")
+    search.send_keys("ITEM")
+    page.shows("1–20 of 45")
+    page.find("[aria-label='Next page']").click()
+    page.shows("21–40 of 45")
+
+    search.send_keys(Keys.LEFT)
+    send(worker, "till-1", lesson("item 1"))
+    page.shows("21–40 of 46")
+    assert page.driver.switch_to.active_element == search
+    assert (search.get_property("value"), search.get_property("selectionStart")) == ("ITEM", 3)
+
+    page.find("td [data-key^='class item 35']").send_keys(Keys.SHIFT)
+    send(worker, "till-1", lesson("item 2"))
+    page.shows("21–40 of 47")
+    assert page.labels()[0] == "item 28"
+    assert page.driver.switch_to.active_element.text == "item 35"
+
+
+def the_drawer_follows_links_and_history(page):
+    page.driver.execute_script("location.hash += '&device=till-2'")
+    page.shows(HTML, "dialog dd")
+    page.find("dialog td button").click()
+    page.shows(SCRIPT, "#drawer-title")
+    page.shows("till-2", "dialog td")
+    page.assert_only_text()
+    page.driver.back()
+    page.shows("till-2", "#drawer-title")
+    ActionChains(page.driver).send_keys(Keys.ESCAPE).perform()
+    eventually(lambda: "device=" not in page.driver.current_url, 30)
+    assert page.texts("dialog[open]") == []
+
+
+def the_map_names_and_opens_its_points(page):
+    sweep = """
+        const [canvas] = arguments, box = canvas.getBoundingClientRect();
+        for (let at = 0; at < 1 && !document.querySelector(".pointing"); at += 0.002) {
+          var place = {clientX: box.x + box.width * (at * 20 % 1)};
+          place.clientY = box.y + box.height * at;
+          canvas.dispatchEvent(new PointerEvent("pointermove", place));
+          await new Promise(requestAnimationFrame);
+        }
+        const name = document.querySelector(".tip strong").innerText;
+        canvas.dispatchEvent(new PointerEvent("click", place));
+        return name;
+    """
+    name = page.driver.execute_script(f"return (async () => {{{sweep}}})()", page.find("canvas"))
+    page.shows(re.sub(" · .*", "", name), "#drawer-title")
+    page.find("[aria-label=Close]").click()

@@ -1,0 +1,180 @@
+import hashlib
+import random
+import socket
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from click.testing import CliRunner
+
+from edge_sdk.cli.fetch_encoder import fetch_encoder
+from edge_sdk.encoder.default import fetching as module
+from edge_sdk.encoder.default import making
+from edge_sdk.encoder.default.fetching import DownloadError, download
+from edge_sdk.encoder.metadata import read_info
+from edge_sdk.errors import EncoderError
+
+CONTENT = random.Random(0).randbytes(700_000)
+
+
+class Mirror(BaseHTTPRequestHandler):
+    def do_GET(self):
+        server = self.server
+        server.requests.append((self.path, self.headers["Range"]))
+        time.sleep(server.delay_s)
+        if self.path == "/moved":
+            self.send_response(302)
+            self.send_header("Location", "/file")
+            self.end_headers()
+            return
+        start = int(self.headers["Range"][6:-1]) if self.headers["Range"] and server.ranges else 0
+        self.send_response(206 if start else server.status)
+        self.send_header("Content-Length", str(len(server.content) - start))
+        self.end_headers()
+        with suppress(ConnectionError):  # The client may have given up.
+            self.wfile.write(server.content[start : server.cut_at])
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(autouse=True)
+def plain_environment(monkeypatch):
+    monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+@pytest.fixture
+def mirror():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as server:
+        vars(server).update(content=CONTENT, requests=[], delay_s=0, status=200)
+        vars(server).update(cut_at=None, ranges=True, url=f"http://127.0.0.1:{server.server_port}")
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def closed_port():
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
+def fetch(url, folder):
+    arrived = []
+    download(
+        url,
+        folder / "file",
+        sha256=hashlib.sha256(CONTENT).hexdigest(),
+        length=len(CONTENT),
+        progress=arrived.append,
+    )
+    assert (folder / "file").read_bytes() == CONTENT
+    return arrived
+
+
+def test_follows_a_redirect_and_reports_progress(mirror, tmp_path):
+    arrived = fetch(f"{mirror.url}/moved", tmp_path)
+    assert arrived == sorted(arrived)
+    assert (arrived[0], arrived[-1]) == (0, len(CONTENT))
+
+
+def test_callers_at_the_same_time_download_once(mirror, tmp_path):
+    mirror.delay_s = 0.7
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(fetch, [f"{mirror.url}/file"] * 3, [tmp_path] * 3))
+    assert len(mirror.requests) == 1
+
+
+def test_first_byte_may_take_longer_than_connecting(mirror, tmp_path, monkeypatch):
+    monkeypatch.setattr(module, "CONNECT_TIMEOUT_S", 1)
+    mirror.delay_s = 1.2
+    assert fetch(f"{mirror.url}/file", tmp_path)
+
+
+def test_silent_server_is_given_up(mirror, tmp_path, monkeypatch):
+    monkeypatch.setattr(module, "READ_TIMEOUT_S", 0.1)
+    mirror.delay_s = 1
+    with pytest.raises(DownloadError, match="timed out"):
+        fetch(f"{mirror.url}/file", tmp_path)
+
+
+def test_name_look_up_that_hangs_is_given_up(mirror, tmp_path, monkeypatch):
+    monkeypatch.setattr(module, "CONNECT_TIMEOUT_S", 0.1)
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_: time.sleep(2) or [])
+    with pytest.raises(DownloadError, match="timed out"):
+        fetch(f"{mirror.url}/file", tmp_path)
+
+
+@pytest.mark.parametrize("ranges", [True, False], ids=["resumes", "server ignores ranges"])
+def test_cut_download_is_finished_next_time(mirror, tmp_path, ranges):
+    mirror.cut_at, mirror.ranges = 300_000, ranges
+    with pytest.raises(DownloadError, match="broke off after 300,000"):
+        fetch(f"{mirror.url}/moved", tmp_path)
+    mirror.cut_at = None
+    fetch(f"{mirror.url}/moved", tmp_path)
+    assert mirror.requests[-1] == ("/file", "bytes=300000-")
+
+
+@pytest.mark.parametrize("name", ["file", "file.part"])
+@pytest.mark.parametrize("length", [1000, len(CONTENT), len(CONTENT) + 1])
+def test_damage_in_the_cache_is_repaired(mirror, tmp_path, name, length):
+    (tmp_path / name).write_bytes(bytes(length))
+    assert fetch(f"{mirror.url}/file", tmp_path)
+
+
+@pytest.mark.parametrize(
+    "content", [CONTENT[::-1], b"<html>Sign in</html>"], ids=["altered", "sign-in page"]
+)
+def test_other_content_is_refused_and_not_kept(mirror, tmp_path, content):
+    mirror.content = content
+    with pytest.raises(DownloadError, match="SHA-256"):
+        fetch(f"{mirror.url}/file", tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} <= {"file.lock"}
+
+
+def test_refusal_is_named(mirror, tmp_path):
+    mirror.status, mirror.content = 404, b""
+    with pytest.raises(DownloadError, match="answered 404"):
+        fetch(f"{mirror.url}/file", tmp_path)
+
+
+def test_offline_mode_asks_nobody(mirror, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    with pytest.raises(DownloadError, match="HF_HUB_OFFLINE"):
+        fetch(f"{mirror.url}/file", tmp_path)
+    assert not mirror.requests
+
+
+def test_no_network_says_what_to_do(closed_port, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{closed_port}")
+    monkeypatch.setattr(making, "user_cache_path", lambda *_, **__: tmp_path / "cache")
+    with pytest.raises(EncoderError, match=r"(?s)Cannot reach 127.0.0.1.*fetch-encoder.*--encoder"):
+        making.fetch_default(tmp_path / "home" / "encoder.onnx")
+    assert not (tmp_path / "home").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("writable", [True, False], ids=["cached", "no usable cache folder"])
+def test_default_encoder_comes_from_the_mirror(
+    default_encoder, mirror, tmp_path, monkeypatch, writable
+):
+    (checkpoint,) = making.user_cache_path("edge-fewshot", appauthor=False).glob("*.safetensors")
+    mirror.content = checkpoint.read_bytes()
+    if not writable:
+        (tmp_path / "cache").touch()
+    monkeypatch.setenv("HF_ENDPOINT", mirror.url + "/")
+    monkeypatch.setattr(making, "user_cache_path", lambda *_, **__: tmp_path / "cache")
+    for size in (168, 112):
+        output = tmp_path / "out" / f"{size}.onnx"
+        result = CliRunner().invoke(fetch_encoder, ["--output", str(output), "--size", str(size)])
+        assert result.exit_code == 0, result.output
+        assert making.default_size_of(read_info(output).space) == size
+    assert (tmp_path / "out" / "168.onnx").read_bytes() == default_encoder.read_bytes()
+    assert len(list((tmp_path / "out").iterdir())) == 2
+    path = f"/facebook/dinov2-small/resolve/{making.REVISION}/model.safetensors"
+    assert mirror.requests == [(path, None)] * (1 if writable else 2)

@@ -1,0 +1,1 @@
+from tests.edge_sdk.encoder.conftest import path  # noqa: F401

@@ -1,0 +1,1 @@
+from tests.broker_server.rounds.conftest import office  # noqa: F401
