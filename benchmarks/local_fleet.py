@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, cast
 from edge_sdk import Device
 from edge_sdk.encoder.metadata import EncoderInfo
 from edge_sdk.encoder.runtime import Encoder
-from edge_sdk.home.spaces.installed import Encoders
+from edge_sdk.home.spaces.installed import InstalledEncoders
 from edge_sdk.store import Store
 from edge_sdk.store.layout import Home
 
@@ -68,7 +68,7 @@ def device_with(home: Path, encoder: "Encoder | CachedEncoder") -> Device:
     return device
 
 
-class _Lent(Encoders):
+class _Lent(InstalledEncoders):
     def __init__(self, home: Home, store: Store, encoder: "Encoder | CachedEncoder") -> None:
         super().__init__(home, store)
         self._encoder = cast(Encoder, encoder)

@@ -15,7 +15,7 @@ from edge_sdk.protocol.merging.prototype import HASH_BYTES, Prototype
 from edge_sdk.protocol.messages import ID_BYTES, MAX_ITEMS, Head, Page, SyncReply, SyncRequest
 from edge_sdk.protocol.plan import Space, plan_hash
 from edge_sdk.protocol.wire import MAX_MESSAGE_BYTES, digest
-from edge_sdk.sync.rules.conversation import Machine
+from edge_sdk.sync.rules.conversation import Conversation
 from edge_sdk.sync.rules.replica import Outcome, Replica
 
 Held = dict[str, tuple[int, bytes]]
@@ -118,7 +118,7 @@ class LightDevice:
         self._url, self._name = url, url.username or ""
         chance = random.Random(self._name)
         self.replica = MemoryReplica(space, chance)
-        self.machine = Machine(self.replica, chance)
+        self.conversation = Conversation(self.replica, chance)
         self._timer: asyncio.TimerHandle | None = None
         self._lessons: Iterator[Sequence[bytes]] = iter(())
         self.restless = False
@@ -136,7 +136,7 @@ class LightDevice:
     def teach(self, lessons: Iterable[Sequence[bytes]]) -> None:
         """Send each lesson's contributions as soon as the last one's are acknowledged."""
         self._lessons = chain(self._lessons, lessons)
-        self.machine.ask()
+        self.conversation.ask()
         self._speak()
 
     def close(self) -> None:
@@ -147,7 +147,7 @@ class LightDevice:
     def _hear(self, payload: bytes) -> None:
         replica, now = self.replica, time.monotonic()
         held, acknowledged = replica.held, replica.acknowledged
-        self.machine.receive(payload, now)
+        self.conversation.receive(payload, now)
         if replica.acknowledged > acknowledged:
             self.acknowledged_at = now
         if held and replica.held is not held:
@@ -158,13 +158,15 @@ class LightDevice:
     def _speak(self) -> None:
         if not self.replica.has_unsent() and (lesson := next(self._lessons, None)):
             self.replica.taught += lesson
-            self.machine.ask()
-        elif self.restless and self.machine.finished:
-            self.machine.ask()
+            self.conversation.ask()
+        elif self.restless and self.conversation.finished:
+            self.conversation.ask()
         now = time.monotonic()
-        if payload := self.machine.poll(now):
-            self.repeats += self.machine.unanswered > 1
+        if payload := self.conversation.poll(now):
+            self.repeats += self.conversation.unanswered > 1
             self.client.publish(self._url.topics.up(self._name), payload)
         if self._timer:
             self._timer.cancel()
-        self._timer = asyncio.get_running_loop().call_later(self.machine.wake_at - now, self._speak)
+        self._timer = asyncio.get_running_loop().call_later(
+            self.conversation.wake_at - now, self._speak
+        )

@@ -88,7 +88,9 @@ async def settle(devices: Sequence[LightDevice], truth: Truth, timeout_s: float)
         first = devices[0].replica.held
         return (
             all(
-                one.machine.finished and not one.replica.has_unsent() and one.replica.held == first
+                one.conversation.finished
+                and not one.replica.has_unsent()
+                and one.replica.held == first
                 for one in devices
             )
             and not truth.judge(body for _, body in first.values())[0]
@@ -146,12 +148,12 @@ async def throughput(
 
 async def routine_rate(devices: Sequence[LightDevice]) -> float:
     """Syncs a second that bring nothing and take nothing, as every device makes now and then."""
-    before, started = sum(device.machine.exchanges for device in devices), time.monotonic()
+    before, started = sum(device.conversation.exchanges for device in devices), time.monotonic()
     for device in devices:
         device.restless = True
         device.teach([])
     await asyncio.sleep(_SAMPLE_S)
     for device in devices:
         device.restless = False
-    done = sum(device.machine.exchanges for device in devices) - before
+    done = sum(device.conversation.exchanges for device in devices) - before
     return done / (time.monotonic() - started)

@@ -33,7 +33,7 @@ from edge_sdk.home.ledger import Ledger
 from edge_sdk.home.renewal import Renewal
 from edge_sdk.home.settings import change_settings, copy_settings
 from edge_sdk.home.spaces import switching
-from edge_sdk.home.spaces.installed import Encoders
+from edge_sdk.home.spaces.installed import InstalledEncoders
 from edge_sdk.home.spaces.reembedding import catch_up
 from edge_sdk.home.teaching import Teaching
 from edge_sdk.images.loading import ImageInput, Region
@@ -43,7 +43,7 @@ from edge_sdk.protocol.pack import read_pack
 from edge_sdk.results import ClassInfo, Example, Learned, Prediction, Settings, Status, Transfer
 from edge_sdk.store import Store
 from edge_sdk.store.layout import Home
-from edge_sdk.sync.service import Syncer
+from edge_sdk.sync.service import SyncService
 
 FilePath = str | os.PathLike[str]
 _Held = TypeVar("_Held")
@@ -60,16 +60,20 @@ class Device:
     """
 
     def __init__(
-        self, home: Home, store: Store, reader: Store, make_encoders: Callable[[], Encoders]
+        self,
+        home: Home,
+        store: Store,
+        reader: Store,
+        make_encoders: Callable[[], InstalledEncoders],
     ) -> None:
         """Use `Device.open`."""
 
         def make_parts() -> Parts:
             encoders, ledger = make_encoders(), Ledger(store)
             snapshots = Snapshots(reader, encoders, home.cache)
-            syncer = Syncer(home, ledger, encoders, snapshots)
-            renewal = Renewal(ledger, reader, snapshots, syncer.wake)
-            return Parts(encoders, ledger, snapshots, syncer, renewal)
+            sync_service = SyncService(home, ledger, encoders, snapshots)
+            renewal = Renewal(ledger, reader, snapshots, sync_service.wake)
+            return Parts(encoders, ledger, snapshots, sync_service, renewal)
 
         self._home = home
         self._reader = reader
@@ -100,7 +104,7 @@ class Device:
             reader = Store.open_reader(folder.database)
             undo.callback(reader.close)
             make_encoders = partial(
-                Encoders,
+                InstalledEncoders,
                 folder,
                 store,
                 provider=provider,
@@ -159,7 +163,7 @@ class Device:
             with self._snapshots.changing():
                 catch_up(self._ledger, after.encoder, progress)
             warnings += tuple(filter(None, [left_behind(self._store)]))
-        self._syncer.wake()
+        self._sync_service.wake()
         return replace(learned, warnings=warnings)
 
     def predict(
@@ -227,7 +231,7 @@ class Device:
                     f"This device has no example {example_id!r}. `edge-sdk examples` lists them."
                 )
             self._ledger.forget([id_])
-        self._syncer.wake()
+        self._sync_service.wake()
 
     def forget_class(self, label: str) -> int:
         """Withdraw this device's examples of a class, and count them. Other devices' stay."""
@@ -240,11 +244,11 @@ class Device:
                     "taught, forget it on them, or use `broker-server remove-class`."
                 )
             self._ledger.forget(examples)
-        self._syncer.wake()
+        self._sync_service.wake()
         return len(examples)
 
     def status(self) -> Status:
-        return read_status(self._home, self._store, self._encoders, fault=self._syncer.fault)
+        return read_status(self._home, self._store, self._encoders, fault=self._sync_service.fault)
 
     # Settings
 
@@ -329,14 +333,14 @@ class Device:
         tls = TlsFiles(*(check_path(role, file) if file else None for role, file in files.items()))
         joining.join(self._home, self._store, FleetUrl.parse(url), name, tls, fate, verify=verify)
         self._snapshots.catch_up()
-        self._syncer.wake()
+        self._sync_service.wake()
 
     def leave(self) -> None:
         """Delete the credentials and stop sharing. The device keeps the classes that it knows."""
         from edge_sdk.sync import joining
 
         joining.leave(self._home, self._store)
-        self._syncer.wake()
+        self._sync_service.wake()
 
     def sync(self, *, timeout_s: float | None = None, progress: Progress = no_progress) -> None:
         """Return once the server has acknowledged everything and the merged set is current.
@@ -351,7 +355,9 @@ class Device:
         if self._joined():
             self._renewal.begin(self._space())
             left_s -= self._renewal.finish(left_s / 2, progress)
-        self._syncer.sync(timeout_s=left_s, patience_s=timeout_s or PATIENCE_S, progress=progress)
+        self._sync_service.sync(
+            timeout_s=left_s, patience_s=timeout_s or PATIENCE_S, progress=progress
+        )
         self._snapshots.catch_up()  # Another process may have done the syncing.
 
     def start_sync(self) -> None:
@@ -359,7 +365,7 @@ class Device:
 
         In a forked child, it resumes at the child's first call to this object.
         """
-        self._syncer.start()
+        self._sync_service.start()
         self._renewal.begin(self._space())
 
     def stop_sync(self) -> None:
@@ -379,11 +385,11 @@ class Device:
         content = read_pack(check_path("pack", pack))
         with self._snapshots.changing():
             new = packs.unpack(self._ledger, content)
-        self._syncer.wake()
+        self._sync_service.wake()
         return new
 
     @property
-    def _encoders(self) -> Encoders:
+    def _encoders(self) -> InstalledEncoders:
         return self._parts.get().encoders
 
     @property
@@ -399,8 +405,8 @@ class Device:
         return self._parts.get().snapshots
 
     @property
-    def _syncer(self) -> Syncer:
-        return self._parts.get().syncer
+    def _sync_service(self) -> SyncService:
+        return self._parts.get().sync_service
 
     @property
     def _renewal(self) -> Renewal:
@@ -431,7 +437,7 @@ class Device:
             return held
         if self._joined():
             with suppress(SyncError):
-                self._syncer.sync(
+                self._sync_service.sync(
                     timeout_s=math.inf, patience_s=_FLEET_ENCODER_PATIENCE_S, progress=progress
                 )
         if get() is None:

@@ -9,9 +9,9 @@ from edge_sdk.base.interrupts import Turns
 from edge_sdk.home.answering.snapshots import Snapshots
 from edge_sdk.home.ledger import Ledger
 from edge_sdk.home.renewal import Renewal
-from edge_sdk.home.spaces.installed import Encoders
+from edge_sdk.home.spaces.installed import InstalledEncoders
 from edge_sdk.store.forks import keep_for_ever
-from edge_sdk.sync.service import Syncer
+from edge_sdk.sync.service import SyncService
 
 
 @dataclass(frozen=True)
@@ -19,10 +19,10 @@ class Parts:
     """A parent's are of no use to a child: their threads, onnxruntime's too, do not come along,
     their locks may be held for good, and the two would add to the same batch."""
 
-    encoders: Encoders
+    encoders: InstalledEncoders
     ledger: Ledger
     snapshots: Snapshots
-    syncer: Syncer
+    sync_service: SyncService
     renewal: Renewal
 
 
@@ -47,13 +47,13 @@ class PartsOfProcess:
         with self._renewing.take():
             if self._process != os.getpid():
                 self._renew(resume=False)
-        self._parts.syncer.stop()
+        self._parts.sync_service.stop()
 
     def _renew(self, *, resume: bool = True) -> None:
         inherited, parts = self._parts, self._make()
         keep_for_ever(inherited)
-        if resume and inherited.syncer.running:
-            parts.syncer.resume()
+        if resume and inherited.sync_service.running:
+            parts.sync_service.resume()
         self._parts, self._process = parts, os.getpid()
 
     def _after_fork(self) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime, timezone
 
 from edge_sdk.home.knowledge import Knowledge
-from edge_sdk.home.spaces.installed import Encoders
+from edge_sdk.home.spaces.installed import InstalledEncoders
 from edge_sdk.home.spaces.switching import crossing_warning
 from edge_sdk.results import Status
 from edge_sdk.store import Store
@@ -14,7 +14,9 @@ from edge_sdk.sync.membership import Membership
 _LABELS_SHOWN = 10
 
 
-def read_status(home: Home, store: Store, encoders: Encoders, *, fault: str | None) -> Status:
+def read_status(
+    home: Home, store: Store, encoders: InstalledEncoders, *, fault: str | None
+) -> Status:
     """`fault` is a failure of this process's sync that the database may not hold."""
     from edge_sdk.sync.rules.replica import open_verdicts  # The messages would slow every start.
 

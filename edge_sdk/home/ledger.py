@@ -81,7 +81,7 @@ class Ledger:
             vectors = {id_: lesson.vector for id_, lesson in zip(ids, lessons, strict=True)}
             self.renew_vectors(space, vectors)
             self.add_vectors(space, vectors)
-            if space != self.store.state.get().space:  # A switch came between: wake the follower.
+            if space != self.store.state.get().space:  # A switch came between: wake the roll-out.
                 self.store.state.touch()
         return [
             Taught(id_, added.pop(lesson, None) == id_, moved)

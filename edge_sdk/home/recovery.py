@@ -10,7 +10,7 @@ from edge_sdk.base.files import sha256_of
 from edge_sdk.encoder.metadata import read_info
 from edge_sdk.errors import EncoderError, StorageError
 from edge_sdk.home.settings import restore_settings
-from edge_sdk.home.spaces.installed import Encoders
+from edge_sdk.home.spaces.installed import InstalledEncoders
 from edge_sdk.store import Store
 from edge_sdk.store.layout import Home
 
@@ -32,7 +32,7 @@ def start_afresh(home: Home) -> Path:
         restore_settings(home, store)
         whole = [file for file in home.encoder_files() if sha256_of(file) == file.stem]
         if len(whole) == 1:
-            Encoders(home, store).register(read_info(whole[0]), whole[0].stem)
+            InstalledEncoders(home, store).register(read_info(whole[0]), whole[0].stem)
     return aside
 
 

@@ -1,4 +1,4 @@
-"""Drives the sync machine with a real link and a real clock, and writes down how it goes."""
+"""Drives the conversation with a real link and a real clock, and writes down how it goes."""
 
 import contextlib
 import logging
@@ -10,17 +10,17 @@ from edge_sdk.base.progress import Progress, no_progress
 from edge_sdk.home.answering.snapshots import Snapshots
 from edge_sdk.home.belonging import go_by
 from edge_sdk.home.ledger import Ledger
-from edge_sdk.home.spaces.installed import Encoders
+from edge_sdk.home.spaces.installed import InstalledEncoders
 from edge_sdk.mqtt import diagnosis
 from edge_sdk.mqtt.client import Inbox, LinkError, wake
 from edge_sdk.sync.connection import Connection
 from edge_sdk.sync.headway import Headway
 from edge_sdk.sync.membership import Membership
-from edge_sdk.sync.rollout import Follower
-from edge_sdk.sync.rules.conversation import Machine
+from edge_sdk.sync.rollout import Rollout
+from edge_sdk.sync.rules.conversation import Conversation
 from edge_sdk.sync.rules.replica import Replica
-from edge_sdk.sync.training_files import Mailbox
-from edge_sdk.sync.training_rounds import Courier
+from edge_sdk.sync.training_files import TrainingFiles
+from edge_sdk.sync.training_rounds import TrainingRounds
 
 # How soon the work of another process on the same home is noticed.
 _LOOK_EVERY_S = 0.25
@@ -33,16 +33,16 @@ _TWIN_WARNING_S = 600.0
 log = logging.getLogger(__name__)
 
 
-class Runner:
+class SyncLoop:
     """Belongs to whoever holds the home's sync lock. One thread calls `step`, again and again."""
 
     def __init__(
         self,
         membership: Membership,
         ledger: Ledger,
-        encoders: Encoders,
+        encoders: InstalledEncoders,
         snapshots: Snapshots,
-        mailbox: Mailbox,
+        files: TrainingFiles,
     ) -> None:
         self.membership = membership
         self._store = ledger.store
@@ -51,9 +51,9 @@ class Runner:
         self._inbox: Inbox = queue.Queue(_INBOX_MESSAGES)
         self._connection = Connection(membership, self._inbox, ledger.chance)
         self._replica = Replica(ledger)
-        self._courier = Courier(mailbox, ledger.chance)
-        self._machine = Machine(self._replica, ledger.chance, self._courier)
-        self._follower = Follower(ledger, encoders)
+        self._rounds = TrainingRounds(files, ledger.chance)
+        self._conversation = Conversation(self._replica, ledger.chance, self._rounds)
+        self._rollout = Rollout(ledger, encoders)
         self._serving: int | None = None
         self._asked_for: str | None = None
         self._reported: object = None
@@ -78,7 +78,7 @@ class Runner:
     def step(self, deadline: float = math.inf, progress: Progress = no_progress) -> None:
         self._follow(progress)
         self._notice_requests()
-        self._courier.look(time.monotonic())
+        self._rounds.look(time.monotonic())
         self._connect(deadline)
         self._watch_link()
         self._send()
@@ -89,7 +89,9 @@ class Runner:
     def explain_delay(self) -> None:
         """Somebody is giving up: find out what holds the sync up, and write that down."""
         self._watch_link()
-        if self._connection.cut_short or (self._machine.unanswered and self._connection.lagging):
+        if self._connection.cut_short or (
+            self._conversation.unanswered and self._connection.lagging
+        ):
             self._write(activity=diagnosis.slow(self.membership.url))
             if not self._has_failed:  # The error of an earlier run would hide that.
                 self._write(last_error=None)
@@ -101,26 +103,26 @@ class Runner:
         self._write(activity=None)
 
     def _follow(self, progress: Progress) -> None:
-        follower, machine = self._follower, self._machine
-        follower.step()
-        machine.download = follower.download
-        news = follower.ready, follower.trouble, follower.outlook
-        if (machine.ready, machine.trouble, machine.outlook) != news:
-            machine.ready, machine.trouble, machine.outlook = news
-            machine.ask()
-        if follower.computing:
+        rollout, conversation = self._rollout, self._conversation
+        rollout.step()
+        conversation.download = rollout.download
+        news = rollout.ready, rollout.trouble, rollout.outlook
+        if (conversation.ready, conversation.trouble, conversation.outlook) != news:
+            conversation.ready, conversation.trouble, conversation.outlook = news
+            conversation.ask()
+        if rollout.computing:
             self._headway.made(time.monotonic())
-        if activity := follower.activity:
+        if activity := rollout.activity:
             progress(*activity)
 
     def _task(self) -> str | None:
-        activity = self._follower.activity
+        activity = self._rollout.activity
         return activity and "{}: {:,} of {:,}".format(*activity)
 
     def _show_activity(self) -> None:
         """The text changes with each headway, which is how other threads and processes see any."""
         now, task = time.monotonic(), self._task()
-        if not task and (self._machine.finished or self._machine.problem):
+        if not task and (self._conversation.finished or self._conversation.problem):
             self._busy_since = None
             return
         if self._busy_since is None:
@@ -139,54 +141,54 @@ class Runner:
             self._serving = asked
             self._replica.requeue_refused()
             self._connection.hurry()
-            self._machine.ask()
+            self._conversation.ask()
         elif space != self._asked_for or (
-            self._machine.finished and in_fleet and self._replica.has_unsent()
+            self._conversation.finished and in_fleet and self._replica.has_unsent()
         ):
-            self._machine.ask()
+            self._conversation.ask()
         self._asked_for = space
 
     def _connect(self, deadline: float) -> None:
-        connection, machine, began = self._connection, self._machine, time.monotonic()
-        listening = machine.listens(began)
+        connection, conversation, began = self._connection, self._conversation, time.monotonic()
+        listening = conversation.listens(began)
         try:
             if connection.maintain(self._replica.space(), deadline, listening=listening):
-                machine.start_over(connection.round_trip_s)
+                conversation.start_over(connection.round_trip_s)
                 self._headway.link_was_busy(began, time.monotonic())
         except LinkError as error:
             self._fail(str(error), final=not error.passing)
 
     def _watch_link(self) -> None:
-        """Tell the machine what is crossing the link, and drop a link on which nothing does."""
-        machine, traffic, now = self._machine, self._connection.traffic, time.monotonic()
-        if traffic is None or not machine.unanswered:
+        """Tell the conversation what crosses the link, and drop a link on which nothing does."""
+        conversation, traffic, now = self._conversation, self._connection.traffic, time.monotonic()
+        if traffic is None or not conversation.unanswered:
             return
         # A message that has just ended is still on its way, in the inbox.
         self._arriving = bool(traffic.arriving_s) or (self._arriving and not self._inbox.empty())
         if traffic.unacknowledged:
-            moved_at = min(now, machine.delivery_due_at)
+            moved_at = min(now, conversation.delivery_due_at)
         else:
-            machine.delivered(traffic.acknowledged_at)
+            conversation.delivered(traffic.acknowledged_at)
             moved_at = traffic.acknowledged_at
-        if machine.unanswered == 1:  # A repeat is no headway, however long it takes.
+        if conversation.unanswered == 1:  # A repeat is no headway, however long it takes.
             self._headway.link_was_busy(self._first_sent_at, moved_at)
         if traffic.arriving_s:
             self._headway.link_was_busy(now - traffic.arriving_s, traffic.arriving_at)
         if self._arriving or traffic.unacknowledged:
-            machine.moving(now)
-        if traffic.stalled(machine.delivery_due_at):
+            conversation.moving(now)
+        if traffic.stalled(conversation.delivery_due_at):
             self._fail(self._connection.drop_stalled(), final=False)
 
     def _send(self) -> None:
         if not self._connection.up:
             return
         now = time.monotonic()
-        if self._machine.unanswered >= _MOST_UNANSWERED and now >= self._machine.wake_at:
+        if self._conversation.unanswered >= _MOST_UNANSWERED and now >= self._conversation.wake_at:
             self._give_up()
-        elif payload := self._machine.poll(now):
+        elif payload := self._conversation.poll(now):
             self._connection.send(payload)
             self._last_sent = payload
-            if self._machine.unanswered == 1:
+            if self._conversation.unanswered == 1:
                 self._first_sent_at = now
             self._bytes_sent += len(payload)
 
@@ -195,7 +197,7 @@ class Runner:
         traffic, now = self._connection.traffic, time.monotonic()
         return (
             traffic is not None
-            and self._machine.unanswered > traffic.unacknowledged
+            and self._conversation.unanswered > traffic.unacknowledged
             and now - self.progress_at > _SILENCE_S
             and now - self._first_sent_at > 2 * self._connection.round_trip_s
         )
@@ -203,25 +205,27 @@ class Runner:
     def _give_up(self) -> None:
         self._headway.server_is_silent()
         reason = self._connection.give_up(self._last_sent)
-        if self._machine.garbled:
-            reason = f"The server's replies cannot be read. {self._machine.garbled}"
+        if self._conversation.garbled:
+            reason = f"The server's replies cannot be read. {self._conversation.garbled}"
         self._fail(reason, final=False)
 
     def _receive(self, deadline: float) -> None:
         now = time.monotonic()
-        until = min(deadline, now + (0 if self._follower.computing else _LOOK_EVERY_S))
+        until = min(deadline, now + (0 if self._rollout.computing else _LOOK_EVERY_S))
         if self._connection.up:
-            until = min(until, self._machine.wake_at)
+            until = min(until, self._conversation.wake_at)
         with contextlib.suppress(queue.Empty):
             if delivery := self._inbox.get(timeout=max(0, until - now)):
                 self._bytes_received += len(delivery.payload)
                 self._watch_link()
-                awaited = self._machine.unanswered
+                awaited = self._conversation.unanswered
                 with self._snapshots.changing():
-                    self._machine.receive(delivery.payload, time.monotonic(), delivery.took_s)
-                if self._machine.postponed:
-                    self._fail(f"The server asks to wait: {self._machine.postponed}", final=False)
-                elif awaited and not self._machine.unanswered:
+                    self._conversation.receive(delivery.payload, time.monotonic(), delivery.took_s)
+                if self._conversation.postponed:
+                    self._fail(
+                        f"The server asks to wait: {self._conversation.postponed}", final=False
+                    )
+                elif awaited and not self._conversation.unanswered:
                     self._headway.made(time.monotonic())
                     self._connection.useful = not self._has_twin()  # Twins must back off.
                     if self._error_stands:
@@ -230,13 +234,13 @@ class Runner:
 
     def _report(self) -> bool:
         """Write down an exchange that has ended, well or badly. True if one just has."""
-        machine, follower = self._machine, self._follower
-        finished = machine.finished and self._connection.up and not follower.activity
-        problem = follower.trouble if finished and follower.stranded else machine.problem
+        conversation, rollout = self._conversation, self._rollout
+        finished = conversation.finished and self._connection.up and not rollout.activity
+        problem = rollout.trouble if finished and rollout.stranded else conversation.problem
         if not (finished or problem):
             self._reported = None
             return False
-        outcome = self._serving, problem, self._warning(), machine.exchanges
+        outcome = self._serving, problem, self._warning(), conversation.exchanges
         if outcome == self._reported:
             return False
         self._reported = outcome
@@ -249,7 +253,7 @@ class Runner:
         return True
 
     def _has_twin(self) -> bool:
-        return time.monotonic() - self._machine.twin_at < _TWIN_WARNING_S
+        return time.monotonic() - self._conversation.twin_at < _TWIN_WARNING_S
 
     def _warning(self) -> str | None:
         if self._has_twin():
@@ -260,7 +264,7 @@ class Runner:
             )
         if self._connection.flapping:
             return diagnosis.keeps_being_cut(self.membership.url)
-        return None if self._follower.stranded else self._follower.trouble
+        return None if self._rollout.stranded else self._rollout.trouble
 
     def _fail(self, reason: str, *, final: bool) -> None:
         """A final failure ends the wait of everybody who has asked for a sync."""

@@ -13,7 +13,7 @@ from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.errors import EncoderError, FormatError
 from edge_sdk.home.ledger import Ledger
 from edge_sdk.home.spaces import crossing
-from edge_sdk.home.spaces.installed import Encoders
+from edge_sdk.home.spaces.installed import InstalledEncoders
 from edge_sdk.home.spaces.reembedding import Reembedding
 from edge_sdk.protocol.chunks import FileRef
 from edge_sdk.protocol.plan import Copy, Plan, Space
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 class _Fetch(FileDownload):
-    """Keeps a lack of room for the follower to find, since classes must go on syncing."""
+    """Keeps a lack of room for the roll-out to find, since classes must go on syncing."""
 
     def __init__(self, file: FileRef, target: Path) -> None:
         super().__init__(file, target, "the fleet's encoder")
@@ -43,10 +43,10 @@ class _Fetch(FileDownload):
             self.failure = error
 
 
-class Follower:
+class Rollout:
     """Call `step` often; each call does a little. The device predicts as before meanwhile."""
 
-    def __init__(self, ledger: Ledger, encoders: Encoders) -> None:
+    def __init__(self, ledger: Ledger, encoders: InstalledEncoders) -> None:
         self._ledger = ledger
         self._store = ledger.store
         self._encoders = encoders

@@ -13,13 +13,13 @@ from edge_sdk.base.progress import Progress
 from edge_sdk.errors import EdgeError, SyncError
 from edge_sdk.home.answering.snapshots import Snapshots
 from edge_sdk.home.ledger import Ledger
-from edge_sdk.home.spaces.installed import Encoders
+from edge_sdk.home.spaces.installed import InstalledEncoders
 from edge_sdk.store.layout import Home
 from edge_sdk.store.state import State
 from edge_sdk.sync.membership import Membership
 
 if TYPE_CHECKING:
-    from edge_sdk.sync.loop import Runner
+    from edge_sdk.sync.loop import SyncLoop
 
 _STANDBY_S = 0.25
 _AWAIT_EVERY_S = 0.02
@@ -29,16 +29,16 @@ _STOP_TIMEOUT_S = 30.0
 log = logging.getLogger(__name__)
 
 
-class Syncer:
+class SyncService:
     def __init__(
-        self, home: Home, ledger: Ledger, encoders: Encoders, snapshots: Snapshots
+        self, home: Home, ledger: Ledger, encoders: InstalledEncoders, snapshots: Snapshots
     ) -> None:
         self._home = home
         self._ledger = ledger
         self._store = ledger.store
         self._encoders = encoders
         self._snapshots = snapshots
-        self._runner: Runner | None = None
+        self._loop: SyncLoop | None = None
         self._thread: threading.Thread | None = None
         self._stopping = threading.Event()
         self._starting = threading.Lock()
@@ -59,18 +59,18 @@ class Syncer:
         self.wake()
         state = seen
         while state.syncs_answered < ticket:
-            with contextlib.nullcontext() if self.running else self._holding(membership) as runner:
+            with contextlib.nullcontext() if self.running else self._holding(membership) as loop:
                 while (state := self._state()).syncs_answered < ticket:
                     if state.activity != seen.activity:
                         seen, progress_at = state, time.monotonic()
-                    progress_at = max(progress_at, runner.progress_at if runner else 0)
+                    progress_at = max(progress_at, loop.progress_at if loop else 0)
                     deadline = min(started + timeout_s, progress_at + patience_s)
                     if time.monotonic() >= deadline:
-                        raise SyncError(self._why_late(runner))
-                    if runner is None:
+                        raise SyncError(self._why_late(loop))
+                    if loop is None:
                         time.sleep(_AWAIT_EVERY_S)
                         break  # Whoever holds the connection may have gone.
-                    runner.step(deadline, progress)
+                    loop.step(deadline, progress)
         if state.last_error:
             raise SyncError(state.last_error)
 
@@ -102,17 +102,17 @@ class Syncer:
                 self._thread = None
 
     def wake(self) -> None:
-        if runner := self._runner:
-            runner.wake()
+        if loop := self._loop:
+            loop.wake()
 
     def _run(self) -> None:
         while not self._stopping.is_set():
             pause_s = _STANDBY_S
             try:
                 if membership := Membership.load(self._home):
-                    with self._holding(membership) as runner:
-                        if runner:
-                            self._keep_up(runner)
+                    with self._holding(membership) as loop:
+                        if loop:
+                            self._keep_up(loop)
             except Exception as error:  # Whatever it is, the device must go on syncing.
                 expected = isinstance(error, EdgeError | OSError)
                 if str(error) != self.fault:
@@ -123,13 +123,13 @@ class Syncer:
                     self._store.state.set(last_error=self.fault)
             self._stopping.wait(pause_s)
 
-    def _keep_up(self, runner: "Runner") -> None:
+    def _keep_up(self, loop: "SyncLoop") -> None:
         """Step until told to stop, or until `join` or `leave` changes the membership."""
         before = self._state()
-        if Membership.load(self._home) != runner.membership:
+        if Membership.load(self._home) != loop.membership:
             return
         while not self._stopping.is_set():
-            runner.step()
+            loop.step()
             state = self._state()
             for news in {state.last_error, state.warning} - {
                 before.last_error,
@@ -144,13 +144,13 @@ class Syncer:
             before = state
 
     @block
-    def _holding(self, membership: Membership) -> Generator["Runner | None", None, None]:
-        """A runner, or None if another thread or process has one."""
+    def _holding(self, membership: Membership) -> Generator["SyncLoop | None", None, None]:
+        """A loop, or None if another thread or process has one."""
         # These would slow the start of every command that does not sync.
         from filelock import FileLock, Timeout
 
-        from edge_sdk.sync.loop import Runner
-        from edge_sdk.sync.training_files import Mailbox
+        from edge_sdk.sync.loop import SyncLoop
+        from edge_sdk.sync.training_files import TrainingFiles
 
         lock = FileLock(self._home.sync_lock, timeout=0)
         with ensuring(lambda: lock.release(force=True)):
@@ -159,16 +159,16 @@ class Syncer:
             except Timeout:
                 yield None
                 return
-            runner = Runner(
-                membership, self._ledger, self._encoders, self._snapshots, Mailbox(self._home)
+            loop = SyncLoop(
+                membership, self._ledger, self._encoders, self._snapshots, TrainingFiles(self._home)
             )
-            with ensuring(lambda: setattr(self, "_runner", None)), contextlib.closing(runner):
-                self._runner = runner
-                yield runner
+            with ensuring(lambda: setattr(self, "_loop", None)), contextlib.closing(loop):
+                self._loop = loop
+                yield loop
 
-    def _why_late(self, runner: "Runner | None") -> str:
-        if runner:
-            runner.explain_delay()
+    def _why_late(self, loop: "SyncLoop | None") -> str:
+        if loop:
+            loop.explain_delay()
         state = self._state()
         unfinished = f"The sync has not finished, and will go on from here. {state.activity or ''}"
         return self.fault or state.last_error or unfinished.strip()

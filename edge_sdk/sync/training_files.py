@@ -17,7 +17,7 @@ from edge_sdk.protocol.rounds import Offer, Standing, Update
 from edge_sdk.protocol.wire import Fields, digest, encode
 from edge_sdk.store.layout import Home
 
-# The courier holds the lock for an instant whenever it looks whether anybody does.
+# The connection's holder takes the lock for an instant whenever it looks whether anybody does.
 _LOCK_TIMEOUT_S = 1.0
 
 
@@ -30,7 +30,7 @@ class Outcome:
     trouble: str | None = None
 
 
-class Mailbox:
+class TrainingFiles:
     def __init__(self, home: Home) -> None:
         self.folder = home.path / "rounds"
         self.classifier_file = self.folder / "classifier.safetensors"
@@ -93,7 +93,7 @@ class Mailbox:
     def update_file(self, file: FileRef) -> Path:
         return self.folder / f"update-{file.sha256.hex()}.safetensors"
 
-    # Written by the courier
+    # Written by the connection's holder
 
     def post_standing(self, standing: Standing) -> None:
         self._write("standing", standing.encode())

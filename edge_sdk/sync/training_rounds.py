@@ -25,7 +25,7 @@ from edge_sdk.protocol.messages import (
 from edge_sdk.protocol.rounds import Standing, Task
 from edge_sdk.protocol.transfers import FileDownload
 from edge_sdk.protocol.wire import MAX_MESSAGE_BYTES, digest
-from edge_sdk.sync.training_files import Mailbox, Outcome
+from edge_sdk.sync.training_files import Outcome, TrainingFiles
 
 # The pause between questions is a share of the time since the answer last changed, so waiting
 # adds little to a round of any length. The longest keeps the participant present on the server.
@@ -37,14 +37,14 @@ _PAUSE_AFTER_FAULT_S = 2.0
 log = logging.getLogger(__name__)
 
 
-class Courier:
+class TrainingRounds:
     """Call `look` often. It is silent unless a participant is running; times are monotonic.
 
     No fault of a round's reaches the caller, since classes must go on syncing.
     """
 
-    def __init__(self, mailbox: Mailbox, chance: random.Random) -> None:
-        self._mailbox = mailbox
+    def __init__(self, files: TrainingFiles, chance: random.Random) -> None:
+        self._files = files
         self._chance = chance
         self._offer: bytes | None = None
         self._introduce = False
@@ -66,7 +66,7 @@ class Courier:
         if now < self._resting_until:
             return
         with self._containing_faults(now):
-            known, self._offer = self._offer, self._mailbox.offer()
+            known, self._offer = self._offer, self._files.offer()
             if self._offer is None:
                 return
             if self._offer != known:
@@ -83,7 +83,7 @@ class Courier:
                 if download := self._download:
                     return FetchRequest(id_, download.file.sha256, download.offset, down_bytes)
                 if outcome and outcome.update:
-                    with self._mailbox.update_file(outcome.update.file).open("rb") as file:
+                    with self._files.update_file(outcome.update.file).open("rb") as file:
                         file.seek(self._uploaded)
                         data = file.read(min(up_bytes, CHUNK_BYTES))
                     return PutRequest(id_, outcome.update.encode(), self._uploaded, data)
@@ -122,8 +122,8 @@ class Courier:
         return bool(self._download or (update and self._uploaded < update.file.size))
 
     def _look_at_task(self, now: float) -> None:
-        task_hash = self._mailbox.standing().task_hash
-        body, outcome = self._mailbox.task(task_hash), self._mailbox.outcome()
+        task_hash = self._files.standing().task_hash
+        body, outcome = self._files.task(task_hash), self._files.outcome()
         self._task_hash = task_hash if body else None
         if outcome and outcome.task_hash != self._task_hash:
             outcome = None
@@ -133,7 +133,7 @@ class Courier:
                 self._ask_at = now
         self._download = None
         weights = Task.decode(body).weights if body and not outcome else None
-        if weights and not (path := self._mailbox.weights_file(weights)).exists():
+        if weights and not (path := self._files.weights_file(weights)).exists():
             download = FileDownload(weights, path)
             if download.offset < weights.size:
                 self._download = download
@@ -148,9 +148,9 @@ class Courier:
     def _on_standing(self, reply: RoundReply, now: float) -> None:
         standing = Standing.decode(reply.standing)
         if reply.task:
-            self._mailbox.post_task(reply.task, Task.decode(reply.task).weights)
-        if standing != self._mailbox.standing() or reply.introduce > self._introduce:
-            self._mailbox.post_standing(standing)
+            self._files.post_task(reply.task, Task.decode(reply.task).weights)
+        if standing != self._files.standing() or reply.introduce > self._introduce:
+            self._files.post_standing(standing)
             self._changed_at = now
         self._introduce, self._fault = reply.introduce, None
         if not self._transferring():  # If the task stands after all, the server has lost the file.
@@ -171,6 +171,6 @@ class Courier:
 
     def _tell_participant(self, fault: str) -> None:
         try:
-            self._mailbox.post_standing(replace(self._mailbox.standing(), note=fault))
+            self._files.post_standing(replace(self._files.standing(), note=fault))
         except (EdgeError, OSError):
             log.warning("Federated training is held up. %s", fault)

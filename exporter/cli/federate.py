@@ -63,7 +63,7 @@ def federate(
     from edge_sdk.device import Device
     from edge_sdk.store import Store
     from edge_sdk.store.layout import Home
-    from edge_sdk.sync.training_files import Mailbox
+    from edge_sdk.sync.training_files import TrainingFiles
     from exporter.federation.material import in_folder, kept_in
 
     def report(task: Task, update: Update) -> None:
@@ -91,7 +91,11 @@ def federate(
 
         torch.set_num_threads(threads or torch.get_num_threads())
         participant = Participant(
-            Mailbox(folder), material, given=given, device=pick_device(device), progress=progress
+            TrainingFiles(folder),
+            material,
+            given=given,
+            device=pick_device(device),
+            progress=progress,
         )
         offer = participant.offer()
         note(

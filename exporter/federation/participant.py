@@ -1,4 +1,4 @@
-"""Takes tasks from a home's mailbox and leaves updates there. It never touches the network."""
+"""Takes tasks from a home's training files and leaves updates there, without the network."""
 
 import logging
 import math
@@ -17,7 +17,7 @@ from edge_sdk.errors import EdgeError, InputError
 from edge_sdk.protocol.chunks import FileRef
 from edge_sdk.protocol.recipe import BUILT_IN
 from edge_sdk.protocol.rounds import MAX_LABEL_BYTES, Offer, Standing, Task, Update, labels_fit
-from edge_sdk.sync.training_files import Mailbox, Outcome
+from edge_sdk.sync.training_files import Outcome, TrainingFiles
 from exporter.building.checkpoints import metadata_for
 from exporter.errors import ExportError, cause_of
 from exporter.federation.material import Classes, Material
@@ -38,7 +38,7 @@ class _CalledOff(Exception):
 class Participant:
     def __init__(
         self,
-        mailbox: Mailbox,
+        files: TrainingFiles,
         material: Material,
         *,
         given: Sequence[str] = (),
@@ -46,7 +46,7 @@ class Participant:
         progress: Progress = no_progress,
     ) -> None:
         """`given` names the backbones that the server may ask for, beside the built-in ones."""
-        self._mailbox = mailbox
+        self._files = files
         self._material = material
         self._given = given
         self._device = device
@@ -76,12 +76,12 @@ class Participant:
         """Work until stopped or, unless `follow`, until a run that was seen going has ended."""
         offer_at, last = -math.inf, Standing()
         torch.optim.SGD([torch.zeros(1)])  # The first imports for seconds; not within a deadline.
-        with self._mailbox.taking_part():
+        with self._files.taking_part():
             while not stop.is_set():
                 if time.monotonic() >= offer_at:
-                    self._mailbox.post_offer(self.offer())
+                    self._files.post_offer(self.offer())
                     offer_at = time.monotonic() + _OFFER_EVERY_S
-                before, last = last, self._mailbox.standing()
+                before, last = last, self._files.standing()
                 if last.note and last.note != before.note:
                     logger.warning("%s", last.note)
                 if before.state == "running" and last.over and not follow:
@@ -93,19 +93,19 @@ class Participant:
 
     def work(self, stop: threading.Event) -> tuple[Task, Update] | None:
         """Train, if a task and its weights wait. A failure is passed to the server."""
-        task_hash, outcome = self._mailbox.standing().task_hash, self._mailbox.outcome()
+        task_hash, outcome = self._files.standing().task_hash, self._files.outcome()
         if not task_hash:  # The server has heard of any trouble, and may give another chance.
-            self._mailbox.forget_trouble()
-        body = self._mailbox.task(task_hash)
+            self._files.forget_trouble()
+        body = self._files.task(task_hash)
         if not (task_hash and body) or (outcome and outcome.task_hash == task_hash):
             return None
         task = Task.decode(body)
-        weights = self._mailbox.weights_file(task.weights) if task.weights else None
+        weights = self._files.weights_file(task.weights) if task.weights else None
         if weights and not weights.exists():
             return None
 
         def watching(activity: str, done: int, total: int) -> None:
-            if stop.is_set() or self._mailbox.standing().task_hash != task_hash:
+            if stop.is_set() or self._files.standing().task_hash != task_hash:
                 self._progress(activity, total, total)
                 raise _CalledOff
             self._progress(activity, done, total)
@@ -117,9 +117,9 @@ class Participant:
         except (EdgeError, OSError, RuntimeError, ValueError) as error:  # The last two: torch's.
             trouble = str(error) if isinstance(error, EdgeError) else cause_of(error)
             logger.warning("Cannot train in round %d. %s", task.round, trouble)
-            self._mailbox.post_outcome(Outcome(task_hash, trouble=trouble))
+            self._files.post_outcome(Outcome(task_hash, trouble=trouble))
             return None
-        self._mailbox.post_outcome(Outcome(task_hash, update))
+        self._files.post_outcome(Outcome(task_hash, update))
         return task, update
 
     def _train(
@@ -129,22 +129,20 @@ class Participant:
         images = self._images(network.preprocessing, progress)
         if sum(len(images.rows.get(label, ())) > 0 for label in task.labels) < 2:
             raise ExportError("It has readable images of fewer than two of its classes.")
-        restore_classifier(learner.classifier, task, self._mailbox.classifier_file)
+        restore_classifier(learner.classifier, task, self._files.classifier_file)
         effort = learner.to(self._device).fit(images, task.round, progress=progress)
         if not effort.loss < 1e30:
             raise ExportError("The loss is no longer finite. The learning rate may be too high.")
-        keep_classifier(learner.classifier, task, self._mailbox.classifier_file)
+        keep_classifier(learner.classifier, task, self._files.classifier_file)
         content = save(learner.weights(task.recipe.precision), metadata_for(network.options))
         file = FileRef.of(content)
-        write_file(self._mailbox.update_file(file), content)
+        write_file(self._files.update_file(file), content)
         return Update(task_hash, file, effort.examples, effort.loss, effort.accuracy)
 
     def _images(self, preprocessing: Preprocessing, progress: Progress) -> ImageSet:
         classes, last = self._material(), self._decoded
         if last and last[0] == classes and last[1].preprocessing == preprocessing:
             return last[1]
-        images = load_images(
-            classes, preprocessing, scratch=self._mailbox.folder, progress=progress
-        )
+        images = load_images(classes, preprocessing, scratch=self._files.folder, progress=progress)
         self._decoded = classes, images
         return images

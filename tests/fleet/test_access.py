@@ -40,7 +40,7 @@ def test_only_a_devices_own_current_secret_gets_in(closed_site, member):
     victim = member(closed_site, "victim")
     victim.start_sync()
     victim.sync()
-    link = victim._syncer._runner._connection._link
+    link = victim._sync_service._loop._connection._link
     own, revoked, replaced = map(closed_site.enroll, ("own", "revoked", "replaced"))
     closed_site.run("revoke", "revoked", "--yes")
     closed_site.enroll("replaced")
@@ -58,7 +58,7 @@ def test_only_a_devices_own_current_secret_gets_in(closed_site, member):
     assert not [url for url in strangers if RawClient.is_admitted(url, "victim")]
     assert RawClient.is_admitted(own, "victim")  # As itself, whatever client id it claims.
     victim.sync()
-    assert victim._syncer._runner._connection._link is link
+    assert victim._sync_service._loop._connection._link is link
 
 
 def test_a_device_reads_and_writes_only_what_is_its_own(closed_site, member):

@@ -132,7 +132,7 @@ def test_a_slow_consumer_that_drops_announcements_catches_up(any_site, member, m
     teacher, slow = member(any_site, "teacher"), member(any_site, "slow")
     slow.start_sync()
     slow.sync()
-    inbox = slow._syncer._runner._inbox
+    inbox = slow._sync_service._loop._inbox
     with slow._snapshots._turns.take():  # Its sync thread now stalls at the next message.
         for kind in range(CLASSES):
             teach(teacher, f"class {kind}", kind, range(3))
@@ -249,14 +249,14 @@ def test_a_long_outage_leaves_memory_threads_and_descriptors_flat(open_device):
 
     def fail_to_connect(times):
         for _ in range(times):
-            runner._connection.hurry()
-            runner.step(deadline=time.monotonic())
+            loop._connection.hurry()
+            loop.step(deadline=time.monotonic())
         gc.collect()
         return tracemalloc.get_traced_memory()[0], psutil.Process().num_fds()
 
     tracemalloc.start()
     try:
-        with device._syncer._holding(Membership.load(device._home)) as runner:
+        with device._sync_service._holding(Membership.load(device._home)) as loop:
             (memory, descriptors), threads = fail_to_connect(30), threading.active_count()
             later_memory, later_descriptors = fail_to_connect(300)
     finally:

@@ -22,7 +22,7 @@ from edge_sdk.protocol.items.contribution import Contribution
 from edge_sdk.protocol.merging.prototype import ExactSum
 from edge_sdk.protocol.plan import Space
 from edge_sdk.protocol.wire import MAX_MESSAGE_BYTES
-from edge_sdk.sync.rules.conversation import Machine
+from edge_sdk.sync.rules.conversation import Conversation
 from tests import ROOT
 from tests.broker_server.requests import seal, sync, unit_vectors
 from tests.commands import counts, eventually, teach
@@ -89,8 +89,8 @@ def test_10000_classes_come_in_pages_and_then_a_change_is_small(
     with closing(Database.open(home)) as database:
         requests = [("old", sync(*parts[n : n + 50], space=space)) for n in range(0, 10_000, 50)]
         Worker(database, Plans(home), Access(home.access)).answer(requests, 0)
-    sizes, receive = [], Machine.receive
-    monkeypatch.setattr(Machine, "receive", lambda *a: sizes.append(len(a[1])) or receive(*a))
+    sizes, receive = [], Conversation.receive
+    monkeypatch.setattr(Conversation, "receive", lambda *a: sizes.append(len(a[1])) or receive(*a))
     device = member(site.start(), "new", encoder=encoder)
     device.sync()
     assert len(device.classes()) == 10_000

@@ -135,13 +135,13 @@ def test_a_command_beside_a_live_app_lets_the_app_send(site, member, tmp_path):
 def test_follow_syncs_until_it_is_told_to_stop(site, member, tmp_path):
     device = member(site, "till")
     teach(device, "cat", 0, range(2))
-    follower = spawn(
+    rollout = spawn(
         "edge_sdk", "sync", "--follow", "--home", tmp_path / "till", stderr=subprocess.PIPE
     )
     eventually(lambda: device.status().last_sync)
-    follower.terminate()
-    log = follower.communicate()[1].decode()
-    assert follower.returncode == 0
+    rollout.terminate()
+    log = rollout.communicate()[1].decode()
+    assert rollout.returncode == 0
     assert "Connected" in log
     assert "till:" not in log
     assert site.counts() == {"cat": 2}

@@ -9,7 +9,7 @@ import pytest
 from broker_server.database import Database
 from broker_server.home import ServerHome
 from edge_sdk.store.layout import Home
-from edge_sdk.sync.training_files import Mailbox, Outcome
+from edge_sdk.sync.training_files import Outcome, TrainingFiles
 from tests.broker_server.dashboard.fleets import stage, train
 from tests.commands import operator, save_pictures, sdk, spawn, teach
 
@@ -45,7 +45,7 @@ def open_to_all(folder):
 
 def test_a_devices_home_packs_and_reports_are_private(folder, open_device, tmp_path):
     teach(open_device(folder.name), "cat", 0, range(3))
-    Mailbox(Home(folder)).post_outcome(Outcome(bytes(16), trouble="No examples of cat."))
+    TrainingFiles(Home(folder)).post_outcome(Outcome(bytes(16), trouble="No examples of cat."))
     save_pictures(tmp_path / "test" / "cat", 1, range(2))
     (folder / "old.pack").write_text("An earlier one, which all could read.")
     for name in ("new.pack", "old.pack"):
@@ -83,7 +83,7 @@ def test_a_database_outside_the_home_is_private_when_new_rebuilt_or_left_open(fo
 
 def test_what_was_left_readable_in_a_home_is_closed_and_nothing_else(folder, open_device):
     teach(open_device(folder.name), "cat", 0, range(3))
-    Mailbox(Home(folder)).post_outcome(Outcome(bytes(16), trouble="No examples of cat."))
+    TrainingFiles(Home(folder)).post_outcome(Outcome(bytes(16), trouble="No examples of cat."))
     operator("enroll", "till", "--public-url", "mqtts://fleet.example", "--home", folder)
     with closing(Database.open(ServerHome(folder))):
         stage(ServerHome(folder))

@@ -19,7 +19,9 @@ class Network(Fleet):
         for device in self.devices:
             device.connection.set_progress_handler(None, 0)
         # A slow line may do without announcements, and a late reply may end the first exchange.
-        excused = [d for d in self.devices if d.machine.unanswered or d.line.bytes_per_s < math.inf]
+        excused = [
+            d for d in self.devices if d.conversation.unanswered or d.line.bytes_per_s < math.inf
+        ]
         self._wait_for_calm()
         if not all(map(self._agrees, excused)):
             self._wait_for_calm()
@@ -36,9 +38,9 @@ class Network(Fleet):
         raise AssertionError("the fleet never settles")
 
     def _is_idle(self, device):
-        waiting = device.machine.wake_at < self.now + conversation.FIRST_RETRY_S
+        waiting = device.conversation.wake_at < self.now + conversation.FIRST_RETRY_S
         busy = waiting or device.line.busy or device.replica.has_unsent()
-        return device.machine.finished and not busy
+        return device.conversation.finished and not busy
 
     def tick(self, online):
         self.now += self.chance.uniform(0.1, 1.5)
@@ -56,7 +58,7 @@ class Network(Fleet):
             self.replies += [(None, head.encode()) for head in heads if head.space == SPACE.id]
         for name, payload in self._deliver(self.replies):
             for device in online:
-                if name == device.name or (name is None and device.machine.listens(self.now)):
+                if name == device.name or (name is None and device.conversation.listens(self.now)):
                     device.line.down.put(payload, self.now, device.line.time_s(payload))
         for device in online:
             for payload, took_s in list(device.line.down.arrived(self.now)):
@@ -87,13 +89,13 @@ class Network(Fleet):
         return arriving
 
     def _speak(self, device):
-        if device.machine.finished and device.replica.has_unsent():
-            device.machine.ask()
+        if device.conversation.finished and device.replica.has_unsent():
+            device.conversation.ask()
         line = device.line
         if line.busy:
-            device.machine.moving(self.now)
-        if payload := device.machine.poll(self.now):
-            if device.machine.unanswered == 1:
+            device.conversation.moving(self.now)
+        if payload := device.conversation.poll(self.now):
+            if device.conversation.unanswered == 1:
                 is_sync = isinstance(decode_request(payload), SyncRequest)
                 device.model_when_asking = device.model.copy() if is_sync else None
             else:
@@ -101,20 +103,20 @@ class Network(Fleet):
             request = device.name, payload, device.model_when_asking
             line.up.put(request, self.now, line.time_s(payload))
         for request, _ in line.up.arrived(self.now):
-            device.machine.delivered(self.now)
+            device.conversation.delivered(self.now)
             self.requests.append(request)
 
     def _hear(self, device, payload, took_s):
-        before, exchanges = self._knowledge(device), device.machine.exchanges
-        device.machine.receive(payload, self.now, took_s)
-        assert device.machine.problem is None, device.machine.problem
+        before, exchanges = self._knowledge(device), device.conversation.exchanges
+        device.conversation.receive(payload, self.now, took_s)
+        assert device.conversation.problem is None, device.conversation.problem
         after = self._knowledge(device)
         gone = {*before.labels} - {*after.labels} - self.edited_labels
         for label in gone:  # A lesson of two fleets may come to count under this one's label.
             held = present(one for one in before.prototypes if one.label == label)
             moved = self.repeated & (present(after.prototypes) | self.ever_withdrawn)
             assert held <= moved, f"{device.name} lost the class {label}, which nobody edited"
-        if device.machine.exchanges > exchanges:
+        if device.conversation.exchanges > exchanges:
             self._check_device(device, device.model.examples, device.model.withdrawn)
 
     def _surviving_power_cuts(self, device, action, *arguments):

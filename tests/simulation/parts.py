@@ -18,7 +18,7 @@ from edge_sdk.home.belonging import go_by
 from edge_sdk.home.ledger import Ledger
 from edge_sdk.protocol.plan import Space
 from edge_sdk.store import Store, connect, create_schema
-from edge_sdk.sync.rules.conversation import Machine
+from edge_sdk.sync.rules.conversation import Conversation
 from edge_sdk.sync.rules.replica import Replica
 from tests.simulation.lines import Line
 
@@ -92,7 +92,7 @@ class SimulatedDevice:
         self.ledger = Ledger(self.store, self._chance)
         go_by(self.store, self.name)
         self.replica = Replica(self.ledger)
-        self.machine = Machine(self.replica, self._chance)
+        self.conversation = Conversation(self.replica, self._chance)
         self.line = Line(self.line.bytes_per_s)
 
     def lose_power_soon(self):

@@ -122,7 +122,7 @@ def unpack_only_contributions(monkeypatch):
 
 
 def retry_while_bytes_move(monkeypatch):
-    monkeypatch.setattr(conversation.Machine, "moving", lambda *_: None)
+    monkeypatch.setattr(conversation.Conversation, "moving", lambda *_: None)
 
 
 def overlook_changes(monkeypatch):

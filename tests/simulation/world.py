@@ -268,7 +268,7 @@ class World(Neighbours):
         prototypes = self._knowledge(receiver).prototypes
         assert self.blurred or known <= present(prototypes), "a pack lost an example"
         # Until an exchange finishes, the merged set may hold a batch in an outdated form.
-        if receiver.machine.finished and not receiver.replica.has_unsent():
+        if receiver.conversation.finished and not receiver.replica.has_unsent():
             self._check_device(receiver, set(), set())
 
     def move_fleet(self, device):
@@ -300,7 +300,7 @@ class World(Neighbours):
 
     def cut_line(self, device):
         device.line = Line(device.line.bytes_per_s)
-        device.machine.start_over()
+        device.conversation.start_over()
 
     def crash_device(self, device):
         device.boot()

@@ -15,7 +15,7 @@ from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.errors import EdgeError
 from edge_sdk.home.answering.local_metric import Evidence, LocalMetric
 from edge_sdk.home.answering.recalling import Recall
-from edge_sdk.home.spaces.installed import Encoders
+from edge_sdk.home.spaces.installed import InstalledEncoders
 from edge_sdk.recognition.classifier import Classifier
 from edge_sdk.recognition.fitting import MAX_FIT_CONTRIBUTIONS, fit_variance, group_by_variant
 from edge_sdk.recognition.lesson_checks import Reviewer
@@ -57,7 +57,7 @@ class Snapshot(Briefing):
 class Snapshots:
     """A writer in this process makes the next snapshot; readers use the last one meanwhile."""
 
-    def __init__(self, store: Store, encoders: Encoders, cache: Path) -> None:
+    def __init__(self, store: Store, encoders: InstalledEncoders, cache: Path) -> None:
         """`store` is a connection for this object alone, so no writer ever holds it."""
         self._store = store
         self._encoders = encoders

@@ -39,7 +39,7 @@ _SOURCES: weakref.WeakKeyDictionary[Store, dict[str, tuple[Path, ...]]] = (
 )
 
 
-class Encoders:
+class InstalledEncoders:
     """Files are named by their SHA-256. Sessions not in use last while somebody holds them.
 
     Hold `changing` to install, accept, discard or tidy.
@@ -281,7 +281,7 @@ def encoder_of(home: Home) -> Path | None:
     if not home.database.exists():
         return None
     with closing(Store.open(home.database)) as store, store.reading():
-        encoders = Encoders(home, store)
+        encoders = InstalledEncoders(home, store)
         name = encoders.name_for(store.state.get().space)
     return encoders.path(name) if name else None
 

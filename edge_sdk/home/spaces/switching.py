@@ -10,7 +10,7 @@ from edge_sdk.encoder.metadata import EncoderInfo, read_info
 from edge_sdk.errors import EncoderError, StorageError
 from edge_sdk.home.ledger import Ledger
 from edge_sdk.home.spaces import crossing
-from edge_sdk.home.spaces.installed import Encoders
+from edge_sdk.home.spaces.installed import InstalledEncoders
 from edge_sdk.home.spaces.reembedding import catch_up
 from edge_sdk.protocol.outlook import Loss
 from edge_sdk.protocol.plan import Plan
@@ -23,7 +23,7 @@ _DOWNLOAD_TIMEOUT_S = 24 * 3600.0
 log = logging.getLogger(__name__)
 
 
-def install_default(store: Store, encoders: Encoders, progress: Progress) -> None:
+def install_default(store: Store, encoders: InstalledEncoders, progress: Progress) -> None:
     """Give a home without an encoder the default one, at the size that its classes need."""
     from edge_sdk.encoder.default.making import DEFAULT_SIZE, default_size_of
 
@@ -43,7 +43,7 @@ def install_default(store: Store, encoders: Encoders, progress: Progress) -> Non
         encoders.install_default(size, progress)
 
 
-def pick_encoder(store: Store, encoders: Encoders, file: Path, *, home: Path) -> None:
+def pick_encoder(store: Store, encoders: InstalledEncoders, file: Path, *, home: Path) -> None:
     """Honour `Device.open(encoder=file)`. Only a home that lacks an encoder is changed."""
     info = read_info(file)
     if _serve_as_it_is(store, encoders, file, info, Home(home)):
@@ -59,7 +59,13 @@ def pick_encoder(store: Store, encoders: Encoders, file: Path, *, home: Path) ->
 
 
 def switch_encoder(
-    ledger: Ledger, encoders: Encoders, file: Path, *, joined: bool, force: bool, progress: Progress
+    ledger: Ledger,
+    encoders: InstalledEncoders,
+    file: Path,
+    *,
+    joined: bool,
+    force: bool,
+    progress: Progress,
 ) -> None:
     """Re-embed the kept pictures, then predict with the new encoder. A kill resumes."""
     store, space = ledger.store, read_info(file).space
@@ -85,7 +91,7 @@ def switch_encoder(
         catch_up(ledger, encoder, progress)  # With whatever was taught meanwhile.
 
 
-def crossing_warning(store: Store, encoders: Encoders) -> str | None:
+def crossing_warning(store: Store, encoders: InstalledEncoders) -> str | None:
     """For a device that cannot take all that it knows to the fleet's active or staged space."""
     state = store.state.get()
     plan = Plan.decode(state.plan) if state.plan else None
@@ -107,7 +113,7 @@ def crossing_warning(store: Store, encoders: Encoders) -> str | None:
 
 
 def _serve_as_it_is(
-    store: Store, encoders: Encoders, file: Path, info: EncoderInfo, home: Home
+    store: Store, encoders: InstalledEncoders, file: Path, info: EncoderInfo, home: Home
 ) -> bool:
     """False if the home needs the file. Raises `EncoderError` if it cannot use it."""
     with store.reading():

@@ -24,7 +24,7 @@ from edge_sdk.protocol.messages import (
 from edge_sdk.protocol.transfers import Download, SmallDownload
 from edge_sdk.sync.rules.pace import PIECE_S, SMALLEST_BYTES, Crowding, Pace
 from edge_sdk.sync.rules.replica import Outcome, Replica
-from edge_sdk.sync.training_rounds import Courier
+from edge_sdk.sync.training_rounds import TrainingRounds
 
 FIRST_RETRY_S = 2.0
 LONGEST_RETRY_S = 60.0
@@ -44,7 +44,7 @@ def backoff_s(failures: int, first_s: float, chance: random.Random) -> float:
     return min(first_s * 2.0 ** min(failures, 16), LONGEST_RETRY_S) * chance.uniform(0.5, 1)
 
 
-class Machine:
+class Conversation:
     """Call `poll` for what to send and `receive` with what arrives; times are monotonic seconds.
 
     That is enough if messages cross at once. A driver whose link takes time also says so:
@@ -55,15 +55,15 @@ class Machine:
     - `took_s`, with each message that it passes to `receive`.
     - `start_over`, after each new connection.
 
-    From these the machine sizes its messages. While `listens` is false, the driver should do
+    From these it sizes its messages. While `listens` is false, the driver should do
     without announcements, and drop those that are queued by connecting afresh.
     """
 
     def __init__(
-        self, replica: Replica, chance: random.Random, courier: Courier | None = None
+        self, replica: Replica, chance: random.Random, rounds: TrainingRounds | None = None
     ) -> None:
         self._replica = replica
-        self._courier = courier
+        self._rounds = rounds
         self._for_courier: Request | None = None
         self._chance = chance
         self._outstanding: Request | None = None
@@ -112,7 +112,7 @@ class Machine:
             return max(self._send_at, self._moved_at + _HOLD_S)
         if self._outstanding or self._wanted_file():
             return self._send_at
-        errand_at = self._courier.wake_at if self._courier else math.inf
+        errand_at = self._rounds.wake_at if self._rounds else math.inf
         return max(self._send_at, min(self._ask_at, errand_at))
 
     @property
@@ -204,8 +204,8 @@ class Machine:
         if download and now < self._ask_at:
             id_ = self._chance.randbytes(ID_BYTES)
             return FetchRequest(id_, download.file.sha256, download.offset, down)
-        if self._courier and now < self._ask_at:
-            self._for_courier = self._courier.request(now, up_bytes=up, down_bytes=down)
+        if self._rounds and now < self._ask_at:
+            self._for_courier = self._rounds.request(now, up_bytes=up, down_bytes=down)
             return self._for_courier
         request = self._replica.request(
             ready=self.ready, trouble=self.trouble, outlook=self.outlook, size=up
@@ -217,8 +217,8 @@ class Machine:
     def _on_reply(self, request: Request, reply: Reply, now: float) -> None:
         self.unanswered = 0
         self.garbled = self.postponed = None
-        if self._courier and request is self._for_courier:
-            self._courier.take(request, reply, now)
+        if self._rounds and request is self._for_courier:
+            self._rounds.take(request, reply, now)
             self._outstanding, self._send_at = None, now
             return
         if isinstance(reply, Refusal) and reply.retry_after_s:

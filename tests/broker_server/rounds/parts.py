@@ -24,8 +24,8 @@ from edge_sdk.protocol.recipe import Recipe
 from edge_sdk.protocol.rounds import Offer, Standing, Task, Update
 from edge_sdk.protocol.wire import MAX_MESSAGE_BYTES, digest
 from edge_sdk.store.layout import Home
-from edge_sdk.sync.training_files import Mailbox
-from edge_sdk.sync.training_rounds import Courier
+from edge_sdk.sync.training_files import TrainingFiles
+from edge_sdk.sync.training_rounds import TrainingRounds
 
 ID = b"request!"
 RECIPE = Recipe(architecture="conv4")
@@ -109,25 +109,25 @@ class Puppet:
 
 
 class Gateway:
-    """A real mailbox and courier, whose requests the test delivers."""
+    """A device's real side of training, whose requests the test delivers."""
 
     def __init__(self, folder, office):
         self.name, self.office = folder.name, office
-        self.mailbox = Mailbox(Home.create(folder))
+        self.files = TrainingFiles(Home.create(folder))
         self.sent = []
         self.restart()
 
     def restart(self):
-        self.courier = Courier(self.mailbox, random.Random(0))
+        self.rounds = TrainingRounds(self.files, random.Random(0))
 
     def carry(self, most=1000, tamper=lambda reply: reply):
-        """Let a little time pass, and exchange messages until the courier has none."""
+        """Let a little time pass, and exchange messages until the device has none."""
         self.office.now += 0.5
         now = self.office.now
         for _ in range(most):
-            self.courier.look(now)
-            if now < self.courier.wake_at:
+            self.rounds.look(now)
+            if now < self.rounds.wake_at:
                 break
-            self.sent.append(request := self.courier.request(now))
+            self.sent.append(request := self.rounds.request(now))
             if reply := tamper(self.office.serve(self.name, request)):
-                self.courier.take(request, reply, now)
+                self.rounds.take(request, reply, now)

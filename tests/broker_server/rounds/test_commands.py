@@ -86,11 +86,11 @@ def test_a_run_and_a_mailbox_of_version_1_go_on(tmp_path):
         archive.extractall(tmp_path)
     office = Office(tmp_path / "server")
     gateway = Gateway(tmp_path / "gateway", office)
-    offer = shutil.copy(gateway.mailbox.folder / "offer.msgpack", tmp_path)
-    with gateway.mailbox.taking_part():
-        shutil.copy(offer, gateway.mailbox.folder)
+    offer = shutil.copy(gateway.files.folder / "offer.msgpack", tmp_path)
+    with gateway.files.taking_part():
+        shutil.copy(offer, gateway.files.folder)
         for _ in range(3):
             gateway.carry()
-    assert gateway.mailbox.standing().state == "finished"
+    assert gateway.files.standing().state == "finished"
     assert (office.weights()["kernel"] == 2).all()
     assert [record.participants for record in office.history()] == [["gateway", "x"]] * 2

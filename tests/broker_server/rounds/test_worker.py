@@ -13,7 +13,7 @@ from broker_server.rounds.coordinator import Coordinator
 from broker_server.worker import Worker
 from edge_sdk.protocol.messages import RoundReply, RoundRequest
 from edge_sdk.protocol.rounds import Offer
-from edge_sdk.sync.rules.conversation import Machine
+from edge_sdk.sync.rules.conversation import Conversation
 from edge_sdk.sync.rules.replica import Replica
 from tests.broker_server.rounds.parts import ID, Gateway
 from tests.commands import teach
@@ -45,18 +45,18 @@ def test_classes_sync_while_the_servers_rounds_cannot_be_stored(
 ):
     (office.home.path / "rounds").write_text("a file, where the folder should be")
     device, gateway = open_device("x"), Gateway(tmp_path / "x", office)
-    machine = Machine(Replica(device._ledger), random.Random(0), gateway.courier)
+    machine = Conversation(Replica(device._ledger), random.Random(0), gateway.rounds)
 
     def pass_time(seconds):
         for now in seconds:
-            gateway.courier.look(now)
+            gateway.rounds.look(now)
             if payload := machine.poll(now):
                 machine.receive(worker.answer([("x", payload)], now)[0][1].encode(), now)
 
-    with gateway.mailbox.taking_part():
-        gateway.mailbox.post_offer(Offer(("conv4",), ("a", "b"), 10))
+    with gateway.files.taking_part():
+        gateway.files.post_offer(Offer(("conv4",), ("a", "b"), 10))
         pass_time(range(10))
-        assert "storage fails" in gateway.mailbox.standing().note
+        assert "storage fails" in gateway.files.standing().note
         teach(device, "cat", 0, range(2))
         machine.ask()
         pass_time(range(10, 15))

@@ -22,7 +22,16 @@ def write_path(file):
     if file == contextlib.__file__:
         return True
     own = file.partition("/edge_sdk/")[2]
-    return own.startswith(("store/", "interrupts", "ledger", "device", "parts", "sync/syncer"))
+    return own.startswith(
+        (
+            "store/",
+            "base/interrupts",
+            "home/ledger",
+            "device/__init__",
+            "device/parts",
+            "sync/service",
+        )
+    )
 
 
 def outsider(database):

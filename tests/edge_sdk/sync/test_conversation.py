@@ -11,7 +11,7 @@ from edge_sdk.protocol.merging.prototype import EMPTY_HASH, Prototype, combine_h
 from edge_sdk.protocol.messages import Chunk, Head, Refusal, SyncReply, decode_request
 from edge_sdk.protocol.plan import Plan, plan_hash
 from edge_sdk.protocol.wire import digest, encode
-from edge_sdk.sync.rules.conversation import LONGEST_RETRY_S, Machine
+from edge_sdk.sync.rules.conversation import LONGEST_RETRY_S, Conversation
 from edge_sdk.sync.rules.replica import Replica
 from tests.commands import counts, teach
 from tests.encoders import picture
@@ -22,15 +22,15 @@ class Script:
 
     def __init__(self, device):
         self.device = device
-        self.machine = Machine(Replica(device._ledger), random.Random(0))
+        self.conversation = Conversation(Replica(device._ledger), random.Random(0))
         self.now = 0.0
 
     def hear(self):
-        self.now = max(self.now, self.machine.wake_at)
-        return decode_request(self.machine.poll(self.now))
+        self.now = max(self.now, self.conversation.wake_at)
+        return decode_request(self.conversation.poll(self.now))
 
     def say(self, message):
-        self.machine.receive(message.encode(), self.now)
+        self.conversation.receive(message.encode(), self.now)
 
     def answer(self, *prototypes, edits=(), **changes):
         request = self.hear()
@@ -80,11 +80,11 @@ def prototype(label="dog", count=2, mean=0.1, dimensions=32):
 def test_a_bad_prototype_is_refused_but_the_verdicts_stand(script, bad, reason):
     teach(script.device, "cat", 0, range(3))
     script.answer(prototype("fine"), bad)
-    assert reason in script.machine.problem
+    assert reason in script.conversation.problem
     assert (counts(script.device), script.device.status().queued) == ({"cat": 3}, 0)
     assert script.device.predict(picture(0, 9)).label == "cat"
     script.answer(prototype())
-    assert (script.machine.finished, script.machine.problem) == (True, None)
+    assert (script.conversation.finished, script.conversation.problem) == (True, None)
 
 
 def test_junk_and_replies_to_other_requests_change_nothing(script):
@@ -95,8 +95,8 @@ def test_junk_and_replies_to_other_requests_change_nothing(script):
         encode(type="synced"),
         SyncReply(bytes(8), bytes(8), hash=EMPTY_HASH).encode(),
     ):
-        script.machine.receive(payload, 0)
-    assert not script.machine.finished
+        script.conversation.receive(payload, 0)
+    assert not script.conversation.finished
     assert script.hear() == request
 
 
@@ -110,7 +110,7 @@ def test_retries_back_off_up_to_a_limit(script):
 def test_retry_after_is_obeyed(script):
     request = script.hear()
     script.say(Refusal(request.id, "It is busy.", retry_after_s=30))
-    assert script.machine.poll(29) is None
+    assert script.conversation.poll(29) is None
     assert script.hear() == request
 
 
@@ -118,27 +118,27 @@ def test_a_held_back_download_is_asked_for_later_and_the_upload_is_not_repeated(
     teach(script.device, "cat", 0, range(3))
     script.answer(hash=None, retry_after_s=30)
     assert script.device.status().queued == 0
-    assert script.machine.poll(29) is None
+    assert script.conversation.poll(29) is None
     assert script.hear().contributions == []
 
 
 def test_an_edit_of_an_unknown_kind_is_kept_and_does_not_block(script):
     script.answer(prototype(), edits=[encode(type="from the future", label="dog")])
-    assert (script.machine.finished, counts(script.device)) == (True, {"dog": 2})
+    assert (script.conversation.finished, counts(script.device)) == (True, {"dog": 2})
 
 
 def test_a_refused_contribution_works_locally_and_is_reported(script):
     script.answer(prototype())
     teach(script.device, "cat", 0, range(3))
     script.answer(prototype(), verdicts=["Over quota."])
-    assert "Over quota." in script.machine.problem
+    assert "Over quota." in script.conversation.problem
     assert (counts(script.device), script.device.status().refused) == ({"cat": 3, "dog": 2}, 1)
 
 
 def test_a_wrong_hash_brings_a_full_download_and_then_an_error(script):
     requests = [script.answer(prototype(), hash=bytes(range(16))) for _ in range(3)]
     assert [request.cursor for request in requests] == [0, 0, 0]
-    assert "hash" in script.machine.problem
+    assert "hash" in script.conversation.problem
     assert counts(script.device) == {}
 
 
@@ -146,17 +146,20 @@ def test_an_announcement_applies_only_if_it_leads_to_its_hash(script):
     dog, bird = prototype(), prototype("bird")
     script.answer(dog)
     script.announce(bird, leading_to=[dog, bird])
-    assert (counts(script.device), script.machine.poll(script.now)) == ({"bird": 2, "dog": 2}, None)
+    assert (counts(script.device), script.conversation.poll(script.now)) == (
+        {"bird": 2, "dog": 2},
+        None,
+    )
     script.announce(prototype("fish"), leading_to=[dog])
     assert "fish" not in counts(script.device)
-    assert script.machine.poll(script.now)
+    assert script.conversation.poll(script.now)
 
 
 @pytest.mark.parametrize("sent", [b"junk", b"JUNK"], ids=["unreadable", "not as announced"])
 def test_a_bad_metric_is_refused(script, sent):
     script.answer(prototype(), metric=FileRef.of(b"junk"))
     script.say(Chunk(script.hear().id, sent))
-    assert script.machine.problem
+    assert script.conversation.problem
     assert script.device.predict(picture(0, 0), threshold=0).label == "dog"
 
 
@@ -166,14 +169,14 @@ def test_a_metric_that_is_replaced_while_it_is_fetched_is_no_failure(script):
     fetch = script.hear()
     script.announce(leading_to=[dog], metric=newer)
     script.say(Refusal(fetch.id, "It has no such file."))
-    assert script.machine.problem is None
+    assert script.conversation.problem is None
     assert script.hear().sha256 == newer.sha256
 
 
 def test_an_announcement_from_before_a_restore_does_not_hide_what_was_sent_since(script):
     script.answer()
     teach(script.device, "cat", 0, range(3))
-    script.machine.ask()
+    script.conversation.ask()
     before, after = prototype("cat", count=9), prototype("cat", count=3)
     script.announce(before, leading_to=[before])
     script.answer(after)
@@ -182,17 +185,17 @@ def test_an_announcement_from_before_a_restore_does_not_hide_what_was_sent_since
 
 def test_a_cursor_is_not_carried_into_another_database(script):
     script.answer(prototype())
-    script.machine.ask()
+    script.conversation.ask()
     assert script.answer(resend=True, hash=None).cursor == 1
     assert script.answer(prototype("bird")).cursor == 0
-    assert script.machine.finished
+    assert script.conversation.finished
 
 
 def test_a_late_announcement_does_not_hide_a_newer_one(script):
     dog, bird = prototype(), prototype("bird")
     script.answer(dog)
-    script.machine.ask()
+    script.conversation.ask()
     script.announce(bird, leading_to=[dog, bird], cursor=2)
     script.announce(dog, leading_to=[dog], cursor=1)
     script.answer(dog)
-    assert script.machine.poll(script.now)
+    assert script.conversation.poll(script.now)

@@ -19,7 +19,7 @@ from edge_sdk.protocol.messages import Chunk, FetchRequest, Head, Refusal, SyncR
 from edge_sdk.protocol.plan import Space
 from edge_sdk.protocol.transfers import SmallDownload
 from edge_sdk.protocol.wire import MAX_MESSAGE_BYTES
-from edge_sdk.sync.rules.conversation import FIRST_RETRY_S, LONGEST_RETRY_S, Machine
+from edge_sdk.sync.rules.conversation import FIRST_RETRY_S, LONGEST_RETRY_S, Conversation
 from edge_sdk.sync.rules.pace import PIECE_S, SMALLEST_BYTES, Pace
 from edge_sdk.sync.rules.replica import Replica
 from tests.broker_server.requests import ask, seal, spoil, sync, unit_vectors
@@ -34,7 +34,7 @@ class Wire:
     """Each direction carries one message after another. A cut loses all that is on its way."""
 
     def __init__(self, device, worker, bytes_per_s=math.inf, delay_s=0.0, cut_every_s=math.inf):
-        self.machine = Machine(Replica(device._ledger), random.Random(0))
+        self.conversation = Conversation(Replica(device._ledger), random.Random(0))
         self._worker, self._rate, self._delay_s = worker, bytes_per_s, delay_s
         self._cut_at = self._cut_every_s = cut_every_s
         self._order = itertools.count()
@@ -43,14 +43,14 @@ class Wire:
         self._connect()
 
     def run_until(self, done):
-        machine = self.machine
+        conversation = self.conversation
         while not done():
             assert self.now < 3000, "it never ends"
             self.now += TICK_S
             if self.now >= self._cut_at:
                 self._cut_at += self._cut_every_s
                 self._connect()
-            elif self._listening != machine.listens(self.now):
+            elif self._listening != conversation.listens(self.now):
                 self._connect()
             if self.announcement and self._listening:
                 self._send_down(self.announcement, self.now)
@@ -61,21 +61,21 @@ class Wire:
             while self._down and self._down[0][0] <= self.now:
                 ends_at, _, begins_at, payload = heapq.heappop(self._down)
                 if payload:
-                    machine.receive(payload, self.now, ends_at - begins_at)
+                    conversation.receive(payload, self.now, ends_at - begins_at)
                 else:
-                    machine.delivered(ends_at)
+                    conversation.delivered(ends_at)
             if self._up or any(at < self.now or not payload for *_, at, payload in self._down):
-                machine.moving(self.now)
-            if payload := machine.poll(self.now):
-                self.repeats += machine.unanswered > 1
+                conversation.moving(self.now)
+            if payload := conversation.poll(self.now):
+                self.repeats += conversation.unanswered > 1
                 self.bytes += len(payload)
                 self._up = self.now + len(payload) / self._rate + self._delay_s, payload
 
     def _connect(self):
         self.now += 6 * self._delay_s
         self._up, self._down, self._free_at = None, [], 0.0
-        self._listening = self.machine.listens(self.now)
-        self.machine.start_over(2 * self._delay_s)
+        self._listening = self.conversation.listens(self.now)
+        self.conversation.start_over(2 * self._delay_s)
 
     def _send_down(self, payload, at):
         begins_at = max(self._free_at, at + self._delay_s)
@@ -119,7 +119,7 @@ def newcomer(open_device, wide):
 
 
 def synced(wire):
-    wire.run_until(lambda: wire.machine.finished)
+    wire.run_until(lambda: wire.conversation.finished)
     return wire
 
 
@@ -141,26 +141,26 @@ def test_announcements_that_bury_the_replies_are_done_without(worker, newcomer, 
     wire = Wire(device := newcomer(), worker, 2500, 0.6)
     wire.announcement = Head(space.id, bytes(16), 1, bytes(8), [bytes(3000)]).encode()
     synced(wire)
-    assert (len(counts(device)), wire.machine.listens(wire.now)) == (70, False)
-    assert wire.machine.wake_at < wire.now + 60
-    assert wire.machine.listens(wire.now + 600)
+    assert (len(counts(device)), wire.conversation.listens(wire.now)) == (70, False)
+    assert wire.conversation.wake_at < wire.now + 60
+    assert wire.conversation.listens(wire.now + 600)
 
 
 def test_announcements_that_a_slow_link_can_carry_are_kept(open_device):
-    machine = Script(open_device()).machine
+    conversation = Script(open_device()).conversation
     for minute in range(10):
-        machine.receive(Head("aaaa", bytes(16), 1, bytes(8)).encode(), 60 * minute, took_s=20)
-    assert machine.listens(600)
+        conversation.receive(Head("aaaa", bytes(16), 1, bytes(8)).encode(), 60 * minute, took_s=20)
+    assert conversation.listens(600)
 
 
 def test_a_request_that_a_fast_link_loses_is_repeated_as_soon_as_ever(open_device):
-    machine = Script(open_device()).machine
-    request = machine.poll(0)
-    machine.moving(0)
-    machine.delivered(0.001)
-    machine.moving(1.9)
-    machine.receive(Head("aaaa", bytes(16), 1, bytes(8)).encode(), 1.9, took_s=0.001)
-    assert machine.poll(FIRST_RETRY_S + 0.01) == request
+    conversation = Script(open_device()).conversation
+    request = conversation.poll(0)
+    conversation.moving(0)
+    conversation.delivered(0.001)
+    conversation.moving(1.9)
+    conversation.receive(Head("aaaa", bytes(16), 1, bytes(8)).encode(), 1.9, took_s=0.001)
+    assert conversation.poll(FIRST_RETRY_S + 0.01) == request
 
 
 def test_a_reply_keeps_to_its_limit_but_holds_at_least_one_item(worker, space):
@@ -189,13 +189,13 @@ def test_a_metric_that_has_begun_to_arrive_outlasts_a_cut_and_a_newer_one(open_d
     monkeypatch.setattr(Replica, "take_metric", lambda _, _space, content: taken.append(content))
     older, newer = FileRef.of(b"older"), FileRef.of(b"newer")
     script.answer(dog, metric=older)
-    script.machine.receive(Chunk(script.hear().id, b"old").encode(), 0, took_s=15)
-    script.machine.start_over()
+    script.conversation.receive(Chunk(script.hear().id, b"old").encode(), 0, took_s=15)
+    script.conversation.start_over()
     script.answer(dog, metric=newer)
     fetch = script.hear()
     assert (fetch.sha256, fetch.offset) == (older.sha256, 3)
-    script.machine.receive(Chunk(fetch.id, b"er").encode(), 0, took_s=10)
-    assert (taken, script.machine.finished) == ([b"older"], True)
+    script.conversation.receive(Chunk(fetch.id, b"er").encode(), 0, took_s=10)
+    assert (taken, script.conversation.finished) == ([b"older"], True)
     script.answer(dog, metric=newer)
     assert (script.now, script.hear().sha256) == (100, newer.sha256)
 
@@ -204,11 +204,11 @@ def test_a_metric_that_is_always_gone_too_soon_does_not_keep_a_sync_from_ending(
     script, dog = Script(open_device()), prototype()
     for version in (b"first", b"second"):
         script.answer(dog, metric=FileRef.of(version))
-        script.machine.receive(Chunk(script.hear().id, b"12").encode(), script.now, took_s=5)
+        script.conversation.receive(Chunk(script.hear().id, b"12").encode(), script.now, took_s=5)
         script.say(Refusal(script.hear().id, "It has no such file."))
     script.answer(dog, metric=FileRef.of(b"third"))
-    assert (script.machine.finished, script.machine.problem) == (True, None)
-    assert script.machine.wake_at < 60
+    assert (script.conversation.finished, script.conversation.problem) == (True, None)
+    assert script.conversation.wake_at < 60
 
 
 @pytest.mark.parametrize("error", [OSError(28, "It is full."), StorageError("It is full.")])
@@ -218,10 +218,10 @@ def test_a_file_that_cannot_be_stored_leaves_classes_syncing(open_device, error)
             raise error
 
     script = Script(open_device())
-    script.machine.download = Unstorable(FileRef.of(bytes(2 * CHUNK_BYTES)))
+    script.conversation.download = Unstorable(FileRef.of(bytes(2 * CHUNK_BYTES)))
     script.answer()
     script.say(Chunk(script.hear().id, bytes(CHUNK_BYTES)))
-    assert "It is full." in script.machine.problem
+    assert "It is full." in script.conversation.problem
     assert isinstance(script.answer(prototype()), SyncRequest)
     assert (script.now, counts(script.device)) == (LONGEST_RETRY_S, {"dog": 2})
     assert isinstance(script.hear(), FetchRequest)

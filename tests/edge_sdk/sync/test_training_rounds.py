@@ -27,13 +27,13 @@ def gateway(office, tmp_path):
     save_file(TENSORS, tmp_path / "start.safetensors")
     office.start(checkpoint=tmp_path / "start.safetensors", quorum=1, rounds=1)
     gateway = Gateway(tmp_path / "gateway", office)
-    with gateway.mailbox.taking_part():
-        gateway.mailbox.post_offer(OFFER)
+    with gateway.files.taking_part():
+        gateway.files.post_offer(OFFER)
         yield gateway
 
 
 def has_weights(gateway):
-    return gateway.mailbox.weights_file(gateway.office.shelf.run().shared).exists()
+    return gateway.files.weights_file(gateway.office.shelf.run().shared).exists()
 
 
 def carry_until(gateway, condition, **options):
@@ -45,14 +45,14 @@ def carry_until(gateway, condition, **options):
 
 
 def finished(gateway):
-    return gateway.mailbox.standing().over
+    return gateway.files.standing().over
 
 
 def post_update(gateway):
-    mailbox, content = gateway.mailbox, save(TENSORS)
-    update = Update(mailbox.standing().task_hash, FileRef.of(content), 10, 1.0, 0.5)
-    mailbox.update_file(update.file).write_bytes(content)
-    mailbox.post_outcome(Outcome(update.task_hash, update))
+    files, content = gateway.files, save(TENSORS)
+    update = Update(files.standing().task_hash, FileRef.of(content), 10, 1.0, 0.5)
+    files.update_file(update.file).write_bytes(content)
+    files.post_outcome(Outcome(update.task_hash, update))
 
 
 def count(gateway, kind):
@@ -62,16 +62,16 @@ def count(gateway, kind):
 def test_a_device_that_has_not_opted_in_says_nothing(office, tmp_path):
     gateway = Gateway(tmp_path / "gateway", office)
     gateway.carry()
-    assert not gateway.mailbox.folder.exists()
-    gateway.mailbox.post_offer(OFFER)  # As a killed participant leaves it: without the lock.
+    assert not gateway.files.folder.exists()
+    gateway.files.post_offer(OFFER)  # As a killed participant leaves it: without the lock.
     gateway.carry()
     assert gateway.sent == []
 
 
 def test_one_participant_at_a_time(gateway):
-    with pytest.raises(SyncError, match="Another process"), gateway.mailbox.taking_part():
+    with pytest.raises(SyncError, match="Another process"), gateway.files.taking_part():
         pass
-    assert gateway.mailbox.offer()
+    assert gateway.files.offer()
 
 
 def test_transfers_resume_in_both_directions(gateway):
@@ -108,7 +108,7 @@ def test_damaged_weights_are_fetched_again(gateway):
     def damage(reply):
         return replace(reply, data=bytes(len(reply.data))) if isinstance(reply, Chunk) else reply
 
-    carry_until(gateway, lambda g: g.mailbox.standing().note, tamper=damage)
+    carry_until(gateway, lambda g: g.files.standing().note, tamper=damage)
     assert not has_weights(gateway)
     carry_until(gateway, has_weights)
 
@@ -116,29 +116,29 @@ def test_damaged_weights_are_fetched_again(gateway):
 def test_trouble_reaches_the_server_and_is_forgotten_by_a_new_participant(office, tmp_path):
     office.start(quorum=1)
     gateway = Gateway(tmp_path / "gateway", office)
-    mailbox = gateway.mailbox
-    with mailbox.taking_part():
-        mailbox.post_offer(OFFER)
-        carry_until(gateway, lambda _: mailbox.standing().task_hash)
-        mailbox.post_outcome(Outcome(mailbox.standing().task_hash, trouble="No memory."))
+    files = gateway.files
+    with files.taking_part():
+        files.post_offer(OFFER)
+        carry_until(gateway, lambda _: files.standing().task_hash)
+        files.post_outcome(Outcome(files.standing().task_hash, trouble="No memory."))
         gateway.carry()
         assert office.shelf.run().open.refused == {"gateway": "No memory."}
-    with mailbox.taking_part():
-        assert mailbox.outcome() is None
+    with files.taking_part():
+        assert files.outcome() is None
 
 
 @pytest.mark.parametrize("wait_s", [0, 20])
 def test_a_refusal_reaches_the_participant_and_is_not_hammered(gateway, wait_s):
     gateway.carry(tamper=lambda reply: Refusal(reply.id, "Not now.", wait_s))
-    assert "Not now." in gateway.mailbox.standing().note
+    assert "Not now." in gateway.files.standing().note
     assert len(gateway.sent) == 1
-    assert gateway.courier.wake_at >= gateway.office.now + max(wait_s, 1)
+    assert gateway.rounds.wake_at >= gateway.office.now + max(wait_s, 1)
 
 
 def test_an_idle_participant_asks_seldom_but_stays_present(office, tmp_path):
     gateway = Gateway(tmp_path / "gateway", office)
-    with gateway.mailbox.taking_part():
-        gateway.mailbox.post_offer(OFFER)
+    with gateway.files.taking_part():
+        gateway.files.post_offer(OFFER)
         for _ in range(600):
             gateway.carry()
     assert len(gateway.sent) < 70
@@ -147,14 +147,14 @@ def test_an_idle_participant_asks_seldom_but_stays_present(office, tmp_path):
 
 
 def test_a_damaged_mailbox_does_not_raise_into_the_sync(gateway, caplog):
-    (gateway.mailbox.folder / "standing.msgpack").write_bytes(b"\xc1")
+    (gateway.files.folder / "standing.msgpack").write_bytes(b"\xc1")
     gateway.carry()
     assert "held up" in caplog.text
 
 
 def test_weights_travel_in_chunks_that_suit_the_link(gateway):
-    courier = gateway.courier
-    courier.request = partial(courier.request, up_bytes=20_000, down_bytes=30_000)
+    rounds = gateway.rounds
+    rounds.request = partial(rounds.request, up_bytes=20_000, down_bytes=30_000)
     carry_until(gateway, has_weights)
     post_update(gateway)
     carry_until(gateway, finished)

@@ -8,7 +8,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from edge_sdk.store.layout import Home
-from edge_sdk.sync.training_files import Mailbox
+from edge_sdk.sync.training_files import TrainingFiles
 from exporter.federation.material import in_folder
 from exporter.federation.participant import Participant
 from tests.commands import counts, eventually, records, teach
@@ -27,7 +27,9 @@ def take_part(tmp_path):
         stack.callback(stop.set)
 
         def start(name, folder, turn, **options):
-            participant = Participant(Mailbox(Home.create(tmp_path / name)), in_folder(folder))
+            participant = Participant(
+                TrainingFiles(Home.create(tmp_path / name)), in_folder(folder)
+            )
             work = participant.work
 
             def in_turn(stop):  # Threads share torch's generator, which processes do not.

@@ -53,9 +53,9 @@ def take_part(office, tmp_path):
 
         def join(name, material, **options):
             gateway = Gateway(tmp_path / name, office)
-            participant = Participant(gateway.mailbox, material, **options)
-            stack.enter_context(gateway.mailbox.taking_part())
-            gateway.mailbox.post_offer(participant.offer())
+            participant = Participant(gateway.files, material, **options)
+            stack.enter_context(gateway.files.taking_part())
+            gateway.files.post_offer(participant.offer())
             gateway.carry()
             gateway.carry()
             return gateway, participant
@@ -263,13 +263,13 @@ def test_passing_trouble_does_not_stall_a_run_that_needs_the_participant(
 
 def test_training_stops_when_the_round_is_over(office, take_part, folders):
     def end_the_round(*_):
-        gateway.mailbox.post_standing(replace(gateway.mailbox.standing(), task_hash=None))
+        gateway.files.post_standing(replace(gateway.files.standing(), task_hash=None))
 
     gateway, participant = take_part("x", in_folder(folders[0]), progress=end_the_round)
     office.start(small(epochs=1000), quorum=1)
     gateway.carry()
-    assert gateway.mailbox.standing().task_hash
-    assert participant.work(threading.Event()) is gateway.mailbox.outcome() is None
+    assert gateway.files.standing().task_hash
+    assert participant.work(threading.Event()) is gateway.files.outcome() is None
 
 
 def test_kept_pictures_follow_teaching_and_forgetting(office, take_part, open_device, tmp_path):

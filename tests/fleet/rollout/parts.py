@@ -1,7 +1,7 @@
-"""A device's real follower, fed from a server's real plan with no link between them."""
+"""A device's real roll-out, fed from a server's real plan with no link between them."""
 
 from broker_server.plan.plans import Plans
-from edge_sdk.sync.rollout import Follower
+from edge_sdk.sync.rollout import Rollout
 from edge_sdk.sync.rules.replica import Replica
 
 
@@ -12,7 +12,7 @@ class Following:
         self.restart()
 
     def restart(self):
-        self.follower = Follower(self.device._ledger, self.device._encoders)
+        self.rollout = Rollout(self.device._ledger, self.device._encoders)
 
     def settle(self, on_chunk=lambda data: data):
         """As one `sync`: step until nothing is under way, or the server withholds the file."""
@@ -20,16 +20,16 @@ class Following:
             self.device._store.state.add(syncs_asked=1)
         Replica(self.device._ledger).take_plan(self.plans.read())
         for _ in range(1000):
-            self.follower.step()
-            if download := self.follower.download:
+            self.rollout.step()
+            if download := self.rollout.download:
                 data = self.plans.read_chunk(download.file.sha256, download.offset)
                 if data is None:
-                    return self.follower
+                    return self.rollout
                 self.bytes_fetched += len(data)
                 download.add(on_chunk(data))
-            elif not self.follower.activity:
-                return self.follower
-        raise AssertionError("The follower never settles.")
+            elif not self.rollout.activity:
+                return self.rollout
+        raise AssertionError("The roll-out never settles.")
 
 
 def files_in(folder):

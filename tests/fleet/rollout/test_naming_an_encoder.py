@@ -4,7 +4,7 @@ import pytest
 
 from edge_sdk import Device, EncoderError
 from edge_sdk.encoder.metadata import read_info
-from edge_sdk.home.spaces.installed import Encoders
+from edge_sdk.home.spaces.installed import InstalledEncoders
 from tests.commands import counts, save_pictures, sdk, teach
 from tests.encoders import picture
 from tests.fleet.rollout.parts import files_in
@@ -39,7 +39,7 @@ def test_another_copy_runs_as_asked_and_the_home_keeps_its_own(open_device, tmp_
         assert device.predict(picture(0, 9)).label == "cat"
         assert device._snapshots.encoder().info.precision == "int8"
         name = device._encoders.name_for(before[0].space)
-        as_in_a_forked_child = Encoders(device._home, device._store)
+        as_in_a_forked_child = InstalledEncoders(device._home, device._store)
         assert as_in_a_forked_child.load(name).info.precision == "int8"
     assert state_of(tmp_path / "home") == before
 

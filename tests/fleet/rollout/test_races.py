@@ -15,7 +15,7 @@ from edge_sdk import EncoderError
 from edge_sdk.base import files
 from edge_sdk.encoder.default import making
 from edge_sdk.encoder.metadata import read_info
-from edge_sdk.home.spaces.installed import Encoders
+from edge_sdk.home.spaces.installed import InstalledEncoders
 from edge_sdk.mqtt.tls import TlsFiles
 from edge_sdk.sync import membership
 from tests.broker_server.requests import ask, seal, sync
@@ -81,7 +81,7 @@ def test_the_sync_keeps_its_hands_off_an_encoder_that_is_being_installed(
     following = Following(open_device(), server.home)
     following.settle()
     following.restart()
-    with cut_in(device._encoders, "install", following.follower.step):
+    with cut_in(device._encoders, "install", following.rollout.step):
         device.switch_encoder(other_encoder)
     assert device.status().encoder == "tiny-2"
 
@@ -102,7 +102,7 @@ def test_a_pack_that_arrives_during_a_switch_is_not_lost_to_it(
 
 
 def test_two_first_encoders_do_not_both_succeed(open_device, cut_in, other_encoder):
-    with cut_in(Encoders, "load", lambda: open_device(encoder=other_encoder)) as second:
+    with cut_in(InstalledEncoders, "load", lambda: open_device(encoder=other_encoder)) as second:
         first = open_device()
     assert (first.status().encoder, is_busy(second)) == ("tiny-0", True)
 

@@ -181,11 +181,11 @@ def test_training_weights_wait_for_room_and_cost_no_traffic_meanwhile(disk, tmp_
     rounds.start(checkpoint=tmp_path / "start.safetensors", quorum=1, rounds=1)
     gateway = Gateway(disk.folder, rounds)
     disk.leave_free(RESERVE + 100_000)
-    with gateway.mailbox.taking_part():
-        gateway.mailbox.post_offer(OFFER)
+    with gateway.files.taking_part():
+        gateway.files.post_offer(OFFER)
         for _ in range(20):
             gateway.carry()
-        assert "no room for the weights" in gateway.mailbox.standing().note
+        assert "no room for the weights" in gateway.files.standing().note
         assert count(gateway, FetchRequest) == 0
         disk.leave_free(5_000_000)
         carry_until(gateway, has_weights)
