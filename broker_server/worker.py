@@ -23,6 +23,7 @@ from broker_server.merging.limits import (
 )
 from broker_server.merging.publisher import announce
 from broker_server.merging.receipts import Receipts
+from broker_server.merging.results import current_results, result_content
 from broker_server.plan.plans import Plans
 from broker_server.rounds.coordinator import Coordinator
 from edge_sdk.errors import EdgeError, FormatError
@@ -82,6 +83,8 @@ class Worker:
         self._rate_limit = RateLimit()
         self._broadcast_rate = broadcast_rate
         self._metrics = Metrics(database, broadcast_rate)
+        shelves = [rounds.shelf.read_chunk] if rounds else []
+        self._sources = [plans.read_chunk, *shelves, self._read_published]
         self._uploads = Appointments(_UPLOADS_PER_S)
         self._downloads = Appointments(_DOWNLOADS_PER_S)
         self._fault: str | None = None
@@ -112,6 +115,7 @@ class Worker:
         if plan is None:
             return []
         self._metrics.current(Plan.decode(plan).spaces.values())
+        current_results(self._database)
         return announce(self._database, plan, now, self._broadcast_rate, everything=everything)
 
     def _admit(self, device: str, payload: bytes, now: float) -> Request | Refusal:
@@ -234,34 +238,34 @@ class Worker:
     def _complete(
         self, uploads: Sequence[Upload], replies: Sequence[SyncReply], plan: Plan | None
     ) -> Answers:
-        """After the commit: log what is amiss, and name the metric in each download's last page."""
+        """After the commit: log what is amiss, and name the files in each download's last page."""
         answers: Answers = []
         spaces = plan.spaces.values() if plan and any(reply.hash for reply in replies) else ()
         metrics = self._metrics.current(spaces) if spaces else {}
+        results = current_results(self._database) if spaces else {}
         for upload, reply in zip(uploads, replies, strict=True):
             if refusals := set(filter(None, upload.verdicts)):
                 log.warning("Refused items from %s. %s", upload.device, min(refusals))
             if reply.twin:
                 log.warning("Two devices use the name %s.", upload.device)
-            space = upload.request.space
-            metric = metrics.get(space.id) if space and reply.hash else None
-            answers.append((upload.device, replace(reply, metric=metric)))
+            if (space := upload.request.space) and reply.hash:
+                reply = replace(reply, metric=metrics.get(space.id), results=results)
+            answers.append((upload.device, reply))
         return answers
 
     def _fetch(self, request: FetchRequest) -> Reply:
-        data = self._plans.read_chunk(request.sha256, request.offset)
-        if data is None and self._rounds:
-            data = self._rounds.shelf.read_chunk(request.sha256, request.offset)
-        if data is None:
-            metric = self._metrics.content(request.sha256) or b""
-            data = metric[request.offset : request.offset + CHUNK_BYTES]
-        if not data:
+        chunks = (read(request.sha256, request.offset) for read in self._sources)
+        if not (data := next((one for one in chunks if one is not None), None)):
             return Refusal(
                 request.id,
                 f"It has no such part of a file {request.sha256.hex()}. If that is an encoder, "
                 "`broker-server rollout status` says whether it is damaged.",
             )
         return Chunk(request.id, data[: request.limit])
+
+    def _read_published(self, sha256: bytes, offset: int) -> bytes | None:
+        content = self._metrics.content(sha256) or result_content(self._database, sha256)
+        return content and content[offset : offset + CHUNK_BYTES]
 
 
 def _continue_fleet(
@@ -285,4 +289,4 @@ def _continue_fleet(
 
 
 def _teaches(request: Request) -> bool:
-    return isinstance(request, SyncRequest) and bool(request.contributions or request.edits)
+    return isinstance(request, SyncRequest) and bool(request.items)

@@ -1,7 +1,8 @@
 """What a device reports about itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
@@ -42,12 +43,28 @@ class Example:
     taught_at: datetime
 
 
-@dataclass(frozen=True)
+def _setting(default: Any, about: str, **limits: int) -> Any:
+    return field(default=default, metadata={"about": about, **limits})
+
+
+@dataclass(frozen=True, kw_only=True)
 class Settings:
-    share_spread: bool
-    keep_pictures: bool
-    picture_cap_mb: int
-    classifier: str
+    """What `configure` sets, for every user of a home."""
+
+    # A field here is all that a setting needs: its check, its storage, its argument of
+    # `Device.configure` and its option of `edge-sdk configure` follow from it.
+    share_spread: bool = _setting(
+        True, "Tell the fleet in which directions each class's examples vary."
+    )
+    keep_pictures: bool = _setting(
+        True,
+        "Keep a small copy of each taught image, so that it can follow to another encoder. "
+        "Switching this off deletes the copies.",
+    )
+    picture_cap_mb: int = _setting(1000, "The room for those copies.", min=0, max=10**9)
+    classifier: Literal["metric", "euclidean"] = _setting(
+        "metric", "The fleet's learned metric, or plain nearest mean."
+    )
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,16 @@ from contextlib import ExitStack, closing
 import pytest
 
 
+def sync(*devices):
+    for device in devices:
+        device.sync()
+
+
+def settle(*devices):
+    """Until each has heard what the others had to say."""
+    sync(*devices, *devices)
+
+
 def open_site(*arguments, **options):
     from tests.site import Site  # Some installs that .ci/providers checks have no server.
 

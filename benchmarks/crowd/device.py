@@ -1,4 +1,4 @@
-"""A light device: the SDK's own sync machine on a real connection, with memory for a disk."""
+"""A light device: the SDK's own conversation on a real connection, with memory for a disk."""
 
 import asyncio
 import random
@@ -11,12 +11,13 @@ from itertools import chain
 from benchmarks.crowd.client import Client
 from edge_sdk.mqtt.url import FleetUrl
 from edge_sdk.protocol.chunks import FileRef
+from edge_sdk.protocol.items.kinds import CONTRIBUTIONS
 from edge_sdk.protocol.merging.prototype import HASH_BYTES, Prototype
 from edge_sdk.protocol.messages import ID_BYTES, MAX_ITEMS, Head, Page, SyncReply, SyncRequest
 from edge_sdk.protocol.plan import Space, plan_hash
 from edge_sdk.protocol.wire import MAX_MESSAGE_BYTES, digest
 from edge_sdk.sync.rules.conversation import Conversation
-from edge_sdk.sync.rules.replica import Outcome, Replica
+from edge_sdk.sync.rules.replica import Outcome, Replica, Slot
 
 Held = dict[str, tuple[int, bytes]]
 """Each label's digest and prototype."""
@@ -69,7 +70,7 @@ class MemoryReplica(Replica):
         empty = replace(self._last, id=self._chance.randbytes(ID_BYTES))
         page = Page(empty.encode(), most=MAX_ITEMS, limit=size)
         unsent = page.take(enumerate(self.taught[self.acknowledged :]))
-        return replace(empty, contributions=list(unsent.values()), more=page.overflowed)
+        return replace(empty, items={CONTRIBUTIONS.name: [*unsent.values()]}, more=page.overflowed)
 
     def take_reply(self, request: SyncRequest, reply: SyncReply) -> Outcome:
         self._refusals += filter(None, reply.verdicts)
@@ -99,10 +100,10 @@ class MemoryReplica(Replica):
             self._last = replace(self._last, cursor=head.cursor)
         return True
 
-    def lacks_metric(self, space: str, metric: FileRef | None) -> bool:
-        return metric != self._metric
+    def lacking(self, space: str, news: SyncReply | Head) -> dict[Slot, FileRef]:
+        return {Slot(space): news.metric} if news.metric and news.metric != self._metric else {}
 
-    def take_metric(self, space: str, content: bytes) -> None:
+    def take_file(self, slot: Slot, content: bytes) -> None:
         self._metric = FileRef.of(content)
 
     def distrust_receipt(self) -> None:

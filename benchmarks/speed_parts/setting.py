@@ -115,5 +115,5 @@ def write_classes(path: Path, info: EncoderInfo, numbers: range) -> Path:
         sealed = Contribution.seal(batch, info.space, ids, shots, share_spread=True)
         contributions.append(sealed.encode())
     space = Space(info.space, info.dimensions, info.normalised)
-    path.write_bytes(Pack(space, contributions, {}, [], None).encode())
+    path.write_bytes(Pack(space, {"contributions": contributions}, [], None).encode())
     return path

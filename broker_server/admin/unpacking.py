@@ -8,7 +8,6 @@ from broker_server.database import Database
 from broker_server.database.queries import Transaction
 from broker_server.merging.merge import Merge, withdrawals_by_batch
 from edge_sdk.errors import InputError
-from edge_sdk.home.packs import in_turns
 from edge_sdk.protocol.items.contribution import Contribution
 from edge_sdk.protocol.items.edits import (
     Renames,
@@ -17,8 +16,9 @@ from edge_sdk.protocol.items.edits import (
     withdrawn_ids,
     without_repeats,
 )
+from edge_sdk.protocol.items.kinds import sketch_kinds
 from edge_sdk.protocol.merging.spares import Spare, follow_edits
-from edge_sdk.protocol.pack import Pack
+from edge_sdk.protocol.pack import Pack, in_turns
 from edge_sdk.protocol.plan import Plan
 from edge_sdk.protocol.wire import digest
 
@@ -39,6 +39,8 @@ def unpack(database: Database, plan: Plan, pack: Pack) -> Counter[str]:
     for bodies in in_turns(pack.contributions):
         with database.writing() as transaction:
             _add_contributions(transaction, pack, bodies)
+    with database.writing() as transaction:
+        _add_sketches(transaction, pack)
     for spares in in_turns(pack.spares):
         with database.writing() as transaction:
             _add_spares(transaction, pack, spares)
@@ -79,6 +81,15 @@ def _add_contributions(transaction: Transaction, pack: Pack, bodies: Sequence[by
     edits = withdrawals_by_batch(transaction, batches)
     if spoilt := [p for p in parts if not withdrawn_ids(edits[p.batch.id]).isdisjoint(p.ids)]:
         _add_spares(transaction, pack, pack.spares_of(spoilt))
+
+
+def _add_sketches(transaction: Transaction, pack: Pack) -> None:
+    merge = Merge(transaction)
+    for kind in sketch_kinds():
+        for body in pack.items.get(kind.name, ()):
+            basis = kind.basis(kind.decode(body))
+            if merge.can_take(basis) and not merge.is_settled(body, basis):
+                merge.add_sketch(kind.name, body, basis)
 
 
 def _add_spares(transaction: Transaction, pack: Pack, spares: Sequence[Spare]) -> None:

@@ -146,7 +146,7 @@ class Transaction:
         return not (self.spaces() or self.fleet.renames)
 
     def spaces(self) -> dict[str, SpaceRow]:
-        return {row.id: SpaceRow(*row) for row in self._all(_SPACES)}
+        return {row.id: SpaceRow(*row) for row in self.all(_SPACES)}
 
     def save_spaces(self, rows: Iterable[SpaceRow]) -> None:
         self._save(t.spaces, map(vars, rows))
@@ -154,15 +154,15 @@ class Transaction:
     # Devices
 
     def devices(self, names: Collection[str] | None = None) -> dict[str, DeviceRow]:
-        rows = self._all(_ALL_DEVICES) if names is None else self._among(_DEVICES, names)
+        rows = self.all(_ALL_DEVICES) if names is None else self.among(_DEVICES, names)
         return {row.name: DeviceRow(*row) for row in rows}
 
     def receipts(self) -> list[bytes]:
-        return [receipts for (receipts,) in self._all(_RECEIPTS)]
+        return [receipts for (receipts,) in self.all(_RECEIPTS)]
 
     def has_told_id(self) -> bool:
         """Only a device of version 0.1.0 is not told the fleet's id, and has a null outlook."""
-        return bool(self._all(_ONE_TOLD))
+        return bool(self.all(_ONE_TOLD))
 
     def device_count(self) -> int:
         return self.connection.execute(_DEVICE_COUNT).scalar_one()
@@ -174,34 +174,34 @@ class Transaction:
         self._save(t.senders, map(Sender._asdict, senders))
 
     def senders(self, digests: Collection[bytes]) -> list[Sender]:
-        return list(map(Sender._make, self._among(_SENDERS, digests)))
+        return list(map(Sender._make, self.among(_SENDERS, digests)))
 
     def disclaim(self, device: str) -> None:
         """From here on, it has only handed on what it sent."""
         self.connection.execute(_DISCLAIM, {"sender": device})
 
     def teachings(self, space: str) -> list[Teaching]:
-        rows = self._all(_TEACHINGS, space=space)
+        rows = self.all(_TEACHINGS, space=space)
         return sorted(Teaching(device, label, int(examples)) for device, label, examples in rows)
 
     # Contributions
 
     def contributions_of(self, batches: Collection[bytes]) -> list[ContributionRow]:
-        return [ContributionRow(*row) for row in self._among(_OF_BATCHES, batches)]
+        return [ContributionRow(*row) for row in self.among(_OF_BATCHES, batches)]
 
     def contributions_in(self, lesson: bytes) -> list[ContributionRow]:
         last = lesson.ljust(BATCH_ID_BYTES, b"\xff")
-        return [ContributionRow(*row) for row in self._all(_IN_RANGE, low=lesson, high=last)]
+        return [ContributionRow(*row) for row in self.all(_IN_RANGE, low=lesson, high=last)]
 
     def batches_of(self, labels: Collection[str]) -> set[bytes]:
-        return {batch for (batch,) in self._among(_BATCHES_OF_LABELS, labels)}
+        return {batch for (batch,) in self.among(_BATCHES_OF_LABELS, labels)}
 
     def sent_by(self, device: str) -> list[ContributionRow]:
-        return [ContributionRow(*row) for row in self._all(_SENT_BY, sender=device)]
+        return [ContributionRow(*row) for row in self.all(_SENT_BY, sender=device)]
 
     def sample(self, space: str, limit: int) -> list[tuple[str, bytes]]:
         """The labels and bodies of the counted contributions with the lowest batch ids."""
-        return [(label, body) for label, body in self._all(_SAMPLE, space=space, limit=limit)]
+        return [(label, body) for label, body in self.all(_SAMPLE, space=space, limit=limit)]
 
     def add_contributions(self, rows: Iterable[ContributionRow]) -> None:
         self._save(t.contributions, map(vars, rows))
@@ -222,20 +222,20 @@ class Transaction:
 
     def roster(self, space: str, label: str, variant: str) -> dict[bytes, int]:
         """The contributions that count in a prototype."""
-        return dict(map(tuple, self._all(_ROSTER, space=space, label=label, variant=variant)))
+        return dict(map(tuple, self.all(_ROSTER, space=space, label=label, variant=variant)))
 
     # Spares
 
     def spared_spaces(self) -> set[str]:
-        return {space for (space,) in self._all(_SPARED_SPACES)}
+        return {space for (space,) in self.all(_SPARED_SPACES)}
 
     def spares(self, space: str, labels: Collection[str]) -> list[SpareRow]:
-        return [SpareRow(*row) for row in self._among(_SPARES, sorted(labels), space=space)]
+        return [SpareRow(*row) for row in self.among(_SPARES, sorted(labels), space=space)]
 
     def spare_terms(self, label: str | None = None) -> list[tuple[str, Prototype]]:
         """What the spares of one class, or of all, count for. Each comes after its space."""
         query = _SPARE_TERMS if label is None else _SPARE_TERMS.where(_s.label == label)
-        return [(space, Prototype.decode(body)) for space, body in self._all(query)]
+        return [(space, Prototype.decode(body)) for space, body in self.all(query)]
 
     def spared_labels(self, batches: Set[bytes]) -> set[str]:
         """The classes in which a spare counts for one of these batches."""
@@ -258,27 +258,27 @@ class Transaction:
     # Edits
 
     def known_edits(self, digests: Collection[bytes]) -> set[bytes]:
-        return {item for (item,) in self._among(_KNOWN_EDITS, digests)}
+        return {item for (item,) in self.among(_KNOWN_EDITS, digests)}
 
     def edit_digests(self) -> frozenset[bytes]:
-        return frozenset(item for (item,) in self._all(_EDIT_DIGESTS))
+        return frozenset(item for (item,) in self.all(_EDIT_DIGESTS))
 
     def vouched(self, digests: Collection[bytes] | None = None) -> frozenset[bytes]:
         """Of these edits, or of all, those that are the operator's without this fleet's seal."""
-        rows = self._all(_VOUCHED) if digests is None else self._among(_VOUCHED_AMONG, digests)
+        rows = self.all(_VOUCHED) if digests is None else self.among(_VOUCHED_AMONG, digests)
         return frozenset(item for (item,) in rows)
 
     def vouch(self, digests: Iterable[bytes]) -> None:
         self._save(t.vouched, ({"digest": item} for item in digests))
 
     def withdrawals_of(self, batches: Collection[bytes]) -> list[bytes]:
-        return [body for (body,) in self._among(_WITHDRAWALS, batches)] if self.fleet.edits else []
+        return [body for (body,) in self.among(_WITHDRAWALS, batches)] if self.fleet.edits else []
 
     def renames(self) -> list[bytes]:
-        return [body for (body,) in self._all(_RENAMES)] if self.fleet.renames else []
+        return [body for (body,) in self.all(_RENAMES)] if self.fleet.renames else []
 
     def edits_after(self, number: int, limit: int) -> list[tuple[int, bytes]]:
-        return [(at, body) for at, body in self._all(_EDITS_AFTER, after=number, limit=limit)]
+        return [(at, body) for at, body in self.all(_EDITS_AFTER, after=number, limit=limit)]
 
     def add_edits(self, rows: Iterable[EditRow]) -> None:
         self._save(t.edits, map(vars, rows))
@@ -286,16 +286,16 @@ class Transaction:
     # Prototypes
 
     def prototypes(self, space: str, labels: Collection[str]) -> list[PrototypeRow]:
-        return [PrototypeRow(*row) for row in self._among(_PROTOTYPES, labels, space=space)]
+        return [PrototypeRow(*row) for row in self.among(_PROTOTYPES, labels, space=space)]
 
     def prototypes_after(self, space: str, revision: int, limit: int) -> list[tuple[int, bytes]]:
-        rows = self._all(_PROTOTYPES_AFTER, space=space, after=revision, limit=limit)
+        rows = self.all(_PROTOTYPES_AFTER, space=space, after=revision, limit=limit)
         return [(at, body) for at, body in rows]
 
     def classes(self, space: str) -> dict[str, dict[str, int]]:
         """The number of examples by label and variant, sorted. Looks count for their variant."""
         classes: dict[str, dict[str, int]] = {}
-        for label, variant, examples in sorted(map(tuple, self._all(_CLASSES, space=space))):
+        for label, variant, examples in sorted(map(tuple, self.all(_CLASSES, space=space))):
             classes.setdefault(label, Counter())[variant_of(variant)] += examples
         return classes
 
@@ -307,7 +307,7 @@ class Transaction:
     def metrics(self) -> dict[str, MetricRow]:
         return {
             space: MetricRow(revision, edits, sha256, size, Rest(*rest))
-            for space, revision, edits, sha256, size, *rest in self._all(_METRICS)
+            for space, revision, edits, sha256, size, *rest in self.all(_METRICS)
         }
 
     def metric(self, sha256: bytes) -> bytes | None:
@@ -322,7 +322,7 @@ class Transaction:
     def announcements(self) -> dict[str, AnnouncementRow]:
         return {
             space: AnnouncementRow(revision, item, Rest(*rest))
-            for space, revision, item, *rest in self._all(_ANNOUNCEMENTS)
+            for space, revision, item, *rest in self.all(_ANNOUNCEMENTS)
         }
 
     def save_announcement(self, space: str, said: AnnouncementRow) -> None:
@@ -332,11 +332,11 @@ class Transaction:
     # Copies of the operator's files
 
     def files(self) -> set[bytes]:
-        return {sha256 for (sha256,) in self._all(_FILES)}
+        return {sha256 for (sha256,) in self.all(_FILES)}
 
     def file_pieces(self, sha256: bytes) -> Iterator[bytes]:
         for number in count():
-            if not (rows := self._all(_PIECE, sha256=sha256, number=number)):
+            if not (rows := self.all(_PIECE, sha256=sha256, number=number)):
                 return
             yield rows[0].piece
 
@@ -348,7 +348,7 @@ class Transaction:
         self.connection.execute(_DELETE_FILES, {"keys": list(hashes)})
 
     def verdicts(self, names: Collection[str] | None = None) -> dict[str, Verdict]:
-        rows = self._all(_VERDICTS) if names is None else self._among(_VERDICTS_AMONG, names)
+        rows = self.all(_VERDICTS) if names is None else self.among(_VERDICTS_AMONG, names)
         return {name: Verdict(*rest) for name, *rest in rows}
 
     def save_verdicts(self, verdicts: Mapping[str, Verdict]) -> None:
@@ -356,15 +356,15 @@ class Transaction:
             t.revocations, ({"name": name, **one._asdict()} for name, one in verdicts.items())
         )
 
-    def _all(self, statement: Executable, **values: object) -> Sequence[Any]:
+    def all(self, statement: Executable, **values: object) -> Sequence[Any]:
         return self.connection.execute(statement, values, execution_options=_READS_BYTES).all()
 
-    def _among(
+    def among(
         self, statement: Executable, keys: Collection[object], **values: object
     ) -> Iterator[Any]:
         listed = list(keys)
         for start in range(0, len(listed), _MOST_KEYS):
-            yield from self._all(statement, keys=listed[start : start + _MOST_KEYS], **values)
+            yield from self.all(statement, keys=listed[start : start + _MOST_KEYS], **values)
 
     def _save(self, table: Table, rows: Iterable[Mapping[str, object]]) -> None:
         upsert(self.connection, table, list(rows))

@@ -102,6 +102,29 @@ spare_metrics = Table(
     Column("content", LargeBinary, nullable=False),
 )
 
+# Items of the kinds that rest on examples. The ids of those examples stand end to end.
+sketches = Table(
+    "sketches",
+    metadata,
+    Column("digest", LargeBinary, primary_key=True),
+    Column("kind", Text, nullable=False, index=True),
+    Column("batch", LargeBinary, nullable=False, index=True),
+    Column("ids", LargeBinary, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+)
+
+results = Table(
+    "results",
+    metadata,
+    Column("kind", Text, primary_key=True),
+    # Grows whenever the kind's sketches change. The content is as of the revision `merged`.
+    Column("revision", BigInteger, nullable=False),
+    Column("merged", BigInteger, nullable=False),
+    Column("sha256", LargeBinary, nullable=False),
+    Column("size", Integer, nullable=False),
+    Column("content", LargeBinary, nullable=False),
+)
+
 senders = Table(
     "senders",
     metadata,

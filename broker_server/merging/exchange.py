@@ -4,6 +4,7 @@ import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
+from typing import Any, NamedTuple, cast
 
 from broker_server.database.queries import Transaction
 from broker_server.database.rows import DeviceRow, Sender, SpaceRow
@@ -14,19 +15,22 @@ from edge_sdk.base.labels import printable
 from edge_sdk.errors import FormatError
 from edge_sdk.protocol.chunks import FileRef
 from edge_sdk.protocol.items.contribution import Contribution
-from edge_sdk.protocol.items.edits import Edit, decode_edit
+from edge_sdk.protocol.items.kinds import EDITS, Kind, SketchKind, in_order, sketch_kinds
 from edge_sdk.protocol.merging.prototype import EMPTY_HASH, combine_hashes
 from edge_sdk.protocol.messages import DISOWNED, ID_BYTES, Page, SyncReply, SyncRequest, shorten
+from edge_sdk.protocol.metric import MAX_METRIC_BYTES
 from edge_sdk.protocol.plan import Plan, plan_hash
 from edge_sdk.protocol.wire import MAX_MESSAGE_BYTES, digest
 
 PAGE_ITEMS = 512
-# Reserves room in a reply for the fields that are filled in last.
-_WIDEST = {
-    "cursor": 2**63,
-    "hash": EMPTY_HASH,
-    "metric": FileRef(bytes(32), 2**31),
-}
+_WIDEST_FILE = FileRef(bytes(32), MAX_METRIC_BYTES)
+
+
+class Item(NamedTuple):
+    kind: Kind[Any]
+    body: bytes
+    value: Any
+    """What the body says, or else the `FormatError` that it caused."""
 
 
 @dataclass
@@ -35,27 +39,20 @@ class Upload:
 
     device: str
     request: SyncRequest
-    contributions: list[Contribution | FormatError]
-    edits: list[Edit | FormatError]
+    items: list[Item] = field(default_factory=list)
     verdicts: list[str] = field(default_factory=list)
+    accepted: list[Sender] = field(default_factory=list)
+    """A row for each of its contributions that is stored."""
 
     @classmethod
     def check(cls, device: str, request: SyncRequest, plan: Plan | None) -> "Upload":
-        upload = cls(device, request, [], [])
-        for body in request.contributions:
+        upload = cls(device, request)
+        for kind, body in in_order(request.items):
             try:
-                contribution = Contribution.decode(body)
-                if plan is None or contribution.space not in plan.spaces:
-                    raise FormatError(f"The fleet has no space {contribution.space}.")
-                contribution.check_fits(plan.spaces[contribution.space])
-                upload.contributions.append(contribution)
+                value = kind.read(body, plan.spaces if plan else {})
             except FormatError as error:
-                upload.contributions.append(error)
-        for body in request.edits:
-            try:
-                upload.edits.append(decode_edit(body))
-            except FormatError as error:
-                upload.edits.append(error)
+                value = error
+            upload.items.append(Item(kind, body, value))
         return upload
 
 
@@ -82,52 +79,61 @@ class Exchange:
         self._prototypes_after = cache(transaction.prototypes_after)
 
     def serve(self, uploads: Sequence[Upload], now: float) -> list[SyncReply]:
-        """The replies, without their metric. Send them only after the commit."""
+        """The replies, without their files. Send them only after the commit."""
         names = {upload.device for upload in uploads}
         devices = {name: DeviceRow(name) for name in names} | self._transaction.devices(names)
+        items = [item for upload in uploads for item in upload.items]
         self._merge.look_up(
-            [c.batch.id for u in uploads for c in u.contributions if isinstance(c, Contribution)],
-            [digest(body) for upload in uploads for body in upload.request.edits],
+            [item.value.batch.id for item in items if isinstance(item.value, Contribution)],
+            [digest(item.body) for item in items if item.kind is EDITS],
         )
-        sent = {one[:2]: one for u in uploads for one in self._take(u, devices[u.device])}
+        for upload in uploads:
+            self._take(upload, devices[upload.device])
         self._changed = self._merge.apply()
+        sent = {one[:2]: one for upload in uploads for one in upload.accepted}
         self._transaction.add_senders(sorted(sent.values()))
         spaces = self._transaction.spaces()
         replies = [self._reply(upload, devices[upload.device], spaces, now) for upload in uploads]
         self._transaction.save_devices(devices.values())
         return replies
 
-    def _take(self, upload: Upload, device: DeviceRow) -> list[Sender]:
-        """Give each item its verdict. Returns a row for each accepted contribution."""
-        merge, request, accepted = self._merge, upload.request, []
-        for at, body in enumerate(request.contributions):
-            part, item = upload.contributions[at], digest(body)
-            if isinstance(part, FormatError):
-                verdict = str(part)
-            elif merge.has_contribution(part.batch.id, item):
-                verdict = ""
-            else:
-                verdict = self._charge(device, body, correcting=merge.has_batch(part.batch.id))
-                if not verdict:
-                    merge.add_contribution(body, part)
-            if not verdict:
-                accepted.append(Sender(device.name, item, at not in request.handed_on))
+    def _take(self, upload: Upload, device: DeviceRow) -> None:
+        """Give each item its verdict."""
+        take = {"contributions": self._contribution, "edits": self._edit, "sketches": self._sketch}
+        for item in upload.items:
+            bad = isinstance(item.value, FormatError)
+            verdict = str(item.value) if bad else take[item.kind.table](item, upload, device)
             upload.verdicts.append(verdict)
-        sending = {one.digest for one in accepted}
-        upload.verdicts += (
-            str(edit) if isinstance(edit, FormatError) else self._edit(device, body, edit, sending)
-            for body, edit in zip(request.edits, upload.edits, strict=True)
-        )
-        return accepted
 
-    def _edit(self, device: DeviceRow, body: bytes, edit: Edit, sending: set[bytes]) -> str:
-        merge = self._merge
+    def _contribution(self, item: Item, upload: Upload, device: DeviceRow) -> str:
+        merge, batch, id_ = self._merge, item.value.batch.id, digest(item.body)
+        if not merge.has_contribution(batch, id_):
+            if verdict := self._charge(device, item.body, correcting=merge.has_batch(batch)):
+                return verdict
+            merge.add_contribution(item.body, item.value)
+        taught = len(upload.verdicts) not in upload.request.handed_on
+        upload.accepted.append(Sender(device.name, id_, taught))
+        return ""
+
+    def _edit(self, item: Item, upload: Upload, device: DeviceRow) -> str:
+        merge, (_, body, edit) = self._merge, item
         if merge.has_edit(digest(body)):
             return ""
+        sending = {one.digest for one in upload.accepted}
         if not (edits := admit_edit(self._transaction, merge, device.name, body, edit, sending)):
             return DISOWNED
         if not (verdict := self._charge(device, body, correcting=True)):
             merge.add_edits(edits)
+        return verdict
+
+    def _sketch(self, item: Item, upload: Upload, device: DeviceRow) -> str:
+        basis = cast(SketchKind[Any], item.kind).basis(item.value)
+        if self._merge.is_settled(item.body, basis):
+            return ""
+        if not self._merge.can_take(basis):
+            return "The server lacks the examples that this was made from."
+        if not (verdict := self._charge(device, item.body, correcting=False)):
+            self._merge.add_sketch(item.kind.name, item.body, basis)
         return verdict
 
     def _charge(self, device: DeviceRow, body: bytes, *, correcting: bool) -> str:
@@ -169,8 +175,10 @@ class Exchange:
         self, reply: SyncReply, request: SyncRequest, given: int, space: SpaceRow | None
     ) -> SyncReply:
         fleet = self._transaction.fleet
-        envelope = replace(reply, **_WIDEST).encode()  # type: ignore[arg-type]
-        page = Page(envelope, limit=request.limit)
+        # It has room for the fields that are filled in last.
+        results = {kind.name: _WIDEST_FILE for kind in sketch_kinds()}
+        widest = replace(reply, cursor=2**63, hash=EMPTY_HASH, metric=_WIDEST_FILE, results=results)
+        page = Page(widest.encode(), limit=request.limit)
         edits = page.take(self._edits_after(given, PAGE_ITEMS)) if given < fleet.edits else {}
         reply = replace(reply, edits=list(edits.values()))
         if given + len(edits) < fleet.edits:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from broker_server.database.queries import Transaction
 from broker_server.database.rows import ContributionRow, EditRow, Verdict
+from broker_server.database.sketches import Sketches
 from broker_server.merging.spares import Spares
 from broker_server.merging.sums import Sums
 from edge_sdk.protocol.items.contribution import Contribution
@@ -23,6 +24,7 @@ from edge_sdk.protocol.items.edits import (
     withdrawn_ids,
     without_repeats,
 )
+from edge_sdk.protocol.items.kinds import Basis
 from edge_sdk.protocol.merging.looks import Sample
 from edge_sdk.protocol.merging.prototype import Prototype, combine_hashes
 from edge_sdk.protocol.merging.spares import Spare
@@ -34,6 +36,7 @@ class Merge:
 
     def __init__(self, transaction: Transaction) -> None:
         self._transaction = transaction
+        self._sketches = Sketches(transaction)
         self._rows: dict[bytes, dict[bytes, ContributionRow]] = {}
         self._sought_edits: set[bytes] = set()
         self._stored_edits: set[bytes] = set()
@@ -62,11 +65,19 @@ class Merge:
 
     def would_take_any(self, edit: Withdrawal) -> bool:
         """Whether a contribution holds one of these examples, which is not withdrawn yet."""
-        self.look_up([edit.batch])
-        earlier = withdrawals_by_batch(self._transaction, [edit.batch])[edit.batch]
-        earlier += self._new_withdrawals[edit.batch]
-        ids, rows = {*edit.ids} - withdrawn_ids(earlier), self._rows[edit.batch].values()
-        return any(ids.intersection(Contribution.decode(row.body).ids) for row in rows)
+        ids = {*edit.ids} - withdrawn_ids(self._withdrawals(edit.batch))
+        return any(ids.intersection(part.ids) for part in self._parts(edit.batch))
+
+    def can_take(self, basis: Basis) -> bool:
+        """A sketch rests on contributed examples, so that whatever withdraws those reaches it."""
+        return basis.is_within(self._parts(basis.batch))
+
+    def is_settled(self, body: bytes, basis: Basis) -> bool:
+        """Whether the sketch is here already, or can never count."""
+        return self._sketches.has(body) or basis.is_withdrawn(self._withdrawals(basis.batch))
+
+    def add_sketch(self, kind: str, body: bytes, basis: Basis) -> None:
+        self._sketches.add(kind, body, basis)
 
     def has_edit(self, item: bytes) -> bool:
         return item in self._stored_edits or item in self._new_edits
@@ -119,6 +130,7 @@ class Merge:
         transaction.add_contributions(
             self._rows[part.batch.id][item] for item, part in self._new.items()
         )
+        self._sketches.drop_withdrawn({b: some for b, some in withdrawals.items() if some})
         spared = transaction.spared_spaces()
         named = labels_of(edits) | transaction.spared_labels(unnamed_batches(edits))
         for space in sorted(spared | self._new_spares.keys()):
@@ -131,6 +143,14 @@ class Merge:
             spares.follow(without_repeats(edits, others), renames)
             spares.count(new)
         return {space: changed for space, own in sums.items() if (changed := own.save())}
+
+    def _parts(self, batch: bytes) -> list[Contribution]:
+        self.look_up([batch])
+        return [Contribution.decode(row.body) for row in self._rows[batch].values()]
+
+    def _withdrawals(self, batch: bytes) -> list[Edit]:
+        stored = withdrawals_by_batch(self._transaction, [batch])[batch]
+        return stored + self._new_withdrawals[batch]
 
     def _move(self, changes: Sequence["_Change"]) -> dict[str, Sums]:
         """Take out what counted, and put in what counts: first looks first, as they came."""
@@ -156,8 +176,7 @@ class Merge:
         stored = withdrawals_by_batch(self._transaction, batches)
         for batch in sorted(batches):
             if EVERY_EXAMPLE in (withdrawn := withdrawn_ids(stored[batch] + news[batch])):
-                self.look_up([batch])
-                for part in (Contribution.decode(row.body) for row in self._rows[batch].values()):
+                for part in self._parts(batch):
                     if ids := tuple(id_ for id_ in part.ids if id_ not in withdrawn):
                         withdrawn.update(ids)
                         spelt = identity.sealed(Withdrawal(batch, part.batch.label, ids))

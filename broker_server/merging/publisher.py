@@ -8,6 +8,7 @@ from broker_server.database.rows import AnnouncementRow, Rest, SpaceRow
 from broker_server.merging.exchange import PAGE_ITEMS
 from broker_server.merging.fitting import references
 from broker_server.merging.limits import broadcast_s
+from broker_server.merging.results import published_results
 from edge_sdk.protocol.merging.prototype import combine_hashes
 from edge_sdk.protocol.messages import MAX_WAIT_S, Head, Page
 from edge_sdk.protocol.plan import Plan, plan_hash
@@ -55,11 +56,14 @@ def _due(
     """Bare heads, each with the announcement that it follows."""
     spaces, announced = transaction.spaces(), transaction.announcements()
     metrics, found = references(transaction.metrics()), []
+    results = published_results(transaction)
     # Devices in a space that the plan has dropped must hear of that too.
     for id_ in {**Plan.decode(plan).spaces, **announced}:
         space = spaces.get(id_) or SpaceRow(id_)
         merged = combine_hashes([transaction.fleet.edits_hash, space.prototypes_hash])
-        head = Head(id_, merged, space.revision, plan_hash(plan), metric=metrics.get(id_))
+        head = Head(
+            id_, merged, space.revision, plan_hash(plan), metric=metrics.get(id_), results=results
+        )
         last = announced.get(id_, AnnouncementRow())
         if everything or (last.digest != digest(head.encode()) and not last.rest.left_s(now)):
             found.append((head, last))

@@ -1,12 +1,14 @@
 """A run's state, as it is stored. Times are the server's wall clock, which workers share."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
+from typing import Annotated
 
 from broker_server.rounds.hiding import HIDING_QUORUM
 from edge_sdk.protocol.chunks import FileRef
 from edge_sdk.protocol.recipe import Recipe
 from edge_sdk.protocol.rounds import MAX_ROUNDS, RUN_ID_BYTES, RunState, Task, Update
+from edge_sdk.protocol.schema import between, convert, plain
 from edge_sdk.protocol.wire import Fields, encode
 
 MAX_SAMPLE = 1000
@@ -18,21 +20,12 @@ _END_OF_TIME = 1e12
 
 @dataclass(frozen=True, kw_only=True)
 class Rules:
-    rounds: int = 20
-    quorum: int = HIDING_QUORUM
+    rounds: Annotated[int, between(1, MAX_ROUNDS)] = 20
+    quorum: Annotated[int, between(1, MAX_SAMPLE)] = HIDING_QUORUM
     """The fewest updates that make a round."""
-    sample: int = 10
+    sample: Annotated[int, between(1, MAX_SAMPLE)] = 10
     """The most participants that are invited at once."""
-    deadline_s: float = 600.0
-
-    @classmethod
-    def read(cls, fields: Fields) -> "Rules":
-        return cls(
-            rounds=fields.integer("rounds", 1, MAX_ROUNDS),
-            quorum=fields.integer("quorum", 1, MAX_SAMPLE),
-            sample=fields.integer("sample", 1, MAX_SAMPLE),
-            deadline_s=fields.number("deadline_s", 0, MAX_DEADLINE_S),
-        )
+    deadline_s: Annotated[float, between(0, MAX_DEADLINE_S)] = 600.0
 
 
 @dataclass(frozen=True)
@@ -130,8 +123,8 @@ class Run:
         return encode(
             v=_VERSION,
             id=self.id,
-            recipe=self.recipe.fields(),
-            rules=asdict(self.rules),
+            recipe=plain(self.recipe),
+            rules=plain(self.rules),
             weights=self.weights and self.weights.fields(),
             labels=self.labels,
             rounds_done=self.rounds_done,
@@ -146,8 +139,8 @@ class Run:
         version = fields.integer("v", 1, _VERSION)
         run = cls(
             fields.token("id", RUN_ID_BYTES),
-            Recipe.read(fields.child("recipe")),
-            Rules.read(fields.child("rules")),
+            convert(fields.child("recipe"), Recipe),
+            convert(fields.child("rules"), Rules),
             FileRef.read(fields.child("weights")) if "weights" in fields else None,
             tuple(fields.items("labels", str)),
             fields.integer("rounds_done"),
@@ -208,19 +201,4 @@ class Record:
             run.shared.size * len(ended.invited) if run.shared else 0,
             sum(one.update.file.size for one in ended.received.values()),
             round(now - ended.opened_at, 3),
-        )
-
-    @classmethod
-    def read(cls, fields: Fields) -> "Record":
-        return cls(
-            fields.integer("round"),
-            fields.items("participants", str),
-            fields.items("missed", str),
-            fields.get("refused", dict),
-            fields.integer("examples"),
-            fields.get("loss", float),
-            fields.get("accuracy", float),
-            fields.integer("bytes_down"),
-            fields.integer("bytes_up"),
-            fields.number("seconds", -_END_OF_TIME, _END_OF_TIME),
         )

@@ -16,6 +16,7 @@ from edge_sdk.base.json_files import read_record, write_record
 from edge_sdk.errors import FormatError
 from edge_sdk.protocol.chunks import CHUNK_BYTES, FileRef
 from edge_sdk.protocol.rounds import Offer
+from edge_sdk.protocol.schema import convert
 from edge_sdk.protocol.wire import digest
 
 PRESENT_FOR_S = 60.0
@@ -135,7 +136,7 @@ class Shelf:
         records = []
         for file in map(self._record_file, range(1, run.rounds_done + 1)):
             try:
-                records += [Record.read(fields)] if (fields := read_record(file)) else []
+                records += [convert(fields, Record)] if (fields := read_record(file)) else []
             except FormatError as error:
                 log.warning("Leaving out a round. %s", error)
         return records

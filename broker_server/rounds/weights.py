@@ -18,6 +18,7 @@ from broker_server.rounds.hiding import HIDING_QUORUM, blurred, missing_cover
 from broker_server.rounds.run import Run
 from edge_sdk.errors import FormatError
 from edge_sdk.protocol.recipe import CLASSIFIER_PREFIX, FUSION_PREFIX
+from edge_sdk.protocol.schema import plain
 from edge_sdk.protocol.wire import VERSION, digest
 
 # The exporter's note of the preprocessing, which the server hands on without reading it.
@@ -95,7 +96,7 @@ def average_files(updates: Sequence[Trained], run: Run, weights: Path | None) ->
         tensors |= _hidden(tensors, updates, _pulls(updates, start, run.recipe.batch_size))
     about = {
         "v": VERSION,
-        "recipe": run.recipe.fields(),
+        "recipe": plain(run.recipe),
         "rounds": run.rounds_done + 1,
         "labels": labels,
     }

@@ -148,3 +148,8 @@ def require_regular(path: str | Path) -> None:
 
 def irregular_kind(mode: int) -> str | None:
     return None if stat.S_ISREG(mode) else _KINDS.get(stat.S_IFMT(mode), "something special")
+
+
+def partial_of(target: Path) -> Path:
+    """Where a download collects until it is whole."""
+    return target.with_suffix(".partial")

@@ -3,17 +3,17 @@
 import json
 from pathlib import Path
 
+from edge_sdk.base.fields import Checked
 from edge_sdk.base.files import write_file
 from edge_sdk.errors import FormatError
-from edge_sdk.protocol.wire import Fields
 
 VERSION = 1
 
 
-def read_record(path: Path) -> Fields | None:
+def read_record(path: Path) -> Checked | None:
     """None if there is no such file."""
     try:
-        fields = Fields(json.loads(path.read_bytes()), f"file {path}")
+        fields = Checked(json.loads(path.read_bytes()), f"file {path}")
     except FileNotFoundError:
         return None
     except (ValueError, RecursionError) as error:

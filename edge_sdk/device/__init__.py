@@ -7,21 +7,13 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from edge_sdk.base.arrays import Floats
+from edge_sdk.base.checks import check_flag, check_number, check_path, check_progress, check_text
 from edge_sdk.base.labels import clean_label
 from edge_sdk.base.progress import Progress, no_progress
-from edge_sdk.device.arguments import (
-    check_choice,
-    check_flag,
-    check_number,
-    check_path,
-    check_progress,
-    check_runtime,
-    check_text,
-    check_vector,
-)
+from edge_sdk.device.arguments import check_choice, check_runtime, check_vector, taking_fields_of
 from edge_sdk.device.parts import Parts, PartsOfProcess
 from edge_sdk.device.status import left_behind, read_status
 from edge_sdk.encoder.metadata import read_info
@@ -33,6 +25,7 @@ from edge_sdk.home.ledger import Ledger
 from edge_sdk.home.renewal import Renewal
 from edge_sdk.home.settings import change_settings, copy_settings
 from edge_sdk.home.spaces import switching
+from edge_sdk.home.spaces.files import Runtime
 from edge_sdk.home.spaces.installed import InstalledEncoders
 from edge_sdk.home.spaces.reembedding import catch_up
 from edge_sdk.home.teaching import Teaching
@@ -103,16 +96,9 @@ class Device:
             undo.callback(store.close)
             reader = Store.open_reader(folder.database)
             undo.callback(reader.close)
-            make_encoders = partial(
-                InstalledEncoders,
-                folder,
-                store,
-                provider=provider,
-                provider_options=provider_options,
-                threads=threads,
-            )
             copy_settings(folder, store)
-            device = cls(folder, store, reader, make_encoders)
+            runtime = Runtime(provider, provider_options, threads)
+            device = cls(folder, store, reader, partial(InstalledEncoders, folder, store, runtime))
             if encoder is not None:
                 switching.pick_encoder(store, device._encoders, Path(encoder), home=folder.path)
             if provider != "auto":
@@ -252,27 +238,14 @@ class Device:
 
     # Settings
 
-    def configure(
-        self,
-        *,
-        share_spread: bool | None = None,
-        keep_pictures: bool | None = None,
-        picture_cap_mb: int | None = None,
-        classifier: Literal["metric", "euclidean"] | None = None,
-    ) -> Settings:
+    @taking_fields_of(Settings)
+    def configure(self, **changes: object) -> Settings:
         """Change the settings that are given, for every user of the home, and return them all.
 
         `keep_pictures=False` also deletes the pictures kept so far.
         """
-        check_flag("share_spread", share_spread)
-        check_flag("keep_pictures", keep_pictures)
-        check_number("picture_cap_mb", picture_cap_mb)
-        if classifier is not None:
-            check_text("classifier", classifier)
         with self._snapshots.changing():
-            settings = change_settings(
-                self._ledger, share_spread, keep_pictures, picture_cap_mb, classifier
-            )
+            settings = change_settings(self._ledger, changes)
         copy_settings(self._home, self._store)
         return settings
 

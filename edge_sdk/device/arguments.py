@@ -1,15 +1,14 @@
-"""Checks of what a program hands to `Device`. Each raises `InputError`, and names the argument."""
+"""Checks of how a program wants its encoder run, and of what it asks. Each raises `InputError`."""
 
-import os
+import inspect
 import reprlib
-from collections.abc import Iterable, Mapping
-from numbers import Real
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
 from edge_sdk.base.arrays import Floats
+from edge_sdk.base.checks import check_flag, check_number, check_text, wrong
 from edge_sdk.base.labels import clean_label
 from edge_sdk.encoder.runtime import MAX_THREADS, candidates
 from edge_sdk.errors import InputError
@@ -17,33 +16,8 @@ from edge_sdk.errors import InputError
 # Far beyond any encoder's, and yet the sum of the squares fits into float32.
 _LARGEST_COMPONENT = 1e12
 
-
-def check_path(name: str, value: Any) -> Path:
-    text = os.fspath(value) if isinstance(value, os.PathLike) else value
-    if not isinstance(text, str) or not text or "\0" in text:
-        raise _wrong(name, "a path", value)
-    return Path(text)
-
-
-def check_text(name: str, value: object) -> None:
-    if not isinstance(value, str):  # Only the type is shown, since a URL holds a secret.
-        raise InputError(f"{name} is text, not {type(value).__name__}.")
-
-
-def check_flag(name: str, value: object) -> None:
-    """Any other value would count as true, "no" included."""
-    if not (value is None or (isinstance(value, int | np.bool_) and value in (0, 1))):
-        raise _wrong(name, "True or False", value)
-
-
-def check_number(name: str, value: object) -> None:
-    if value is not None and (isinstance(value, bool) or not isinstance(value, Real)):
-        raise _wrong(name, "a number", value)
-
-
-def check_progress(progress: object) -> None:
-    if not callable(progress):
-        raise _wrong("progress", "a function of (task, done, total)", progress)
+_Fields = ParamSpec("_Fields")
+_Shape = TypeVar("_Shape")
 
 
 def check_runtime(provider: str, options: Mapping[str, object] | None, threads: object) -> None:
@@ -52,9 +26,9 @@ def check_runtime(provider: str, options: Mapping[str, object] | None, threads: 
     if options is not None and not (
         isinstance(options, Mapping) and all(isinstance(key, str) for key in options)
     ):
-        raise _wrong("provider_options", "a dict of options by name", options)
+        raise wrong("provider_options", "a dict of options by name", options)
     if threads is not None and not (type(threads) is int and 1 <= threads <= MAX_THREADS):
-        raise _wrong("threads", f"a whole number, 1 to {MAX_THREADS}", threads)
+        raise wrong("threads", f"a whole number, 1 to {MAX_THREADS}", threads)
     if provider != "auto":
         candidates(provider, options or {})
 
@@ -68,7 +42,7 @@ def check_choice(labels: Any, threshold: float | None, explain: bool) -> list[st
     if labels is None:
         return None
     if isinstance(labels, bytes) or not isinstance(labels, Iterable):
-        raise _wrong("labels", "a list of labels", labels)
+        raise wrong("labels", "a list of labels", labels)
     return [clean_label(label) for label in ([labels] if isinstance(labels, str) else labels)]
 
 
@@ -92,5 +66,18 @@ def check_vector(vector: Any, dimensions: int) -> Floats:
     return np.asarray(array, np.float32)
 
 
-def _wrong(name: str, wanted: str, value: object) -> InputError:
-    return InputError(f"{name} is {wanted}, not {reprlib.repr(value)}.")
+def taking_fields_of(
+    shape: Callable[_Fields, _Shape],
+) -> Callable[[Callable[..., _Shape]], Callable[Concatenate[Any, _Fields], _Shape]]:
+    """Shows a method's `**changes` as the fields of a dataclass, to type checkers and to `help`."""
+
+    def decorate(method: Any) -> Any:
+        own = inspect.signature(method)
+        optional = [
+            field.replace(default=None, annotation=field.annotation | None)
+            for field in inspect.signature(shape).parameters.values()
+        ]
+        method.__signature__ = own.replace(parameters=[own.parameters["self"], *optional])
+        return method
+
+    return decorate

@@ -50,7 +50,7 @@ class Batching:
         size = self._store.examples.size_if_unshared(waiting.last.id) if waiting else None
         lessons = waiting.lessons if waiting and size else 0
         # Alone in a batch, a picture gives away more than the spread that is to stay private.
-        discreet = len(new) == 1 and not self._store.state.get().share_spread
+        discreet = len(new) == 1 and not self._store.settings.get().share_spread
         small = lesson is None and len(new) < BATCH_EXAMPLES
         if pooled := small and (discreet or lessons >= UNPOOLED_LESSONS):
             pool = waiting.last if waiting and waiting.pooled and size else None

@@ -43,7 +43,9 @@ def bring_classes(store: Store, fleet: bytes | None) -> None:
             store.contributions.uncover(space)
             store.prototypes.expect_everything(space)
             store.spaces.set(space, cursor=0, metric=None)
-        store.contributions.requeue_all()
+        store.results.clear()
+        for queue in store.queues().values():
+            queue.requeue_all()
         _belong(store, fleet)
 
 

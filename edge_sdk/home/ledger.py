@@ -5,7 +5,7 @@ import random
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from edge_sdk.protocol.items.edits import (
     labels_of,
     withdrawn_ids,
 )
+from edge_sdk.protocol.items.kinds import SketchKind, sketch_kinds
 from edge_sdk.protocol.merging.prototype import Prototype
 from edge_sdk.protocol.merging.spares import Spare
 from edge_sdk.store import Store
@@ -156,6 +157,16 @@ class Ledger:
             self.store.state.touch()
         return True
 
+    def add_sketch(self, kind: SketchKind[Any], body: bytes) -> bool:
+        """Keep and queue a sketch, if it is new and all of its examples count here."""
+        store, basis = self.store, kind.basis(kind.decode(body))
+        with store.writing():
+            return (
+                basis.is_within(store.contributions.of_batch(basis.batch).values())
+                and not basis.is_withdrawn(store.edits.of_batch(basis.batch))
+                and store.sketches(kind).add(body, basis)
+            )
+
     def reseal_unshared(self) -> None:
         """Make what has never left the device follow the present settings."""
         with self.store.writing():
@@ -207,6 +218,8 @@ class Ledger:
         for batch in map(examples.batch, dict.fromkeys(edit.batch for edit in withdrawals)):
             if batch:
                 self._reseal(batch)
+                for sketches in map(self.store.sketches, sketch_kinds()):
+                    sketches.drop_withdrawn(batch.id, self.store.edits.of_batch(batch.id))
         renamed = labels_of(edit for edit in edits if isinstance(edit, Rename))
         for label in sorted(renames.kin(renamed)):
             for batch in examples.batches(label):
@@ -240,7 +253,7 @@ class Ledger:
     def _seal(self, batch: Batch) -> None:
         """In each space, summarise the batch's examples if that outranks the held summary."""
         held = self.store.contributions.of_batch(batch.id)
-        share_spread = self.store.state.get().share_spread
+        share_spread = self.store.settings.get().share_spread
         for space, vectors in self.store.examples.vectors_of(batch.id).items():
             old, rank = held.get(space), batch.rank(len(vectors))
             # Among equals, its own go before another teacher's of the same lesson.

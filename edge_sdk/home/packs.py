@@ -1,30 +1,23 @@
 """Puts what a device knows into a pack, and takes one in."""
 
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from edge_sdk.base.files import write_file
 from edge_sdk.errors import EncoderError, FormatError, InputError, StorageError
 from edge_sdk.home import sparing
 from edge_sdk.home.knowledge import Knowledge
 from edge_sdk.home.ledger import Ledger
+from edge_sdk.home.spaces import active
 from edge_sdk.protocol.items.contribution import Contribution
-from edge_sdk.protocol.items.edits import Removal, Rename, Ruling, withdrawn_ids
+from edge_sdk.protocol.items.edits import Removal, Rename, withdrawn_ids
+from edge_sdk.protocol.items.kinds import sketch_kinds
 from edge_sdk.protocol.merging.spares import Spare
 from edge_sdk.protocol.metric import best_founded
-from edge_sdk.protocol.pack import MAX_PACK_BYTES, Pack
+from edge_sdk.protocol.pack import MAX_PACK_BYTES, Pack, in_turns
 from edge_sdk.protocol.plan import Plan
 from edge_sdk.results import Transfer
 from edge_sdk.store import Store
-
-ITEMS_AT_ONCE = 2000
-"""What one transaction takes in, so that other writers need not wait for a whole pack."""
-# A writer that waits for SQLite's lock looks every tenth of a second.
-_PAUSE_S = 0.11
-
-_T = TypeVar("_T")
 
 
 def write_pack(store: Store, path: Path) -> Transfer:
@@ -49,11 +42,9 @@ def make_pack(store: Store) -> Pack:
         row = store.spaces.get(space)
         store.examples.mark_shared([batch.id for batch in store.examples.unshared_batches()])
         labels = {one.label for one in store.prototypes.all(space, "merged")}
-        edits = store.edits.readable().items()
         return Pack(
             row.space,
-            store.contributions.bodies(space),
-            {body: edit for body, edit in edits if not isinstance(edit, Ruling)},
+            {kind: queue.bodies(space) for kind, queue in store.queues().items()},
             [*sparing.of_merged(store, space, labels), *store.spares.of(space)],
             best_founded(row.spare_metric, row.metric),
             state.fleet or None,
@@ -71,6 +62,9 @@ def unpack(ledger: Ledger, pack: Pack) -> Transfer:
         news = ledger.add_edits(pack.edits)
         sparing.outdate_merged(store, sparing.concerned(store, news))
     contributions = sum(_adopt(ledger, pack, some) for some in in_turns(pack.contributions))
+    for kind in sketch_kinds():
+        for body in pack.items.get(kind.name, ()):
+            ledger.add_sketch(kind, body)
     for some in in_turns(pack.spares):
         _keep_spares(store, pack, some)
     classes = len(Knowledge.read(store, space).counts().keys() - before)
@@ -79,16 +73,13 @@ def unpack(ledger: Ledger, pack: Pack) -> Transfer:
 
 def _take_up_space(store: Store, pack: Pack) -> None:
     space = pack.space.id
-    state = store.state.get()
-    own, planned = state.space or space, Plan.decode(state.plan).spaces if state.plan else {}
-    store.spaces.add(pack.space)
+    own, plan = active.meet(store, pack.space), store.state.get().plan
+    planned = Plan.decode(plan).spaces if plan else {}
     if store.spaces.get(space if space in planned else own).space != pack.space:
         raise EncoderError(
             f"The pack is in space {space}, but this device works in space {own}. "
             "Give both devices the same encoder with `edge-sdk switch-encoder FILE`."
         )
-    store.state.set(space=own)
-    store.state.touch()
 
 
 def _as_welcome(store: Store, pack: Pack) -> Pack:
@@ -134,10 +125,3 @@ def _keep_spares(store: Store, pack: Pack, spares: Sequence[Spare]) -> None:
         later = list(store.edits.readable(unless=pack.edits).values())
         spares = sparing.updated(store, spares, later)
         sparing.keep_with_metric(store, pack.space.id, spares, pack.metric)
-
-
-def in_turns(items: Sequence[_T]) -> Iterator[Sequence[_T]]:
-    for start in range(0, len(items), ITEMS_AT_ONCE):
-        if start:
-            time.sleep(_PAUSE_S)
-        yield items[start : start + ITEMS_AT_ONCE]

@@ -10,6 +10,7 @@ from edge_sdk.base.files import sha256_of
 from edge_sdk.encoder.metadata import read_info
 from edge_sdk.errors import EncoderError, StorageError
 from edge_sdk.home.settings import restore_settings
+from edge_sdk.home.spaces.files import RoleEncoder
 from edge_sdk.home.spaces.installed import InstalledEncoders
 from edge_sdk.store import Store
 from edge_sdk.store.layout import Home
@@ -18,7 +19,7 @@ from edge_sdk.store.layout import Home
 def start_afresh(home: Home) -> Path:
     """Move the database into a new folder, which this gives, and make an empty one.
 
-    The membership and the settings stay. So does the encoder, if only one can have been in use.
+    The membership and the settings stay. So does each encoder, if only one can have been in use.
     """
     try:
         aside = Path(tempfile.mkdtemp(prefix=time.strftime("damaged-%Y%m%d-"), dir=home.path))
@@ -28,11 +29,14 @@ def start_afresh(home: Home) -> Path:
                 (home.path / name).rename(aside / name)
     except OSError as error:
         raise StorageError(f"Cannot move {home.database} aside: {error.strerror}.") from error
-    with closing(Store.open(home.database, afresh=True)) as store, suppress(EncoderError):
+    with closing(Store.open(home.database, afresh=True)) as store:
         restore_settings(home, store)
-        whole = [file for file in home.encoder_files() if sha256_of(file) == file.stem]
-        if len(whole) == 1:
-            InstalledEncoders(home, store).register(read_info(whole[0]), whole[0].stem)
+        for role in ("", *home.roles()):
+            whole = [file for file in home.encoder_files(role) if sha256_of(file) == file.stem]
+            if len(whole) == 1:
+                files = RoleEncoder(home, store, role) if role else InstalledEncoders(home, store)
+                with suppress(EncoderError):
+                    files.register(read_info(whole[0]), whole[0].stem)
     return aside
 
 

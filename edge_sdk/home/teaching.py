@@ -127,7 +127,8 @@ class Teaching:
     def _take(self, name: str, image: ImageInput, reading: _Reading) -> None:
         picture, pixel_hash, file_hash, source = reading
         with self._store.reading():
-            examples, settings = self._store.examples, self._store.state.get()
+            examples, settings = self._store.examples, self._store.settings.get()
+            held = self._store.state.get().picture_bytes
             twins = examples.twins(pixel_hash, file_hash)
             complete = twins and all(
                 twin.fits(self._label, self._variant)
@@ -142,7 +143,7 @@ class Teaching:
             vector = self._encoder.embed_picture(picture)
             kept = shrink_to_keep(picture) if settings.keep_pictures else None
         waiting = sum(len(lesson.picture or b"") for _, lesson in self._pending)
-        if kept and settings.picture_bytes + waiting + len(kept) > settings.picture_cap_mb * 10**6:
+        if kept and held + waiting + len(kept) > settings.picture_cap_mb * 10**6:
             kept = None
             self._warnings.append(
                 f"Kept pictures have reached their cap of {settings.picture_cap_mb:,} MB. Further "

@@ -3,8 +3,10 @@
 import hashlib
 from dataclasses import dataclass
 
+from edge_sdk.errors import FormatError
 from edge_sdk.protocol.wire import Fields
 
+SHA256_BYTES = 32
 CHUNK_BYTES = 47 * 1024
 # ONNX files end at 2 GiB.
 MAX_FILE_BYTES = 2**31
@@ -23,5 +25,11 @@ class FileRef:
         return {"sha256": self.sha256, "size": self.size}
 
     @classmethod
-    def read(cls, fields: Fields, *, limit: int = MAX_FILE_BYTES) -> "FileRef":
-        return cls(fields.token("sha256", 32), fields.integer("size", 1, limit))
+    def read(cls, fields: Fields) -> "FileRef":
+        file = cls(fields.get("sha256", bytes), fields.get("size", int))
+        file.check()
+        return file
+
+    def check(self, limit: int = MAX_FILE_BYTES) -> None:
+        if len(self.sha256) != SHA256_BYTES or not 1 <= self.size <= limit:
+            raise FormatError(f"A file needs a SHA-256 and a size of 1 to {limit:,} bytes.")

@@ -1,19 +1,21 @@
 """The messages between devices and the server. docs/protocol.md describes each field.
 
-Contributions, edits, prototypes and the plan travel inside as the bytes that their authors
-wrote, so they keep their hashes, and any fields that this release does not know.
+Items, prototypes and the plan travel inside as the bytes that their authors wrote, so they keep
+their hashes, and any fields that this release does not know.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, ClassVar, TypeVar, cast, get_args
+
+from msgspec import Meta
 
 from edge_sdk.errors import FormatError
-from edge_sdk.protocol.chunks import CHUNK_BYTES, MAX_FILE_BYTES, FileRef
-from edge_sdk.protocol.merging.prototype import HASH_BYTES
+from edge_sdk.protocol.chunks import CHUNK_BYTES, MAX_FILE_BYTES, SHA256_BYTES, FileRef
+from edge_sdk.protocol.items.kinds import MAX_RESULT_BYTES, by_kind, read_items
 from edge_sdk.protocol.metric import MAX_METRIC_BYTES
 from edge_sdk.protocol.plan import PLAN_HASH_BYTES, Space
-from edge_sdk.protocol.rounds import DIGEST_BYTES
+from edge_sdk.protocol.schema import Count, Digest, SpaceId, between, convert, plain, sized
 from edge_sdk.protocol.wire import FLEET_ID_BYTES, MAX_MESSAGE_BYTES, Fields, encode
 
 VERSION = 2
@@ -21,7 +23,7 @@ VERSION = 2
 ID_BYTES = 8
 """The length of a request's id, a run's id and a receipt."""
 MAX_ITEMS = 64
-"""Contributions and edits in one request: a reply has room for this many verdicts."""
+"""Items in one request: a reply has room for this many verdicts."""
 MAX_TEXT_BYTES = 300
 MAX_OUTLOOK_BYTES = 2048
 MAX_WAIT_S = 3600.0
@@ -32,59 +34,76 @@ DISOWNED = (
 """A verdict that devices know by its text."""
 _ITEM_OVERHEAD_BYTES = 3
 _ENVELOPE_SLACK_BYTES = 64
+_ON_THE_WIRE = {"retry_after_s": "retry_after", "jitter_s": "jitter", "version": "v"}
 
 T = TypeVar("T")
+_Id = Annotated[bytes, sized(ID_BYTES)]
+_FleetId = Annotated[bytes, sized(FLEET_ID_BYTES)]
+_PlanHash = Annotated[bytes, sized(PLAN_HASH_BYTES)]
+_Offset = Annotated[int, between(0, MAX_FILE_BYTES)]
+_Data = Annotated[bytes, Meta(min_length=1, max_length=CHUNK_BYTES)]
+_Wait = Annotated[float, between(0, MAX_WAIT_S)]
+
+
+class _Message:
+    """A map of the dataclass's fields, without those that have their default."""
+
+    TYPE: ClassVar[str]
+    SINCE: ClassVar[int] = 1
+
+    def encode(self) -> bytes:
+        fields: dict[str, Any] = {
+            _ON_THE_WIRE.get(name, name): shorten(value) if type(value) is str else value
+            for name, value in self._fields().items()
+        }
+        return encode(fields.pop("v", self.SINCE), type=self.TYPE, **fields)
+
+    def _fields(self) -> dict[str, Any]:
+        return plain(self, defaults=False)
+
+    @classmethod
+    def read(cls: type[T], fields: Fields, **instead: object) -> T:
+        values = fields.values
+        texts = {name: shorten(text) for name, text in values.items() if type(text) is str}
+        renamed = {name: values.get(alias) for name, alias in _ON_THE_WIRE.items()}
+        limit = min(fields.integer("limit", default=0), MAX_MESSAGE_BYTES) or None
+        return convert(fields, cls, {**texts, **renamed, "limit": limit, **instead})
 
 
 @dataclass(frozen=True)
-class Hello:
+class Hello(_Message):
     """Before joining, a device asks whose server this is. The server stores nothing of it."""
 
-    id: bytes
-    fleet: bytes | None = None
-    receipt: bytes | None = None
-
-    def encode(self) -> bytes:
-        return encode(VERSION, type="hello", id=self.id, fleet=self.fleet, receipt=self.receipt)
-
-    @classmethod
-    def read(cls, fields: Fields) -> "Hello":
-        receipt = fields.optional_token("receipt", ID_BYTES)
-        return cls(fields.token("id", ID_BYTES), _fleet(fields), receipt)
+    TYPE, SINCE = "hello", 2
+    id: _Id
+    fleet: _FleetId | None = None
+    receipt: _Id | None = None
 
 
 @dataclass(frozen=True)
-class Welcome:
-    id: bytes
-    fleet: bytes
-    known: bool
+class Welcome(_Message):
+    TYPE, SINCE = "welcome", 2
+    id: _Id
+    fleet: _FleetId
+    known: bool = False
     """The device's fleet is this one, or one that this continues; or else its receipt is known."""
 
-    def encode(self) -> bytes:
-        return encode(
-            VERSION, type="welcome", id=self.id, fleet=self.fleet, known=self.known or None
-        )
-
-    @classmethod
-    def read(cls, fields: Fields) -> "Welcome":
-        fleet, known = fields.token("fleet", FLEET_ID_BYTES), fields.get("known", bool, False)
-        return cls(fields.token("id", ID_BYTES), fleet, known)
-
 
 @dataclass(frozen=True)
-class SyncRequest:
-    id: bytes
-    run: bytes
+class SyncRequest(_Message):
+    TYPE, SINCE = "sync", 2
+    id: _Id
+    run: _Id
     """Random for each connection holder, which lets the server notice two devices of one name."""
-    receipt: bytes | None = None
+    receipt: _Id | None = None
     space: Space | None = None
-    cursor: int = 0
-    plan_hash: bytes | None = None
-    contributions: Sequence[bytes] = ()
-    edits: Sequence[bytes] = ()
+    cursor: Count = 0
+    plan_hash: _PlanHash | None = None
+    items: Mapping[str, Sequence[bytes]] = field(default_factory=dict)
+    """The bodies of each kind. The reply's verdicts follow the order of `kinds.KINDS`."""
     more: bool = False
     """The upload goes on, so the server holds back the download."""
-    ready: str | None = None
+    ready: SpaceId | None = None
     """A space that the device has prepared for."""
     trouble: str | None = None
     """Why it cannot prepare for one."""
@@ -92,258 +111,143 @@ class SyncRequest:
     """The size of reply that suits the device's link."""
     outlook: bytes | None = None
     """What a change of encoder would cost the device: an encoded `Outlook`."""
-    fleet: bytes | None = None
+    fleet: _FleetId | None = None
     """The id of the fleet that the home belongs to, once it knows it."""
-    handed_on: Sequence[int] = ()
+    handed_on: bytes = b""
     """The places of the contributions that were taught under another device's name."""
     version: int = VERSION
 
-    def encode(self) -> bytes:
-        return encode(
-            self.version,
-            type="sync",
-            id=self.id,
-            run=self.run,
-            receipt=self.receipt,
-            **(self.space.fields() if self.space else {}),
-            cursor=self.cursor or None,
-            plan_hash=self.plan_hash,
-            contributions=self.contributions or None,
-            edits=self.edits or None,
-            more=self.more or None,
-            ready=self.ready,
-            trouble=shorten(self.trouble),
-            limit=_unless_most(self.limit),
-            outlook=self.outlook,
-            fleet=self.fleet,
-            handed_on=bytes(self.handed_on) or None,
-        )
+    def _fields(self) -> dict[str, Any]:
+        """The space's fields and the kinds stand in the message itself."""
+        within = {"space": self.space and self.space.fields(), "items": by_kind(self.items)}
+        flat: dict[str, Any] = {}
+        for name, value in super()._fields().items():
+            flat |= (within[name] or {}) if name in within else {name: value}
+        return flat
 
     @classmethod
-    def read(cls, fields: Fields) -> "SyncRequest":
-        contributions, edits = fields.items("contributions", bytes), fields.items("edits", bytes)
-        if len(contributions) + len(edits) > MAX_ITEMS:
-            raise FormatError(f"The request holds over {MAX_ITEMS} contributions and edits.")
-        return cls(
-            fields.token("id", ID_BYTES),
-            fields.token("run", ID_BYTES),
-            fields.optional_token("receipt", ID_BYTES),
-            Space.read(fields) if "space" in fields else None,
-            fields.integer("cursor", default=0),
-            fields.optional_token("plan_hash", PLAN_HASH_BYTES),
-            contributions,
-            edits,
-            fields.get("more", bool, False),
-            fields.space("ready") if "ready" in fields else None,
-            shorten(fields.get("trouble", str, "")),
-            _limit(fields),
-            fields.get("outlook", bytes, b"")[:MAX_OUTLOOK_BYTES] or None,
-            _fleet(fields),
-            tuple(fields.get("handed_on", bytes, b"")),
-            fields.get("v", int),
-        )
+    def read(cls, fields: Fields, **instead: object) -> "SyncRequest":
+        items = read_items(fields)
+        if sum(map(len, items.values())) > MAX_ITEMS:
+            raise FormatError(f"The request holds over {MAX_ITEMS} items.")
+        outlook = fields.get("outlook", bytes, b"")[:MAX_OUTLOOK_BYTES] or None
+        request = super().read(fields, space=None, items=items, outlook=outlook)
+        return replace(request, space=Space.read(fields)) if "space" in fields else request
+
+
+class _Publishing(_Message):
+    """It names the files that the server has derived from the merged set."""
+
+    metric: FileRef | None
+    results: Mapping[str, FileRef]
+
+    def __post_init__(self) -> None:
+        if self.metric:
+            self.metric.check(MAX_METRIC_BYTES)
+        for file in self.results.values():
+            file.check(MAX_RESULT_BYTES)
+
+    def _fields(self) -> dict[str, Any]:
+        results = {kind: file.fields() for kind, file in self.results.items()}
+        return {**super()._fields(), "results": results or None}
 
 
 @dataclass(frozen=True)
-class SyncReply:
-    id: bytes
-    receipt: bytes
+class SyncReply(_Publishing):
+    TYPE = "synced"
+    id: _Id
+    receipt: _Id
     resend: bool = False
     """The receipt that the device showed is missing or unknown."""
     verdicts: Sequence[str] = ()
-    """For each contribution and then each edit: "" if it is stored, or else why not."""
+    """For each item: "" if it is stored, or else why not."""
     plan: bytes | None = None
     edits: Sequence[bytes] = ()
     prototypes: Sequence[bytes] = ()
-    cursor: int = 0
-    hash: bytes | None = None
+    cursor: Count = 0
+    hash: Digest | None = None
     """The merged set's hash; present when the download is complete."""
     metric: FileRef | None = None
     twin: bool = False
     """Another running device uses the same name."""
-    retry_after_s: float = 0.0
+    retry_after_s: _Wait = 0.0
     """Above 0 when the server holds back the download, until then."""
-    fleet: bytes | None = None
+    fleet: _FleetId | None = None
     """The fleet's id, unless the request had it."""
-
-    def encode(self) -> bytes:
-        return encode(
-            type="synced",
-            id=self.id,
-            receipt=self.receipt,
-            resend=self.resend or None,
-            verdicts=self.verdicts or None,
-            plan=self.plan,
-            edits=self.edits or None,
-            prototypes=self.prototypes or None,
-            cursor=self.cursor or None,
-            hash=self.hash,
-            metric=self.metric and self.metric.fields(),
-            twin=self.twin or None,
-            retry_after=self.retry_after_s or None,
-            fleet=self.fleet,
-        )
-
-    @classmethod
-    def read(cls, fields: Fields) -> "SyncReply":
-        return cls(
-            fields.token("id", ID_BYTES),
-            fields.token("receipt", ID_BYTES),
-            fields.get("resend", bool, False),
-            fields.items("verdicts", str),
-            fields.get("plan", bytes, b"") or None,
-            fields.items("edits", bytes),
-            fields.items("prototypes", bytes),
-            fields.integer("cursor", default=0),
-            fields.optional_token("hash", HASH_BYTES),
-            _metric(fields),
-            fields.get("twin", bool, False),
-            fields.number("retry_after", 0, MAX_WAIT_S, default=0.0),
-            _fleet(fields),
-        )
+    results: Mapping[str, FileRef] = field(default_factory=dict)
+    """What each kind of summary has been merged into."""
 
 
 @dataclass(frozen=True)
-class FetchRequest:
-    id: bytes
-    sha256: bytes
-    offset: int
+class FetchRequest(_Message):
+    TYPE = "fetch"
+    id: _Id
+    sha256: Annotated[bytes, sized(SHA256_BYTES)]
+    offset: _Offset
     limit: int = MAX_MESSAGE_BYTES
     """The most bytes of the file to send."""
 
-    def encode(self) -> bytes:
-        limit = _unless_most(self.limit)
-        return encode(type="fetch", id=self.id, sha256=self.sha256, offset=self.offset, limit=limit)
 
-    @classmethod
-    def read(cls, fields: Fields) -> "FetchRequest":
-        return cls(
-            fields.token("id", ID_BYTES),
-            fields.token("sha256", 32),
-            fields.integer("offset", high=MAX_FILE_BYTES),
-            _limit(fields),
-        )
+@dataclass(frozen=True)
+class Chunk(_Message):
+    TYPE = "chunk"
+    id: _Id
+    data: _Data
 
 
 @dataclass(frozen=True)
-class Chunk:
-    id: bytes
-    data: bytes
-
-    def encode(self) -> bytes:
-        return encode(type="chunk", id=self.id, data=self.data)
-
-    @classmethod
-    def read(cls, fields: Fields) -> "Chunk":
-        data = fields.get("data", bytes)
-        if not 1 <= len(data) <= CHUNK_BYTES:
-            raise fields.wrong("data", f"is not 1 to {CHUNK_BYTES:,} bytes")
-        return cls(fields.token("id", ID_BYTES), data)
-
-
-@dataclass(frozen=True)
-class RoundRequest:
+class RoundRequest(_Message):
     """A participant in federated training says that it is there, and asks what to do."""
 
-    id: bytes
-    offer_hash: bytes
+    TYPE = "round"
+    id: _Id
+    offer_hash: Digest
     offer: bytes | None = None
     """Present when the server has asked for it."""
-    task_hash: bytes | None = None
+    task_hash: Digest | None = None
     """The task that the participant holds."""
     trouble: str | None = None
     """Why it cannot do that task."""
 
-    def encode(self) -> bytes:
-        return encode(
-            type="round",
-            id=self.id,
-            offer_hash=self.offer_hash,
-            offer=self.offer,
-            task_hash=self.task_hash,
-            trouble=shorten(self.trouble),
-        )
-
-    @classmethod
-    def read(cls, fields: Fields) -> "RoundRequest":
-        return cls(
-            fields.token("id", ID_BYTES),
-            fields.token("offer_hash", DIGEST_BYTES),
-            fields.get("offer", bytes, b"") or None,
-            fields.optional_token("task_hash", DIGEST_BYTES),
-            shorten(fields.get("trouble", str, "")),
-        )
-
 
 @dataclass(frozen=True)
-class RoundReply:
-    id: bytes
+class RoundReply(_Message):
+    TYPE = "standing"
+    id: _Id
     standing: bytes
     task: bytes | None = None
     """Left out if the participant holds it."""
     introduce: bool = False
     """The server does not know the offer of that hash."""
 
-    def encode(self) -> bytes:
-        return encode(
-            type="standing",
-            id=self.id,
-            standing=self.standing,
-            task=self.task,
-            introduce=self.introduce or None,
-        )
-
-    @classmethod
-    def read(cls, fields: Fields) -> "RoundReply":
-        return cls(
-            fields.token("id", ID_BYTES),
-            fields.get("standing", bytes),
-            fields.get("task", bytes, b"") or None,
-            fields.get("introduce", bool, False),
-        )
-
 
 @dataclass(frozen=True)
-class PutRequest:
+class PutRequest(_Message):
     """A chunk of an update's file."""
 
-    id: bytes
+    TYPE = "put"
+    id: _Id
     update: bytes
-    offset: int
-    data: bytes
-
-    def encode(self) -> bytes:
-        return encode(
-            type="put", id=self.id, update=self.update, offset=self.offset, data=self.data
-        )
-
-    @classmethod
-    def read(cls, fields: Fields) -> "PutRequest":
-        chunk, offset = Chunk.read(fields), fields.integer("offset", high=MAX_FILE_BYTES)
-        return cls(chunk.id, fields.get("update", bytes), offset, chunk.data)
+    offset: _Offset
+    data: _Data
 
 
 @dataclass(frozen=True)
-class Stored:
-    id: bytes
-    offset: int
+class Stored(_Message):
+    TYPE = "stored"
+    id: _Id
+    offset: _Offset
     """How much of the file the server has, which is where the next chunk starts."""
 
-    def encode(self) -> bytes:
-        return encode(type="stored", id=self.id, offset=self.offset)
-
-    @classmethod
-    def read(cls, fields: Fields) -> "Stored":
-        return cls(fields.token("id", ID_BYTES), fields.integer("offset", high=MAX_FILE_BYTES))
-
 
 @dataclass(frozen=True)
-class Refusal:
+class Refusal(_Message):
     """The server did nothing with a request."""
 
-    id: bytes
+    TYPE = "refused"
+    id: _Id
     reason: str
-    retry_after_s: float = 0.0
+    retry_after_s: _Wait = 0.0
     """Above 0 when the same request will do later."""
     plan: bytes | None = None
 
@@ -352,61 +256,21 @@ class Refusal:
         """The server is of an earlier release. They all say so in these words."""
         return self.reason.startswith("The request has format version")
 
-    def encode(self) -> bytes:
-        return encode(
-            type="refused",
-            id=self.id,
-            reason=shorten(self.reason),
-            retry_after=self.retry_after_s or None,
-            plan=self.plan,
-        )
-
-    @classmethod
-    def read(cls, fields: Fields) -> "Refusal":
-        return cls(
-            fields.token("id", ID_BYTES),
-            fields.get("reason", str),
-            fields.number("retry_after", 0, MAX_WAIT_S, default=0.0),
-            fields.get("plan", bytes, b"") or None,
-        )
-
 
 @dataclass(frozen=True)
-class Head:
+class Head(_Publishing):
     """The server's announcement, to all, of where a space's merged set stands."""
 
-    space: str
-    hash: bytes
-    cursor: int
-    plan_hash: bytes
+    TYPE = "head"
+    space: SpaceId
+    hash: Digest
+    cursor: Count
+    plan_hash: _PlanHash
     prototypes: Sequence[bytes] = ()
     metric: FileRef | None = None
-    jitter_s: float = 0.0
+    jitter_s: _Wait = 0.0
     """Devices that must ask spread their requests over this long."""
-
-    def encode(self) -> bytes:
-        return encode(
-            type="head",
-            space=self.space,
-            hash=self.hash,
-            cursor=self.cursor,
-            plan_hash=self.plan_hash,
-            prototypes=self.prototypes or None,
-            metric=self.metric and self.metric.fields(),
-            jitter=self.jitter_s,
-        )
-
-    @classmethod
-    def read(cls, fields: Fields) -> "Head":
-        return cls(
-            fields.space("space"),
-            fields.token("hash", HASH_BYTES),
-            fields.integer("cursor"),
-            fields.token("plan_hash", PLAN_HASH_BYTES),
-            fields.items("prototypes", bytes),
-            _metric(fields),
-            fields.number("jitter", 0, MAX_WAIT_S, default=0.0),
-        )
+    results: Mapping[str, FileRef] = field(default_factory=dict)
 
 
 Request = Hello | SyncRequest | FetchRequest | RoundRequest | PutRequest
@@ -414,38 +278,18 @@ Reply = Welcome | SyncReply | Chunk | RoundReply | Stored | Refusal
 
 
 def decode_request(payload: bytes) -> Request:
-    fields = Fields.decode(payload, "request", newest=VERSION)
-    match fields.get("type", str):
-        case "hello":
-            return Hello.read(fields)
-        case "sync":
-            return SyncRequest.read(fields)
-        case "fetch":
-            return FetchRequest.read(fields)
-        case "round":
-            return RoundRequest.read(fields)
-        case "put":
-            return PutRequest.read(fields)
-    raise fields.wrong("type", "is not a known kind of request")
+    return cast(Request, _decode(payload, "request", get_args(Request)))
 
 
 def decode_from_server(payload: bytes) -> Reply | Head:
-    fields = Fields.decode(payload, "server's message", newest=VERSION)
-    match fields.get("type", str):
-        case "welcome":
-            return Welcome.read(fields)
-        case "synced":
-            return SyncReply.read(fields)
-        case "chunk":
-            return Chunk.read(fields)
-        case "standing":
-            return RoundReply.read(fields)
-        case "stored":
-            return Stored.read(fields)
-        case "refused":
-            return Refusal.read(fields)
-        case "head":
-            return Head.read(fields)
+    return cast(Reply | Head, _decode(payload, "server's message", (*get_args(Reply), Head)))
+
+
+def _decode(payload: bytes, what: str, shapes: Iterable[type[_Message]]) -> _Message:
+    fields = Fields.decode(payload, what, newest=VERSION)
+    for shape in shapes:
+        if fields.get("type", str) == shape.TYPE:
+            return shape.read(fields)
     raise fields.wrong("type", "is not a known kind of message")
 
 
@@ -484,21 +328,3 @@ class Page:
             taken[name] = body
             self._room = self._limit
         return taken
-
-
-def _limit(fields: Fields) -> int:
-    return min(fields.integer("limit", default=0) or MAX_MESSAGE_BYTES, MAX_MESSAGE_BYTES)
-
-
-def _unless_most(limit: int) -> int | None:
-    return limit if limit < MAX_MESSAGE_BYTES else None
-
-
-def _fleet(fields: Fields) -> bytes | None:
-    return fields.optional_token("fleet", FLEET_ID_BYTES)
-
-
-def _metric(fields: Fields) -> FileRef | None:
-    if "metric" not in fields:
-        return None
-    return FileRef.read(fields.child("metric"), limit=MAX_METRIC_BYTES)

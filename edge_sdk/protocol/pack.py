@@ -2,15 +2,25 @@
 
 import hashlib
 import os
-from collections.abc import Container
+import time
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from edge_sdk.base.files import open_regular
 from edge_sdk.errors import FormatError
 from edge_sdk.protocol.items.contribution import Contribution, check_mean
-from edge_sdk.protocol.items.edits import Edit, Renames, Withdrawal, decode_edit
+from edge_sdk.protocol.items.edits import Edit, Renames, Withdrawal
+from edge_sdk.protocol.items.kinds import (
+    CONTRIBUTIONS,
+    EDITS,
+    Bodies,
+    by_kind,
+    in_order,
+    read_items,
+)
 from edge_sdk.protocol.merging.prototype import Prototype
 from edge_sdk.protocol.merging.spares import Spare
 from edge_sdk.protocol.metric import Metric
@@ -22,19 +32,32 @@ MAGIC = b"edge-fewshot pack\n"
 MAX_PACK_BYTES = 2**30
 _SHA256_BYTES = 32
 _BLOCK_BYTES = 2**20
+ITEMS_AT_ONCE = 2000
+"""What one transaction takes in, so that other writers need not wait for a whole pack."""
+# A writer that waits for SQLite's lock looks every tenth of a second.
+_PAUSE_S = 0.11
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
 class Pack:
     space: Space
-    contributions: list[bytes]
-    edits: dict[bytes, Edit]
-    """By their bodies, in the order in which the packer got them."""
+    items: Bodies
     spares: list[Spare]
     """What the packer knew beyond its contributions. They reflect all the edits."""
     metric: bytes | None
     fleet: bytes | None = None
     """The id of the packer's fleet, if it knew one."""
+
+    @property
+    def contributions(self) -> Sequence[bytes]:
+        return self.items.get(CONTRIBUTIONS.name, ())
+
+    @cached_property
+    def edits(self) -> dict[bytes, Edit]:
+        """By their bodies, in the order in which the packer got them."""
+        return {body: EDITS.decode(body) for body in self.items.get(EDITS.name, ())}
 
     def for_another_fleet(self, held: Container[bytes]) -> "Pack":
         """Its classes, under their present names, for somebody who holds these edits.
@@ -53,8 +76,8 @@ class Pack:
                 return body
             return replace(part, batch=replace(batch, foreign=True)).encode()
 
-        contributions = list(map(pinned, self.contributions))
-        return replace(self, contributions=contributions, edits=edits, fleet=None)
+        changed = {CONTRIBUTIONS.name: [*map(pinned, self.contributions)], EDITS.name: [*edits]}
+        return replace(self, items={**self.items, **changed}, fleet=None)
 
     def labels(self) -> set[str]:
         """The present names of its classes."""
@@ -73,8 +96,7 @@ class Pack:
         body = encode(
             VERSION,
             **self.space.fields(),
-            contributions=self.contributions,
-            edits=list(self.edits),
+            **by_kind(self.items),
             prototypes=[spare.encode() for spare in self.spares],
             metric=self.metric,
             fleet=self.fleet,
@@ -88,8 +110,7 @@ class Pack:
         space = Space.read(fields)
         pack = cls(
             space,
-            fields.items("contributions", bytes),
-            {body: decode_edit(body) for body in fields.items("edits", bytes)},
+            read_items(fields),
             [
                 Spare.decode(body, normalised=space.normalised)
                 for body in fields.items("prototypes", bytes)
@@ -97,10 +118,8 @@ class Pack:
             fields.get("metric", bytes, b"") or None,
             fields.optional_token("fleet", FLEET_ID_BYTES),
         )
-        for contribution in map(Contribution.decode, pack.contributions):
-            if contribution.space != space.id:
-                raise FormatError("It holds a contribution of another space.")
-            contribution.check_fits(space)
+        for kind, body in in_order(pack.items):
+            kind.read(body, {space.id: space})
         for spare in pack.spares:
             check_mean(spare.prototype.mean, spare.prototype.count, space)
         if pack.metric:
@@ -116,6 +135,13 @@ def read_pack(path: Path) -> Pack:
         raise FormatError(f"Cannot read {path}: {error.strerror}.") from error
     except FormatError as error:
         raise FormatError(f"Cannot unpack {path}. {error}") from error
+
+
+def in_turns(items: Sequence[_T]) -> Iterator[Sequence[_T]]:
+    for start in range(0, len(items), ITEMS_AT_ONCE):
+        if start:
+            time.sleep(_PAUSE_S)
+        yield items[start : start + ITEMS_AT_ONCE]
 
 
 def _checked_body(file: BinaryIO) -> bytes:

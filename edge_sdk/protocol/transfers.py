@@ -1,31 +1,51 @@
-"""Where the chunks of a file collect."""
+"""A file on its way, in either direction: an encoder, a metric, a result or a round's weights.
+
+The receiver's offset says where the next chunk starts, so any transfer goes on after a cut.
+"""
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
-from edge_sdk.base.files import move_into_place, sha256_of
+from edge_sdk.base.files import move_into_place, partial_of, sha256_of
 from edge_sdk.base.room import NoRoomError, noticing_a_full_disk, require_room
 from edge_sdk.errors import FormatError
-from edge_sdk.protocol.chunks import FileRef
+from edge_sdk.protocol.chunks import CHUNK_BYTES, FileRef
+from edge_sdk.protocol.messages import Chunk, FetchRequest, PutRequest, Stored
 
 # A power cut loses at most this much of a download.
 _FLUSH_BYTES = 4 * 2**20
 _DAMAGED = "The download does not match its hash, so it starts again."
 
 
-class Download(Protocol):
+class Download(ABC):
+    """Collects a file in order. A chunk that is late, or comes twice, does no harm."""
+
     file: FileRef
 
     @property
+    @abstractmethod
     def offset(self) -> int: ...
 
+    @abstractmethod
     def add(self, data: bytes) -> None: ...
 
+    @property
+    def complete(self) -> bool:
+        return self.offset >= self.file.size
 
-class SmallDownload:
+    def request(self, id_: bytes, limit: int) -> FetchRequest:
+        return FetchRequest(id_, self.file.sha256, self.offset, limit)
+
+    def take(self, request: FetchRequest, chunk: Chunk) -> None:
+        if (request.sha256, request.offset) == (self.file.sha256, self.offset):
+            self.add(chunk.data)
+
+
+class SmallDownload(Download):
     """In memory."""
 
     def __init__(self, file: FileRef) -> None:
@@ -45,7 +65,7 @@ class SmallDownload:
         return self._content
 
 
-class FileDownload:
+class FileDownload(Download):
     """On the disk, where a later run finds it and goes on.
 
     If the rest does not fit, at the start or later, it frees what it has and raises `NoRoomError`.
@@ -56,7 +76,7 @@ class FileDownload:
         self._target = target
         self._partial = partial_of(target)
         self._what = what
-        if self.offset < file.size:
+        if not self.complete:
             with self._needing_room():
                 pass
 
@@ -96,5 +116,23 @@ class FileDownload:
             raise
 
 
-def partial_of(target: Path) -> Path:
-    return target.with_suffix(".partial")
+@dataclass
+class Upload:
+    file: FileRef
+    path: Path
+    about: bytes
+    """Tells the server what the file is for."""
+    offset: int = 0
+
+    @property
+    def complete(self) -> bool:
+        return self.offset >= self.file.size
+
+    def request(self, id_: bytes, limit: int) -> PutRequest:
+        with self.path.open("rb") as file:
+            file.seek(self.offset)
+            return PutRequest(id_, self.about, self.offset, file.read(min(limit, CHUNK_BYTES)))
+
+    def take(self, request: PutRequest, stored: Stored) -> None:
+        if request.update == self.about:
+            self.offset = stored.offset

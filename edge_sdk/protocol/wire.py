@@ -2,13 +2,12 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
-from typing import Any, TypeVar
 
 import msgpack
 import numpy as np
 
 from edge_sdk.base.arrays import Halves
+from edge_sdk.base.fields import Checked
 from edge_sdk.base.labels import clean_label
 from edge_sdk.errors import FormatError, InputError
 
@@ -16,12 +15,9 @@ VERSION = 1
 """Of items, and of any format that has not outgrown its first version."""
 MAX_MESSAGE_BYTES = 48 * 1024
 MAX_DIMENSIONS = 8192
-MAX_INTEGER = 2**53
 FLEET_ID_BYTES = 8
 
-T = TypeVar("T")
-
-_SPACE = re.compile(r"[0-9a-z]{4,64}")
+SPACE_ID = re.compile(r"\A[0-9a-z]{4,64}\Z")
 
 
 def encode(version: int = VERSION, /, **fields: object) -> bytes:
@@ -35,14 +31,8 @@ def digest(content: bytes) -> bytes:
     return hashlib.sha256(content).digest()[:16]
 
 
-class Fields:
-    """A decoded map. Each getter raises `FormatError` unless the field is as it should be."""
-
-    def __init__(self, values: object, what: str) -> None:
-        if not isinstance(values, dict):
-            raise FormatError(f"The {what} is not a map.")
-        self._values: Mapping[str, Any] = values
-        self.what = what
+class Fields(Checked):
+    """A decoded map, with getters for the values that this product's formats share."""
 
     @classmethod
     def unpack(cls, content: bytes, what: str, *, limit: int = MAX_MESSAGE_BYTES) -> "Fields":
@@ -63,43 +53,6 @@ class Fields:
         fields.check_version(newest)
         return fields
 
-    def check_version(self, newest: int = VERSION) -> None:
-        if not 1 <= (version := self.get("v", int)) <= newest:
-            raise FormatError(
-                f"The {self.what} has format version {version}; this release reads up to {newest}."
-            )
-
-    def __contains__(self, name: str) -> bool:
-        return self._values.get(name) is not None
-
-    def wrong(self, name: str, problem: str) -> FormatError:
-        return FormatError(f"The {self.what}'s field '{name}' {problem}.")
-
-    def get(self, name: str, kind: type[T], default: T | None = None) -> T:
-        value = self._values.get(name)
-        if value is None:
-            if default is None:
-                raise self.wrong(name, "is missing")
-            return default
-        if type(value) is not kind:
-            raise self.wrong(name, f"is {type(value).__name__}, not {kind.__name__}")
-        return value
-
-    def integer(
-        self, name: str, low: int = 0, high: int = MAX_INTEGER, *, default: int | None = None
-    ) -> int:
-        value = self.get(name, int, default)
-        if not low <= value <= high:
-            raise self.wrong(name, f"is {value}, outside {low:,} to {high:,}")
-        return value
-
-    def number(self, name: str, low: float, high: float, *, default: float | None = None) -> float:
-        value = self._values.get(name)
-        number = float(value) if type(value) is int else self.get(name, float, default)
-        if not low <= number <= high:
-            raise self.wrong(name, f"is {number}, outside {low} to {high}")
-        return number
-
     def token(self, name: str, size: int) -> bytes:
         """Exactly `size` bytes: an id or a hash."""
         value = self.get(name, bytes)
@@ -119,7 +72,7 @@ class Fields:
 
     def space(self, name: str) -> str:
         value = self.get(name, str)
-        if not _SPACE.fullmatch(value):
+        if not SPACE_ID.match(value):
             raise self.wrong(name, "is not a space id")
         return value
 
@@ -144,16 +97,3 @@ class Fields:
         if not np.isfinite(numbers).all():
             raise self.wrong(name, "holds NaN or infinity")
         return numbers
-
-    def items(self, name: str, kind: type[T]) -> list[T]:
-        """A list of one type; empty if absent."""
-        values = self.get(name, list, [])
-        if any(type(value) is not kind for value in values):
-            raise self.wrong(name, f"holds something other than {kind.__name__}")
-        return values
-
-    def child(self, name: str) -> "Fields":
-        return Fields(self.get(name, dict), f"{self.what}'s {name}")
-
-    def children(self, name: str) -> list["Fields"]:
-        return [Fields(item, f"{self.what}'s {name}") for item in self.items(name, dict)]

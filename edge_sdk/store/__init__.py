@@ -4,10 +4,12 @@ import sqlite3
 from collections.abc import Generator
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
+from typing import Any
 
 from edge_sdk.base.interrupts import Turns, block, ensuring
 from edge_sdk.base.sqlite import connect, erase_log, trim_log
 from edge_sdk.errors import StorageError
+from edge_sdk.protocol.items.kinds import KINDS, Kind
 from edge_sdk.store import forks
 from edge_sdk.store.examples import Examples
 from edge_sdk.store.failures import Translating
@@ -15,12 +17,14 @@ from edge_sdk.store.file import DatabaseFile, create_schema
 from edge_sdk.store.integrity import check_integrity
 from edge_sdk.store.outbox import Contributions, Edits
 from edge_sdk.store.prototypes import Prototypes
+from edge_sdk.store.queue import Queue
+from edge_sdk.store.sketches import Results, Sketches
 from edge_sdk.store.spares import Spares
-from edge_sdk.store.state import Spaces, StateRow
+from edge_sdk.store.state import SettingRows, Spaces, StateRow
 
 __all__ = ["Store", "connect", "create_schema"]
 
-_LEARNED = "examples", "contributions", "batches", "edits", "prototypes", "retractions", "spares"
+_LEARNED = "examples contributions sketches batches edits prototypes retractions spares"
 
 
 class Store:
@@ -37,12 +41,22 @@ class Store:
         self._closed = False
         self._erasures_tried = 0
         self.state = StateRow(connection)
+        self.settings = SettingRows(connection)
         self.spaces = Spaces(connection)
         self.examples = Examples(connection)
         self.contributions = Contributions(connection)
         self.edits = Edits(connection)
         self.prototypes = Prototypes(connection)
         self.spares = Spares(connection)
+        self.results = Results(connection)
+
+    def sketches(self, kind: Kind[Any]) -> Sketches:
+        return Sketches(self._connection, kind.name)
+
+    def queues(self) -> dict[str, Queue]:
+        """Each kind's, by its name and in its order."""
+        own: dict[str, Queue] = {"contributions": self.contributions, "edits": self.edits}
+        return {kind.name: own.get(kind.table) or self.sketches(kind) for kind in KINDS}
 
     @classmethod
     def open(cls, path: Path, *, afresh: bool = False) -> "Store":
@@ -117,8 +131,9 @@ class Store:
 
     def clear(self) -> None:
         """Delete all that the home was taught or told. Its settings and encoders stay."""
-        for table in _LEARNED:
+        for table in _LEARNED.split():
             self._connection.execute(f"DELETE FROM {table}")
+        self.results.clear()
         self._connection.execute(
             "UPDATE spaces SET cursor = 0, settled = 0, metric = NULL, spare_metric = NULL"
         )

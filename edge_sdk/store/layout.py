@@ -22,8 +22,11 @@ class Home:
         """Whether it holds anything that comes only after its database."""
         return self.membership.exists() or bool(self.encoder_files())
 
-    def encoder_files(self) -> list[Path]:
-        return sorted(self.encoders.glob("[0-9a-f]" * 64 + ".onnx"))
+    def encoder_files(self, role: str = "") -> list[Path]:
+        return sorted((self.encoders / role).glob("[0-9a-f]" * 64 + ".onnx"))
+
+    def roles(self) -> list[str]:
+        return sorted({file.parent.name for file in self.encoders.glob("[!.]*/*.onnx")})
 
     @property
     def database(self) -> Path:

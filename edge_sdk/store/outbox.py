@@ -1,7 +1,6 @@
 """What this device owes the server, and keeps as its backup: contributions and edits."""
 
-import sqlite3
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
@@ -12,9 +11,8 @@ from edge_sdk.protocol.items.contribution import Contribution
 from edge_sdk.protocol.items.edits import Edit, Renames, Withdrawal, decode_edit
 from edge_sdk.protocol.merging.prototype import Key, Prototype, decode_roster
 from edge_sdk.protocol.wire import digest
+from edge_sdk.store.queue import OPEN, Queue
 
-# Spelt as in the partial indexes of migrations/1.sql, so that SQLite uses them.
-_OPEN = "verdict IS NOT ''"
 _JOINED = "contributions c JOIN batches b ON b.id = c.batch"
 _BY_LABEL = "batches b CROSS JOIN contributions c ON c.batch = b.id"
 
@@ -59,28 +57,7 @@ class Prospect(NamedTuple):
     acknowledged: bool
 
 
-@dataclass
-class _Queue:
-    _db: sqlite3.Connection
-    _table = ""
-
-    def record(self, verdicts: Mapping[bytes, str]) -> None:
-        """Note the server's verdict on each of these digests."""
-        self._db.executemany(
-            f"UPDATE {self._table} SET verdict = ? WHERE digest = ?",
-            ((verdict, item) for item, verdict in verdicts.items()),
-        )
-
-    def requeue_all(self) -> None:
-        self._db.execute(f"UPDATE {self._table} SET verdict = NULL WHERE verdict IS NOT NULL")
-
-    def requeue_refused(self) -> None:
-        self._db.execute(
-            f"UPDATE {self._table} SET verdict = NULL WHERE {_OPEN} AND verdict IS NOT NULL"
-        )
-
-
-class Contributions(_Queue):
+class Contributions(Queue):
     """For each batch and space, the one contribution that this device would count."""
 
     _table = "contributions"
@@ -121,9 +98,9 @@ class Contributions(_Queue):
         rows = self._db.execute("SELECT space, body FROM contributions WHERE batch = ?", (batch,))
         return {space: Contribution.decode(body) for space, body in rows}
 
-    def bodies(self, space: str) -> list[bytes]:
-        query = "SELECT body FROM contributions WHERE space = ? ORDER BY rowid"
-        return [body for (body,) in self._db.execute(query, (space,))]
+    def batches_of(self, bodies: Iterable[bytes]) -> list[bytes]:
+        query = "SELECT batch FROM contributions WHERE digest = ?"
+        return [self._db.execute(query, (digest(body),)).fetchone()[0] for body in bodies]
 
     def sample(self, space: str, limit: int) -> list[tuple[str, bytes]]:
         """The bodies of the contributions with the lowest batch ids, each after its class."""
@@ -146,25 +123,12 @@ class Contributions(_Queue):
         )
         return [Prospect((label, variant), *rest) for label, variant, *rest in rows]
 
-    def unsent(self, spaces: Collection[str], limit: int) -> list[tuple[bytes, bytes]]:
-        """Batch ids and bodies, oldest first."""
-        return self._db.execute(
-            f"SELECT batch, body FROM contributions WHERE {_OPEN} AND verdict IS NULL"
-            f" AND space IN ({_marks(spaces)}) ORDER BY rowid LIMIT ?",
-            (*spaces, limit),
-        ).fetchall()
-
-    def open_verdicts(self, spaces: Collection[str]) -> Iterator[str | None]:
-        """None for each unsent contribution, and the reason for each refused one."""
-        query = f"SELECT verdict FROM contributions WHERE {_OPEN} AND space IN ({_marks(spaces)})"
-        return (verdict for (verdict,) in self._db.execute(query, (*spaces,)).fetchall())
-
     def cover(self, space: str) -> bool:
         """Note that the merged layer now holds just what was accepted. True if that is news."""
         before = self._db.total_changes
         for statement in (
             "UPDATE contributions SET covered = 1 WHERE space = ? AND NOT covered AND verdict = ''",
-            f"UPDATE contributions SET covered = 0 WHERE space = ? AND covered AND {_OPEN}",
+            f"UPDATE contributions SET covered = 0 WHERE space = ? AND covered AND {OPEN}",
             "DELETE FROM retractions WHERE space = ?",
         ):
             self._db.execute(statement, (space,))
@@ -203,9 +167,12 @@ class Contributions(_Queue):
         )
         return (Term._make(row[:-1]) for row in rows)
 
+    def _scope(self, spaces: Collection[str]) -> tuple[str, Collection[str]]:
+        return f"space IN ({', '.join('?' * len(spaces))})", spaces
+
 
 @dataclass
-class Edits(_Queue):
+class Edits(Queue):
     _table = "edits"
     _renames: tuple[object, Renames] = (None, Renames(()))
     """As of the latest one's row."""
@@ -223,6 +190,10 @@ class Edits(_Queue):
             ),
         )
         return added.rowcount > 0
+
+    def bodies(self, space: str) -> list[bytes]:
+        """Rulings concern one server's devices, so no pack holds them."""
+        return self._select("body", "kind != 'ruling'", [space])
 
     def has(self, body: bytes, *, heard: bool = False) -> bool:
         """With `heard`, only if a server has given it."""
@@ -274,22 +245,6 @@ class Edits(_Queue):
         rows = self._db.execute("SELECT body FROM edits WHERE kind IS NOT NULL ORDER BY rowid")
         return {body: decode_edit(body) for (body,) in rows if body not in unless}
 
-    def unsent(self, limit: int) -> list[tuple[bytes, bytes]]:
-        """Digests and bodies, oldest first."""
-        return self._db.execute(
-            f"SELECT digest, body FROM edits WHERE {_OPEN} AND verdict IS NULL"
-            " ORDER BY rowid LIMIT ?",
-            (limit,),
-        ).fetchall()
-
-    def open_verdicts(self) -> Iterator[str | None]:
-        rows = self._db.execute(f"SELECT verdict FROM edits WHERE {_OPEN}").fetchall()
-        return (verdict for (verdict,) in rows)
-
     def _where(self, condition: str, value: object, order: str = "rowid") -> list[Edit]:
         query = f"SELECT body FROM edits WHERE {condition} AND kind IS NOT NULL ORDER BY {order}"
         return [decode_edit(body) for (body,) in self._db.execute(query, (value,))]
-
-
-def _marks(values: Collection[object]) -> str:
-    return ", ".join("?" * len(values))

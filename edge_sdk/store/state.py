@@ -1,12 +1,16 @@
-"""The single row of settings and sync state, and the spaces that a home has met."""
+"""The single row of sync state, the settings, and the spaces that a home has met."""
 
+import json
 import sqlite3
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
 from edge_sdk.protocol.plan import Space
+from edge_sdk.results import Settings
 
 _CHANGES_KEPT = 4096
+_SETTINGS = asdict(Settings())
 
 
 class State(NamedTuple):
@@ -15,10 +19,6 @@ class State(NamedTuple):
     space: str | None
     next_space: str | None
     generation: int
-    share_spread: bool
-    keep_pictures: bool
-    picture_cap_mb: int
-    classifier: str
     picture_bytes: int
     receipt: bytes | None
     plan: bytes | None
@@ -43,7 +43,16 @@ class StateRow:
         return State(*self._db.execute(f"SELECT {', '.join(State._fields)} FROM state").fetchone())
 
     def set(self, **columns: object) -> None:
-        """Change these columns. Writing what is there already costs the flash memory nothing."""
+        """Change these columns, of which none may say where the home works."""
+        assert columns.keys().isdisjoint(("space", "next_space", "plan"))
+        self._update(columns)
+
+    def set_spaces(self, **columns: object) -> None:
+        """For `home.spaces.active` alone."""
+        self._update(columns)
+
+    def _update(self, columns: Mapping[str, object]) -> None:
+        """Writing what is there already costs the flash memory nothing."""
         changes = ", ".join(f"{name} = :{name}" for name in columns)
         differs = " OR ".join(f"{name} IS NOT :{name}" for name in columns)
         self._db.execute(f"UPDATE state SET {changes} WHERE {differs}", columns)
@@ -76,6 +85,21 @@ class StateRow:
         return self._db.execute(query, (number,)).fetchall()
 
 
+@dataclass
+class SettingRows:
+    """Only what has been chosen is stored, so a new setting needs no migration."""
+
+    _db: sqlite3.Connection
+
+    def get(self) -> Settings:
+        rows = self._db.execute("SELECT name, value FROM settings").fetchall()
+        return Settings(**{name: json.loads(value) for name, value in rows if name in _SETTINGS})
+
+    def set(self, values: Mapping[str, object]) -> None:
+        rows = ((name, json.dumps(value)) for name, value in values.items())
+        self._db.executemany("INSERT OR REPLACE INTO settings VALUES (?, ?)", rows)
+
+
 class SpaceRow(NamedTuple):
     space: Space
     encoder: str | None
@@ -106,6 +130,14 @@ class Spaces:
     def encoders(self) -> dict[str, str | None]:
         """Every space's encoder file, if it has one."""
         return dict(self._db.execute("SELECT id, encoder FROM spaces"))
+
+    def role(self, role: str) -> str | None:
+        """The encoder file that has this role."""
+        row = self._db.execute("SELECT encoder FROM roles WHERE role = ?", (role,)).fetchone()
+        return row[0] if row else None
+
+    def set_role(self, role: str, encoder: str) -> None:
+        self._db.execute("INSERT OR REPLACE INTO roles VALUES (?, ?)", (role, encoder))
 
     def set(self, space: str, **columns: object) -> None:
         changes = ", ".join(f"{name} = :{name}" for name in columns)

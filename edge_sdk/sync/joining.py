@@ -7,6 +7,7 @@ from typing import Literal
 from edge_sdk.base.files import locking
 from edge_sdk.errors import EdgeError, SyncError
 from edge_sdk.home import belonging
+from edge_sdk.home.spaces import active
 from edge_sdk.mqtt.client import CONNECT_TIMEOUT_S, LinkError
 from edge_sdk.mqtt.tls import TlsFiles
 from edge_sdk.mqtt.url import FleetUrl
@@ -127,4 +128,5 @@ def _nobodys_id() -> bytes:
 
 def _note_change(store: Store) -> None:
     store.state.add(joins=1)
-    store.state.set(plan=None, next_space=None, last_error=None, warning=None, activity=None)
+    active.take_plan(store, None)
+    store.state.set(last_error=None, warning=None, activity=None)

@@ -6,18 +6,18 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from edge_sdk.base.files import BusyError, has_hash
+from edge_sdk.base.files import BusyError, has_hash, partial_of
 from edge_sdk.base.room import NoRoomError, has_room
 from edge_sdk.encoder.providers import copy_rank
 from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.errors import EncoderError, FormatError
 from edge_sdk.home.ledger import Ledger
-from edge_sdk.home.spaces import crossing
+from edge_sdk.home.spaces import active, crossing
 from edge_sdk.home.spaces.installed import InstalledEncoders
 from edge_sdk.home.spaces.reembedding import Reembedding
 from edge_sdk.protocol.chunks import FileRef
 from edge_sdk.protocol.plan import Copy, Plan, Space
-from edge_sdk.protocol.transfers import FileDownload, partial_of
+from edge_sdk.protocol.transfers import FileDownload
 from edge_sdk.sync.setbacks import Setbacks
 
 _WATCH_EVERY_S = 1.0
@@ -91,7 +91,7 @@ class Rollout:
         self._advance()
         with self._store.reading():
             state = self._store.state.get()
-            seen = state.generation, state.next_space, state.keep_pictures, state.picture_cap_mb
+            seen = state.generation, state.next_space
             if seen != self._outlook_of:
                 self._outlook_of, self.outlook = seen, crossing.outlook(self._store).encode()
 
@@ -105,9 +105,7 @@ class Rollout:
             self._failed_probes.clear()
         if plan is None or (self._work and self._reembed(self._work)):
             return
-        if (download := self.download) and (
-            download.failure or download.offset >= download.file.size
-        ):
+        if (download := self.download) and (download.failure or download.complete):
             if download.failure:
                 self._note_loss(download.file, str(download.failure))
             self.download = self._generation = None
@@ -167,7 +165,7 @@ class Rollout:
             self.stranded = self.trouble is not None
         elif in_use != plan.active.id:
             with self._store.writing():
-                self._store.state.set(next_space=plan.active.id)
+                active.prepare_for(self._store, plan.active.id)
         elif plan.staged is None or self._prepare(plan.staged):
             self.ready = plan.staged.id if plan.staged else None
             self._session = None
@@ -229,7 +227,7 @@ class Rollout:
         while not file.exists():
             self._check_pauses(copy)
             download = _Fetch(copy.file, file)
-            if download.offset < copy.file.size:
+            if not download.complete:
                 self.download, self._short_of = download, None
                 return None
             try:

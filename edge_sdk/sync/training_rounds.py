@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from edge_sdk.errors import EdgeError, FormatError, SyncError
-from edge_sdk.protocol.chunks import CHUNK_BYTES
 from edge_sdk.protocol.messages import (
     ID_BYTES,
     Chunk,
@@ -23,7 +22,7 @@ from edge_sdk.protocol.messages import (
     shorten,
 )
 from edge_sdk.protocol.rounds import Standing, Task
-from edge_sdk.protocol.transfers import FileDownload
+from edge_sdk.protocol.transfers import FileDownload, Upload
 from edge_sdk.protocol.wire import MAX_MESSAGE_BYTES, digest
 from edge_sdk.sync.training_files import Outcome, TrainingFiles
 
@@ -51,7 +50,7 @@ class TrainingRounds:
         self._task_hash: bytes | None = None
         self._outcome: Outcome | None = None
         self._download: FileDownload | None = None
-        self._uploaded = 0
+        self._upload: Upload | None = None
         self._ask_at = self._changed_at = self._resting_until = -math.inf
         self._fault: str | None = None
 
@@ -80,13 +79,10 @@ class TrainingRounds:
         id_, outcome = self._chance.randbytes(ID_BYTES), self._outcome
         if now < self._ask_at:
             with self._containing_faults(now):
-                if download := self._download:
-                    return FetchRequest(id_, download.file.sha256, download.offset, down_bytes)
-                if outcome and outcome.update:
-                    with self._files.update_file(outcome.update.file).open("rb") as file:
-                        file.seek(self._uploaded)
-                        data = file.read(min(up_bytes, CHUNK_BYTES))
-                    return PutRequest(id_, outcome.update.encode(), self._uploaded, data)
+                if self._download:
+                    return self._download.request(id_, down_bytes)
+                if self._upload:
+                    return self._upload.request(id_, up_bytes)
         return RoundRequest(
             id_,
             digest(self._offer or b""),
@@ -101,9 +97,12 @@ class TrainingRounds:
                 case RoundRequest(), RoundReply():
                     self._on_standing(reply, now)
                 case FetchRequest(), Chunk():
-                    self._on_chunk(request, reply)
+                    download, self._download = self._download, None  # Until the next look.
+                    if download:
+                        download.take(request, reply)
                 case PutRequest(), Stored():
-                    self._uploaded = reply.offset
+                    if self._upload:
+                        self._upload.take(request, reply)
                     if not self._transferring():
                         self._ask_at = now
                 case _, Refusal() if reply.retry_after_s:
@@ -118,8 +117,7 @@ class TrainingRounds:
                     raise FormatError("The server's reply is of the wrong kind.")
 
     def _transferring(self) -> bool:
-        update = self._outcome and self._outcome.update
-        return bool(self._download or (update and self._uploaded < update.file.size))
+        return bool(self._download or (self._upload and not self._upload.complete))
 
     def _look_at_task(self, now: float) -> None:
         task_hash = self._files.standing().task_hash
@@ -128,22 +126,20 @@ class TrainingRounds:
         if outcome and outcome.task_hash != self._task_hash:
             outcome = None
         if outcome != self._outcome:
-            self._outcome, self._uploaded, self._changed_at = outcome, 0, now
+            self._outcome, self._upload, self._changed_at = outcome, None, now
+            if update := outcome and outcome.update:
+                path = self._files.update_file(update.file)
+                self._upload = Upload(update.file, path, update.encode())
             if outcome and outcome.trouble:
                 self._ask_at = now
         self._download = None
         weights = Task.decode(body).weights if body and not outcome else None
         if weights and not (path := self._files.weights_file(weights)).exists():
             download = FileDownload(weights, path)
-            if download.offset < weights.size:
-                self._download = download
-            else:
+            if download.complete:
                 download.finish()
-
-    def _on_chunk(self, request: FetchRequest, chunk: Chunk) -> None:
-        download, self._download = self._download, None
-        if download and (download.file.sha256, download.offset) == (request.sha256, request.offset):
-            download.add(chunk.data)
+            else:
+                self._download = download
 
     def _on_standing(self, reply: RoundReply, now: float) -> None:
         standing = Standing.decode(reply.standing)
@@ -153,8 +149,8 @@ class TrainingRounds:
             self._files.post_standing(standing)
             self._changed_at = now
         self._introduce, self._fault = reply.introduce, None
-        if not self._transferring():  # If the task stands after all, the server has lost the file.
-            self._uploaded = 0
+        if self._upload and not self._transferring():
+            self._upload.offset = 0  # If the task stands after all, the server has lost the file.
         self._look_at_task(now)
         pause_s = min(_SHORTEST_PAUSE_S + _PAUSE_SHARE * (now - self._changed_at), _LONGEST_PAUSE_S)
         self._ask_at = now + pause_s * self._chance.uniform(0.5, 1)

@@ -29,10 +29,11 @@ def spoil(body, **changes):
     return msgpack.packb({**msgpack.unpackb(body), **changes})
 
 
-def sync(*contributions, space=SPACE, **fields):
+def sync(*contributions, space=SPACE, edits=(), **fields):
     bodies = [one if isinstance(one, bytes) else one.encode() for one in contributions]
     id_ = secrets.token_bytes(8)
-    return SyncRequest(id_, bytes(8), space=space, contributions=bodies, **fields).encode()
+    items = {"contributions": bodies, "edits": edits}
+    return SyncRequest(id_, bytes(8), space=space, items=items, **fields).encode()
 
 
 def ask(worker, payload, device="till", now=0.0):

@@ -25,7 +25,7 @@ def request_that_teaches(space, label):
     vector = np.eye(1, 32, dtype=np.float32)
     part = Contribution.seal(Batch(bytes(16), label), space, [bytes(8)], vector, share_spread=False)
     request = SyncRequest(
-        bytes(8), bytes(8), space=Space(space, 32, True), contributions=[part.encode()]
+        bytes(8), bytes(8), space=Space(space, 32, True), items={"contributions": [part.encode()]}
     )
     return request.encode()
 

@@ -10,11 +10,7 @@ from edge_sdk import InputError, SyncError
 from edge_sdk.mqtt.url import FleetUrl
 from edge_sdk.protocol.items.edits import Rename
 from tests.commands import counts, records, sdk, teach
-
-
-def sync(*devices):
-    for device in (*devices, *devices):
-        device.sync()
+from tests.fleets import settle
 
 
 def home_of(device):
@@ -30,7 +26,7 @@ def fleets(site, new_site, member):
     teach(resident, "rose", 1, range(4))
     teach(resident, "tulip", 2, range(5))
     teach(resident, "weed", 4, range(2))
-    sync(mover, resident)
+    settle(mover, resident)
     site.run("rename-class", "rose", "tulip", "--yes")
     site.run("remove-class", "weed", "--yes")
     mover.sync()
@@ -53,12 +49,12 @@ def test_a_home_joins_another_fleet_only_when_told_how(fleets, site, new_site, l
     assert records(new_site.run("devices", "--json"))[0]["last_seen"] is None
 
     sdk("join", url, "--bring-classes", *home_of(mover))
-    sync(mover, resident)
+    settle(mover, resident)
     assert counts(mover) == counts(resident) == {**RESIDENTS, "tulip": 8}
     assert len(resident.examples()) == 11
     new_site.run("rename-class", "tulip", "bulb", "--yes")
     mover.forget_example(mover.examples()[0].id)
-    sync(mover, resident)
+    settle(mover, resident)
     assert counts(mover) == counts(resident) == {"rose": 4, "bulb": 7, "weed": 2}
     assert site.counts() == {"tulip": 3}
 
@@ -129,22 +125,22 @@ def test_a_lesson_that_returns_from_another_fleet_keeps_its_name(site, new_site,
     there, here, other = member(site, "a"), member(new_site, "b"), member(new_site, "c")
     for device in (there, here):
         teach(device, "rose", 0, range(3))
-    sync(there, here)
+    settle(there, here)
     site.run("rename-class", "rose", "tulip", "--yes")
     there.sync()
     there.pack(tmp_path / "other.pack")
     other.unpack(tmp_path / "other.pack")
-    sync(other, here)
+    settle(other, here)
     assert counts(here) == counts(other) == {"rose": 3}
 
 
 def test_a_brought_lesson_that_is_taught_here_too_leaves_no_class_behind(fleets, new_site, member):
     mover, resident = fleets
     mover.join(new_site.enroll("mover"), bring_classes=True)
-    sync(mover, resident)
+    settle(mover, resident)
     assert counts(resident)["tulip"] == 8
     teach(twin := member(new_site, "twin"), "rose", 0, range(3))
-    sync(twin, mover, resident)
+    settle(twin, mover, resident)
     for device in (twin, mover, resident):
         assert (counts(device), device.status().spares) == ({**RESIDENTS, "rose": 7}, ())
     assert {one.label for one in mover.examples()} == {"rose"}
@@ -156,7 +152,7 @@ def test_a_spare_gives_way_to_its_lesson_under_this_fleets_label(fleets, site, n
     onlooker.sync()
     assert counts(onlooker) == {**RESIDENTS, "tulip": 8}
     teach(twin := member(new_site, "twin"), "rose", 0, range(3))
-    sync(twin, onlooker)
+    settle(twin, onlooker)
     assert (counts(onlooker), onlooker.status().spares) == ({**RESIDENTS, "rose": 7}, ())
 
 
@@ -187,14 +183,14 @@ def test_a_server_that_lost_its_whole_home_gets_the_classes_under_their_names(si
         device.join(site.server.url)
         teach(device, "rose", kind, range(3))
         teach(device, "weed", kind + 2, range(2))
-    sync(*devices)
+    settle(*devices)
     site.run("rename-class", "rose", "tulip", "--yes")
     site.run("remove-class", "weed", "--yes")
-    sync(*devices)
+    settle(*devices)
     site.kill_server()
     shutil.rmtree(site.home)
     site.start_server()
-    sync(*devices)
+    settle(*devices)
     assert site.counts() == counts(first) == counts(second) == {"tulip": 6}
     assert (first.status().refused, first.status().spares) == (0, ())
     site.run("rename-class", "tulip", "bulb", "--yes")
@@ -232,10 +228,10 @@ def test_a_foreign_rename_that_an_earlier_release_unpacked_is_undone(site, membe
     for kind, device in enumerate((till, other)):
         teach(device, "rose", kind, range(3))
         teach(device, "tulip", kind + 2, range(2))
-    sync(till, other)
+    settle(till, other)
     till._ledger.add_edits([Rename(1, "rose", "tulip").encode()])
     assert counts(till) == {"rose": 3, "tulip": 7}
-    sync(till, other)
+    settle(till, other)
     assert counts(till) == counts(other) == {"rose": 6, "tulip": 4}
     assert (len(till.examples("rose")), till.status().refused) == (3, 0)
 

@@ -2,6 +2,7 @@ import pytest
 
 from tests.commands import counts, records, teach
 from tests.encoders import picture
+from tests.fleets import settle
 
 
 @pytest.fixture
@@ -12,13 +13,8 @@ def pair(site, member):
     teach(one, "kitten", 1, range(2), variant="asleep")
     teach(two, "cat", 0, range(3, 7))
     teach(two, "dog", 2, range(5))
-    sync(one, two)
+    settle(one, two)
     return one, two
-
-
-def sync(*devices):
-    for device in devices * 2:
-        device.sync()
 
 
 def test_forgetting_reaches_the_fleet_and_spares_the_others(site, pair):
@@ -26,7 +22,7 @@ def test_forgetting_reaches_the_fleet_and_spares_the_others(site, pair):
     assert one.forget_class("cat") == 3
     two.forget_example(two.examples("dog")[0].id)
     assert counts(one)["cat"] == 4
-    sync(one, two)
+    settle(one, two)
     assert site.counts() == counts(one) == counts(two) == {"cat": 4, "dog": 4, "kitten": 2}
 
 
@@ -36,7 +32,7 @@ def test_removal_takes_examples_and_pictures_but_not_unseen_teaching(site, pair)
     asked = site.run("remove-class", "cat", stdin="y\n")
     assert "7 examples from 2 devices" in asked.stderr
     site.run("remove-class", "kitten", "--yes")
-    sync(one, two)
+    settle(one, two)
     assert counts(one) == counts(two) == {"cat": 1, "dog": 5}
     assert (one.examples(), one.status().picture_bytes) == ([], 0)
 
@@ -47,7 +43,7 @@ def test_renaming_merges_and_late_arrivals_follow(site, pair, member):
     assert "merges" in site.run("rename-class", "kitten", "cat", "--yes").stderr
     newcomer = member(site, "newcomer")
     teach(newcomer, "kitten", 1, [8])
-    sync(one, two, newcomer)
+    settle(one, two, newcomer)
     assert site.counts() == counts(two) == {"cat": 11, "dog": 5}
     assert two.predict(picture(1, 9), threshold=0).label == "cat"
     assert {example.label for example in one.examples()} == {"cat"}
@@ -55,14 +51,14 @@ def test_renaming_merges_and_late_arrivals_follow(site, pair, member):
 
     teach(one, "kitten", 3, range(2))  # Knowing of the rename, somebody wants the name again.
     one.forget_class("cat")
-    sync(one, two)
+    settle(one, two)
     assert counts(two) == {"cat": 5, "dog": 5, "kitten": 2}
 
 
 def test_two_classes_can_swap_names(site, pair):
     for old, new in (("cat", "spare name"), ("dog", "cat"), ("spare name", "dog")):
         site.run("rename-class", old, new, "--yes")
-    sync(*pair)
+    settle(*pair)
     assert counts(pair[0]) == {"cat": 5, "dog": 7, "kitten": 2}
 
 
@@ -98,7 +94,7 @@ def test_a_pack_counts_once_when_both_devices_join(site, member, tmp_path):
     teacher.forget_example(taught.example_ids[0])
     carrier.sync()
     assert site.counts() == {"cat": 5}
-    sync(teacher, carrier)
+    settle(teacher, carrier)
     assert site.counts() == counts(carrier) == counts(teacher) == {"cat": 5}
 
 

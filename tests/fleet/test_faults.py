@@ -69,7 +69,7 @@ def test_a_device_killed_between_the_commit_and_its_acknowledgement(any_site, me
         from edge_sdk.sync.rules.replica import Replica
         take_reply = Replica.take_reply
         Replica.take_reply = lambda self, request, reply: (
-            os.kill(os.getpid(), 9) if request.contributions else take_reply(self, request, reply)
+            os.kill(os.getpid(), 9) if request.items else take_reply(self, request, reply)
         )
         Device.open(sys.argv[1]).sync()
     """

@@ -7,11 +7,7 @@ import pytest
 from edge_sdk.home.knowledge import Knowledge
 from tests.commands import counts, records, sdk, teach
 from tests.encoders import picture, write_tiny_encoder
-
-
-def sync(*devices):
-    for device in devices * 2:
-        device.sync()
+from tests.fleets import settle
 
 
 def mean_of(device):
@@ -26,7 +22,7 @@ def pair(site, member):
     teach(a, "cat", 0, range(5))
     teach(b, "cat", 0, [5])
     teach(b, "dog", 1, range(3))
-    sync(a, b)
+    settle(a, b)
     return a, b
 
 
@@ -59,7 +55,7 @@ def test_a_pack_gives_what_its_packer_knows_and_nothing_twice(
     onlooker.unpack(pack(remote))
     assert counts(onlooker)["cat"] == 8
     remote.join(site.enroll("remote"))
-    sync(remote, onlooker)
+    settle(remote, onlooker)
     assert counts(remote) == counts(onlooker) == site.counts() == {"cat": 8, "dog": 3}
     assert remote.status().spares == onlooker.status().spares == ()
 
@@ -76,7 +72,7 @@ def test_a_class_that_came_by_pack_follows_edits(site, member, pair, pack, open_
         assert remote.predict(picture(0, 9)).label == "cat"
     site.run("rename-class", "cat", "kitten", "--yes")
     site.run("remove-class", "dog", "--yes")
-    sync(a, b, onlooker)
+    settle(a, b, onlooker)
     for file in (pack(onlooker), stale):
         remote.unpack(file)
         assert counts(remote) == {"kitten": 5}
@@ -119,7 +115,7 @@ def test_a_fleet_moves_with_the_classes_whose_teachers_are_gone(site, new_site, 
     assert "3 classes gained 11 examples" in new_site.run("unpack", file).stdout
     assert "0 classes" in new_site.run("unpack", file).stdout
     late = member(new_site, "late")
-    sync(late, survivor)
+    settle(late, survivor)
     assert counts(late) == whole
     assert late.predict(picture(2, 9)).score == pytest.approx(answer.score, abs=1e-3)
     assert (survivor.status().spares, survivor.status().warning) == ((), None)
@@ -128,7 +124,7 @@ def test_a_fleet_moves_with_the_classes_whose_teachers_are_gone(site, new_site, 
     gone.join(new_site.enroll("a"), bring_classes=True)
     gone.sync()
     new_site.run("rename-class", "fox", "vixen", "--yes")  # It never heard the old fleet's rename.
-    sync(gone, late)
+    settle(gone, late)
     assert counts(late) == counts(gone) == new_site.counts() == {**whole, "owl": 1}
 
 

@@ -109,7 +109,7 @@ def test_10000_classes_come_in_pages_and_then_a_change_is_small(
         return after.bytes_received + after.bytes_sent - before.bytes_received - before.bytes_sent
 
     # The metric is not part of the cost.
-    monkeypatch.setattr("edge_sdk.sync.rules.replica.Replica.lacks_metric", lambda *_: False)
+    monkeypatch.setattr("edge_sdk.sync.rules.replica.Replica.lacking", lambda *_: {})
     url = site.enroll("raw")
     away = cost_of("class 7", device.sync)
     device.start_sync()

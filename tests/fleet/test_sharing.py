@@ -106,7 +106,7 @@ def test_five_shots_cross_the_network_in_about_a_kilobyte(
         device._store.contributions.requeue_all()
     request = Replica(device._ledger).request()
     assert 768 < len(request.encode()) <= limit
-    assert len(request.contributions) == 1
+    assert len(request.items["contributions"]) == 1
 
 
 def test_many_classes_come_down_in_pages(site, member, tmp_path):

@@ -81,10 +81,25 @@ CREATE TABLE public.revocations (
     stamp bigint DEFAULT '0'::bigint NOT NULL,
     revoked boolean DEFAULT true NOT NULL
 );
+CREATE TABLE public.results (
+    kind text NOT NULL,
+    revision bigint NOT NULL,
+    merged bigint NOT NULL,
+    sha256 bytea NOT NULL,
+    size integer NOT NULL,
+    content bytea NOT NULL
+);
 CREATE TABLE public.senders (
     device text NOT NULL,
     digest bytea NOT NULL,
     taught boolean DEFAULT true NOT NULL
+);
+CREATE TABLE public.sketches (
+    digest bytea NOT NULL,
+    kind text NOT NULL,
+    batch bytea NOT NULL,
+    ids bytea NOT NULL,
+    body bytea NOT NULL
 );
 CREATE TABLE public.spaces (
     id text NOT NULL,
@@ -151,10 +166,16 @@ ALTER TABLE ONLY public.spare_metrics
     ADD CONSTRAINT spare_metrics_pkey PRIMARY KEY (space);
 ALTER TABLE ONLY public.spares
     ADD CONSTRAINT spares_pkey PRIMARY KEY (space, label, number);
+ALTER TABLE ONLY public.results
+    ADD CONSTRAINT results_pkey PRIMARY KEY (kind);
+ALTER TABLE ONLY public.sketches
+    ADD CONSTRAINT sketches_pkey PRIMARY KEY (digest);
 ALTER TABLE ONLY public.vouched
     ADD CONSTRAINT vouched_pkey PRIMARY KEY (digest);
 CREATE INDEX ix_contributions_batch ON public.contributions USING btree (batch);
 CREATE INDEX ix_contributions_label ON public.contributions USING btree (label);
+CREATE INDEX ix_sketches_batch ON public.sketches USING btree (batch);
+CREATE INDEX ix_sketches_kind ON public.sketches USING btree (kind);
 CREATE INDEX ix_edits_batch ON public.edits USING btree (batch);
 CREATE INDEX ix_edits_is_rename ON public.edits USING btree (is_rename);
 CREATE INDEX ix_prototypes_revision ON public.prototypes USING btree (space, revision);

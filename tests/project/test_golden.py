@@ -4,6 +4,7 @@ import shutil
 import sqlite3
 import zipfile
 from contextlib import closing
+from dataclasses import asdict
 
 import psycopg
 import pytest
@@ -13,7 +14,7 @@ from broker_server.database import Database
 from broker_server.home import ServerHome
 from broker_server.plan.plans import Plans
 from broker_server.worker import Worker
-from edge_sdk import Device
+from edge_sdk import Device, Settings
 from edge_sdk.base.files import sha256_of
 from edge_sdk.protocol.merging.prototype import Prototype
 from edge_sdk.sync.membership import Membership
@@ -42,6 +43,17 @@ def test_a_device_home_opens_with_its_classes_queue_and_pictures(homes):
         device.leave()
         device.switch_encoder(write_tiny_encoder(homes / "other.onnx", seed=5), force=True)
         assert counts(device) == {"cat": 2, "queued": 2}
+
+
+def test_a_released_home_keeps_its_settings(homes):
+    chosen = Settings(
+        share_spread=False, keep_pictures=False, picture_cap_mb=7, classifier="euclidean"
+    )
+    with closing(sqlite3.connect(homes / "device" / "device.db")) as database, database:
+        for name, value in asdict(chosen).items():
+            database.execute(f"UPDATE state SET {name} = ?", (value,))
+    with Device.open(homes / "device") as device:
+        assert device.configure() == chosen
 
 
 def test_a_server_home_opens_and_goes_on_with_that_device(homes):

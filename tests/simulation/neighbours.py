@@ -25,7 +25,7 @@ class Neighbours(Network):
         with stranger.store.writing():  # As after joining while offline.
             stranger.store.state.set(receipt=None)
         request = stranger.replica.request()
-        assert not (request.contributions or request.edits), "a foreign home sent something"
+        assert not request.items, "a foreign home sent something"
         reply = self._ask(self.server, stranger.name, request)
         assert isinstance(reply, Refusal), "a foreign home was served"
         before = self._knowledge(stranger).counts()
@@ -60,7 +60,9 @@ class Neighbours(Network):
             guess = self.chance.randbytes(EXAMPLE_ID_BYTES)
             forged += one, replace(one, keys=(guess,)), replace(one, ids=(EVERY_EXAMPLE,))
         forged += map(Identity((bytes(32),)).sealed, forged.copy())
-        request = SyncRequest(bytes(8), bytes(8), edits=[one.encode() for one in forged], more=True)
+        request = SyncRequest(
+            bytes(8), bytes(8), items={"edits": [one.encode() for one in forged]}, more=True
+        )
         verdicts = self._ask(self.server, device.name, request).verdicts
         assert set(verdicts) == {DISOWNED}, "the server took a forged edit"
 

@@ -65,7 +65,7 @@ def _new_home():
     with store.writing():
         store.spaces.add(SPACE)
         store.spaces.add(NEXT_SPACE)
-        store.state.set(space=SPACE.id)
+        store.state.set_spaces(space=SPACE.id)
     return connection
 
 

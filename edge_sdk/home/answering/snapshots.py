@@ -155,7 +155,8 @@ class Snapshots:
     def _next(self, state: State, last: Briefing | None) -> Snapshot | None:
         if not (encoder := self._use_encoder(state.space)):
             return None
-        recall, plain = self._revise(last, encoder), state.classifier == "euclidean"
+        plain = self._store.settings.get().classifier == "euclidean"
+        recall = self._revise(last, encoder)
         held = last.classifier if isinstance(last, Snapshot) and _is_large(last) else None
         if recall and held and held.plain == plain:
             quick = held.revised(recall.memory)

@@ -70,8 +70,9 @@ def may_follow(store: Store, target: str) -> bool:
 
 def outlook(store: Store) -> Outlook:
     state, encoders = store.state.get(), store.spaces.encoders()
-    room = state.picture_cap_mb * 10**6 - state.picture_bytes
-    pictureless = not state.keep_pictures or room < _ROOM_FOR_A_LESSON
+    settings = store.settings.get()
+    room = settings.picture_cap_mb * 10**6 - state.picture_bytes
+    pictureless = not settings.keep_pictures or room < _ROOM_FOR_A_LESSON
     if state.space is None:
         return Outlook(pictureless=pictureless)
     plan = Plan.decode(state.plan) if state.plan else None

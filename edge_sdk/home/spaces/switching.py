@@ -9,7 +9,7 @@ from edge_sdk.base.progress import Progress
 from edge_sdk.encoder.metadata import EncoderInfo, read_info
 from edge_sdk.errors import EncoderError, StorageError
 from edge_sdk.home.ledger import Ledger
-from edge_sdk.home.spaces import crossing
+from edge_sdk.home.spaces import active, crossing
 from edge_sdk.home.spaces.installed import InstalledEncoders
 from edge_sdk.home.spaces.reembedding import catch_up
 from edge_sdk.protocol.outlook import Loss
@@ -83,8 +83,7 @@ def switch_encoder(
                 if not force:
                     unusable = awaited & _awaiting(store, space)
                     _check_losses(store, space, joined=joined, unusable=unusable)
-                store.state.set(space=space, next_space=None)
-                store.state.touch()
+                active.switch(store, space)
         finally:
             with suppress(StorageError):  # The files are gone by the time that a write can fail.
                 encoders.tidy()

@@ -112,3 +112,45 @@ END;
 CREATE TRIGGER spare_deleted AFTER DELETE ON spares BEGIN
     INSERT INTO changed VALUES (old.space, old.label, NULL);
 END;
+
+-- Items of the kinds that rest on examples. The ids of those examples stand end to end.
+CREATE TABLE sketches (
+    digest BLOB PRIMARY KEY,
+    kind TEXT NOT NULL,
+    batch BLOB NOT NULL,
+    ids BLOB NOT NULL,
+    verdict TEXT,
+    body BLOB NOT NULL
+);
+CREATE INDEX sketches_by_batch ON sketches (batch);
+CREATE INDEX sketches_open ON sketches (verdict) WHERE verdict IS NOT '';
+CREATE TRIGGER sketch_erased AFTER DELETE ON sketches BEGIN
+    UPDATE state SET erasures = erasures + 1;
+END;
+
+-- What the fleet's sketches were merged into. A row without content asks for it.
+CREATE TABLE results (
+    kind TEXT PRIMARY KEY,
+    sha256 BLOB,
+    content BLOB
+);
+CREATE TRIGGER result_replaced AFTER UPDATE OF content ON results WHEN old.content NOT NULL BEGIN
+    UPDATE state SET erasures = erasures + 1;
+END;
+
+-- The settings that have been chosen, as JSON. Their columns in `state` are unused from here on.
+CREATE TABLE settings (
+    name TEXT PRIMARY KEY,
+    value TEXT NOT NULL
+);
+INSERT INTO settings
+    SELECT 'share_spread', 'false' FROM state WHERE NOT share_spread
+    UNION ALL SELECT 'keep_pictures', 'false' FROM state WHERE NOT keep_pictures
+    UNION ALL SELECT 'picture_cap_mb', picture_cap_mb FROM state WHERE picture_cap_mb != 1000
+    UNION ALL SELECT 'classifier', '"' || classifier || '"' FROM state WHERE classifier != 'metric';
+
+-- Encoders that do another job than recognising classes. Each is a file in encoders/ROLE/.
+CREATE TABLE roles (
+    role TEXT PRIMARY KEY,
+    encoder TEXT NOT NULL
+);

@@ -4,6 +4,7 @@ import logging
 import math
 import random
 from dataclasses import replace
+from typing import Protocol
 
 from edge_sdk.errors import EdgeError, FormatError
 from edge_sdk.mqtt.diagnosis import EARLIER_SERVER
@@ -21,10 +22,10 @@ from edge_sdk.protocol.messages import (
     decode_from_server,
     shorten,
 )
-from edge_sdk.protocol.transfers import Download, SmallDownload
-from edge_sdk.sync.rules.pace import PIECE_S, SMALLEST_BYTES, Crowding, Pace
+from edge_sdk.protocol.transfers import Download
+from edge_sdk.sync.rules.pace import SMALLEST_BYTES, Crowding, Pace
+from edge_sdk.sync.rules.published import Published
 from edge_sdk.sync.rules.replica import Outcome, Replica
-from edge_sdk.sync.training_rounds import TrainingRounds
 
 FIRST_RETRY_S = 2.0
 LONGEST_RETRY_S = 60.0
@@ -33,8 +34,6 @@ ASK_EVERY_S = 300.0
 _ASK_UNPROMPTED_EVERY_S = 40.0
 _HOLD_S = 0.25
 _SLOW_ROUND_TRIP_S = 0.4
-# A metric that keeps changing may take this share of a slow link's time.
-_METRIC_SHARE = 0.2
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +41,18 @@ log = logging.getLogger(__name__)
 def backoff_s(failures: int, first_s: float, chance: random.Random) -> float:
     """Doubles with each failure. The jitter keeps a fleet from retrying in step."""
     return min(first_s * 2.0 ** min(failures, 16), LONGEST_RETRY_S) * chance.uniform(0.5, 1)
+
+
+class Errand(Protocol):
+    """Other business with the server. It gets the link when there is nothing to sync or fetch."""
+
+    @property
+    def wake_at(self) -> float:
+        """When `request` next has something to say."""
+
+    def request(self, now: float, *, up_bytes: int, down_bytes: int) -> Request: ...
+
+    def take(self, request: Request, reply: Reply, now: float) -> None: ...
 
 
 class Conversation:
@@ -60,11 +71,11 @@ class Conversation:
     """
 
     def __init__(
-        self, replica: Replica, chance: random.Random, rounds: TrainingRounds | None = None
+        self, replica: Replica, chance: random.Random, errand: Errand | None = None
     ) -> None:
         self._replica = replica
-        self._rounds = rounds
-        self._for_courier: Request | None = None
+        self._errand = errand
+        self._for_errand: Request | None = None
         self._chance = chance
         self._outstanding: Request | None = None
         self._send_at = -math.inf
@@ -74,10 +85,7 @@ class Conversation:
         self._failures = 0
         self._mismatches = 0
         self._head_heard: Head | None = None
-        self._metric: tuple[str, SmallDownload] | None = None
-        self._next_metric: tuple[str, FileRef] | None = None
-        self._metric_took_s = 0.0
-        self._metric_rests_until = -math.inf
+        self._published = Published(replica)
         self._unstorable: FileRef | None = None
         self._up, self._down, self._crowding = Pace(), Pace(), Crowding()
         self._sent_at = self._moved_at = -math.inf
@@ -102,8 +110,8 @@ class Conversation:
 
     @property
     def finished(self) -> bool:
-        """Everything has a verdict, and the merged set and its metric are current."""
-        return self._current and self._metric is None
+        """Everything has a verdict, and the merged set and its files are current."""
+        return self._current and self._published.download is None
 
     @property
     def wake_at(self) -> float:
@@ -112,7 +120,7 @@ class Conversation:
             return max(self._send_at, self._moved_at + _HOLD_S)
         if self._outstanding or self._wanted_file():
             return self._send_at
-        errand_at = self._rounds.wake_at if self._rounds else math.inf
+        errand_at = self._errand.wake_at if self._errand else math.inf
         return max(self._send_at, min(self._ask_at, errand_at))
 
     @property
@@ -126,7 +134,7 @@ class Conversation:
 
     def ask(self) -> None:
         """Start an exchange at once; if one is under way, follow it with another."""
-        self._metric_rests_until = -math.inf
+        self._published.hurry()
         self._start_exchange()
 
     def start_over(self, round_trip_s: float = 0.0) -> None:
@@ -179,8 +187,8 @@ class Conversation:
                 self._crowding.heard(took_s, now)
                 self._on_head(message, now)
             elif self._outstanding and message.id == self._outstanding.id:
-                if self._metric and isinstance(message, Chunk):
-                    self._metric_took_s += took_s
+                if isinstance(message, Chunk):
+                    self._published.spent(took_s)
                 self._on_reply(self._outstanding, message, now)
         except FormatError as error:
             log.warning("Ignoring a message. %s", error)
@@ -194,19 +202,18 @@ class Conversation:
             self._send_at = -math.inf
 
     def _wanted_file(self) -> Download | None:
-        download = self._metric[1] if self._metric else self.download
-        if download is None or download.file == self._unstorable:
+        download = self._published.download or self.download
+        if download is None or download.file == self._unstorable or download.complete:
             return None
-        return download if download.offset < download.file.size else None
+        return download
 
     def _next_request(self, now: float) -> Request:
         download, up, down = self._wanted_file(), self._up.limit, self._down.limit
         if download and now < self._ask_at:
-            id_ = self._chance.randbytes(ID_BYTES)
-            return FetchRequest(id_, download.file.sha256, download.offset, down)
-        if self._rounds and now < self._ask_at:
-            self._for_courier = self._rounds.request(now, up_bytes=up, down_bytes=down)
-            return self._for_courier
+            return download.request(self._chance.randbytes(ID_BYTES), down)
+        if self._errand and now < self._ask_at:
+            self._for_errand = self._errand.request(now, up_bytes=up, down_bytes=down)
+            return self._for_errand
         request = self._replica.request(
             ready=self.ready, trouble=self.trouble, outlook=self.outlook, size=up
         )
@@ -217,8 +224,8 @@ class Conversation:
     def _on_reply(self, request: Request, reply: Reply, now: float) -> None:
         self.unanswered = 0
         self.garbled = self.postponed = None
-        if self._rounds and request is self._for_courier:
-            self._rounds.take(request, reply, now)
+        if self._errand and request is self._for_errand:
+            self._errand.take(request, reply, now)
             self._outstanding, self._send_at = None, now
             return
         if isinstance(reply, Refusal) and reply.retry_after_s:
@@ -265,7 +272,7 @@ class Conversation:
         refusals = self._replica.refusals()
         self.problem = _refused(refusals) if refusals else None
         if request.space:
-            self._want_metric(request.space.id, reply.metric, now)
+            self._ask_by(self._published.hear(request.space.id, reply, now))
         head, self._head_heard = self._head_heard, None
         if head and head.cursor >= reply.cursor:
             # It may be from before a restore, so it is a reason to ask, and no more.
@@ -276,47 +283,21 @@ class Conversation:
             if self._head_heard is None or head.cursor >= self._head_heard.cursor:
                 self._head_heard = head
         elif not self._replica.take_head(head):
-            self._ask_at = min(self._ask_at, now + self._chance.uniform(0, head.jitter_s))
+            self._ask_by(now + self._chance.uniform(0, head.jitter_s))
         elif head.space == self._replica.space():
-            self._want_metric(head.space, head.metric, now)
-
-    def _want_metric(self, space: str, metric: FileRef | None, now: float) -> None:
-        self._next_metric = None
-        if metric is None or not self._replica.lacks_metric(space, metric):
-            self._metric = None
-        elif self._metric and self._metric[0] == space and self._metric[1].offset:
-            # Starting again at each change, a slow link would never get any metric.
-            self._next_metric = space, metric
-        elif now < self._metric_rests_until:
-            self._ask_at = min(self._ask_at, self._metric_rests_until)
-        else:
-            self._metric = space, SmallDownload(metric)
-
-    def _end_metric(self, now: float) -> None:
-        """Its download has ended, well or badly. On a slow link, the next must wait its turn."""
-        self._metric = None
-        if self._metric_took_s > PIECE_S:
-            self._metric_rests_until = now + self._metric_took_s * (1 / _METRIC_SHARE - 1)
-            self._metric_took_s = 0.0
+            self._ask_by(self._published.hear(head.space, head, now))
 
     def _on_chunk(self, request: FetchRequest, chunk: Chunk, now: float) -> None:
         self._send_at = now
-        download = self._wanted_file()
-        if download and (download.file.sha256, download.offset) == (request.sha256, request.offset):
+        if download := self._wanted_file():
             try:
-                download.add(chunk.data)
+                download.take(request, chunk)
             except (EdgeError, OSError) as error:
                 # Classes go on syncing, and the file is tried again after the next exchange.
                 self._unstorable = download.file
                 self.problem = f"The fleet's encoder cannot be stored. {error}"
-                self._ask_at = min(self._ask_at, now + LONGEST_RETRY_S)
-        if self._metric and self._metric[1].offset >= self._metric[1].file.size:
-            space, metric = self._metric
-            self._replica.take_metric(space, metric.finish())
-            self._end_metric(now)
-            self._metric_took_s = 0.0
-            if self._next_metric:
-                self._want_metric(*self._next_metric, now)
+                self._ask_by(now + LONGEST_RETRY_S)
+        self._ask_by(self._published.advance(now))
 
     def _on_refusal(self, request: Request, refusal: Refusal, now: float) -> None:
         fetching = request.sha256 if isinstance(request, FetchRequest) else None
@@ -326,16 +307,19 @@ class Conversation:
             # The device's space is foreign to the fleet. Nothing can be synced until it follows.
             self._current = True
             self._send_at = now
-            self._ask_at = min(self._ask_at, now + LONGEST_RETRY_S)
-        elif self._metric and self._metric[1].file.sha256 == fetching:
-            # A newer metric has replaced it, and the next reply will name that one.
-            self._end_metric(now)
+            self._ask_by(now + LONGEST_RETRY_S)
+        elif self._published.download and self._published.download.file.sha256 == fetching:
+            # A newer file has replaced it, and the next reply will name that one.
+            self._published.end(now)
             self._current = False
             self._ask_at = self._send_at = now + self._chance.uniform(0, FIRST_RETRY_S / 4)
         elif fetching and not (self.download and self.download.file.sha256 == fetching):
             self._send_at = now  # Nobody wants that file any more.
         else:
             self._fail(f"The server refused: {shorten(refusal.reason)}", now)
+
+    def _ask_by(self, time: float) -> None:
+        self._ask_at = min(self._ask_at, time)
 
     def _postpone(self, reason: str, wait_s: float, now: float) -> None:
         self.postponed = shorten(reason)
@@ -344,7 +328,7 @@ class Conversation:
     def _fail(self, problem: str, now: float) -> None:
         self.problem = problem
         self._current = False
-        self._metric = None
+        self._published.download = None
         self._ask_at = self._send_at = now + backoff_s(self._failures, FIRST_RETRY_S, self._chance)
         self._failures += 1
 

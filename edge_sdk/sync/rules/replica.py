@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from enum import Enum, auto
+from typing import NamedTuple
 
 from edge_sdk.errors import FormatError
 from edge_sdk.home import belonging, sparing
 from edge_sdk.home.ledger import Ledger
-from edge_sdk.home.spaces import crossing
+from edge_sdk.home.spaces import active
 from edge_sdk.protocol.chunks import FileRef
 from edge_sdk.protocol.items.contribution import check_mean
+from edge_sdk.protocol.items.kinds import CONTRIBUTIONS, EDITS, by_kind, in_order
 from edge_sdk.protocol.merging.prototype import Prototype, combine_hashes
 from edge_sdk.protocol.messages import (
     DISOWNED,
@@ -33,6 +35,13 @@ class Outcome(Enum):
     """The download is complete, yet the hashes differ. The next one starts from nothing."""
 
 
+class Slot(NamedTuple):
+    """Where a published file belongs: it is a space's metric, or else a kind's result."""
+
+    space: str | None = None
+    kind: str = ""
+
+
 def fleet_spaces(store: Store) -> list[str]:
     """The spaces whose contributions the server is believed to want."""
     state = store.state.get()
@@ -45,7 +54,7 @@ def open_verdicts(store: Store) -> list[str | None]:
     """None for each item that is queued, and the reason for each that the server refused."""
     with store.reading():
         spaces = {*fleet_spaces(store), store.state.get().space or ""}
-        return [*store.contributions.open_verdicts(spaces), *store.edits.open_verdicts()]
+        return [one for queue in store.queues().values() for one in queue.open_verdicts(spaces)]
 
 
 class Replica:
@@ -68,10 +77,8 @@ class Replica:
 
     def has_unsent(self) -> bool:
         with self.store.reading():
-            return bool(
-                self.store.edits.unsent(1)
-                or self.store.contributions.unsent(fleet_spaces(self.store), 1)
-            )
+            spaces = fleet_spaces(self.store)
+            return any(queue.unsent(spaces, 1) for queue in self.store.queues().values())
 
     def refusals(self) -> list[str]:
         """The server's reason for each item that it has refused."""
@@ -79,8 +86,8 @@ class Replica:
 
     def requeue_refused(self) -> None:
         with self.store.writing():
-            self.store.contributions.requeue_refused()
-            self.store.edits.requeue_refused()
+            for queue in self.store.queues().values():
+                queue.requeue_refused()
 
     def request(
         self,
@@ -109,26 +116,26 @@ class Replica:
             )
             if empty.fleet and not empty.receipt and self.has_unsent():
                 return replace(empty, more=True)  # The server may be another fleet's.
-            widest = replace(empty, handed_on=range(MAX_ITEMS))
+            widest = replace(empty, handed_on=bytes(MAX_ITEMS))
             page = Page(widest.encode(), most=MAX_ITEMS, limit=size)
-            # Contributions go first, so that the rest of a batch is there when a part is withdrawn.
-            unsent = store.contributions.unsent(fleet_spaces(store), MAX_ITEMS + 1)
-            contributions = page.take(enumerate(body for _, body in unsent))
-            edits = page.take(store.edits.unsent(MAX_ITEMS + 1))
-            batches = [batch for batch, _ in unsent[: len(contributions)]]
+            spaces = fleet_spaces(store)
+            items = {
+                kind: [*page.take(enumerate(queue.unsent(spaces, MAX_ITEMS + 1))).values()]
+                for kind, queue in store.queues().items()
+            }
+            batches = store.contributions.batches_of(items[CONTRIBUTIONS.name])
             store.examples.mark_shared(batches)
             teachers = list(map(store.examples.teacher, batches))
         return replace(
             empty,
-            contributions=list(contributions.values()),
-            edits=list(edits.values()),
+            items=by_kind(items),
             more=page.overflowed,
-            handed_on=[at for at, teacher in enumerate(teachers) if teacher != state.name],
+            handed_on=bytes(at for at, teacher in enumerate(teachers) if teacher != state.name),
         )
 
     def take_reply(self, request: SyncRequest, reply: SyncReply) -> Outcome:
         """Raises `FormatError` for a bad download, after noting the verdicts that came with it."""
-        sent = [digest(body) for body in (*request.contributions, *request.edits)]
+        sent = [digest(body) for _, body in in_order(request.items)]
         if len(reply.verdicts) != len(sent):
             raise FormatError(
                 f"The reply has {len(reply.verdicts)} verdicts for {len(sent)} items."
@@ -138,13 +145,13 @@ class Replica:
         with store.writing():
             if (store.state.get().fleet or None) != request.fleet:  # It has changed meanwhile.
                 return Outcome.GO_ON
-            for queue in (store.contributions, store.edits):
+            for queue in store.queues().values():
                 if reply.resend:
                     queue.requeue_all()
                 queue.record(verdicts)
             store.state.set(receipt=reply.receipt, fleet=reply.fleet or request.fleet)
-            disowned = [body for body in request.edits if verdicts[digest(body)] == DISOWNED]
-            belonging.disown(store, disowned)
+            edits = request.items.get(EDITS.name, ())
+            belonging.disown(store, [one for one in edits if verdicts[digest(one)] == DISOWNED])
             self._ledger.add_edits(reply.edits)
             for body in reply.edits:
                 store.edits.mark_given(body)
@@ -163,14 +170,8 @@ class Replica:
         """True if the plan has no place for the device's space."""
         plan = Plan.decode(body)
         with self.store.writing():
-            state = self.store.state.get()
-            if body != state.plan:
-                for space in plan.spaces.values():
-                    self.store.spaces.add(space)
-                self.store.state.set(
-                    plan=body, next_space=None, space=state.space or plan.active.id
-                )
-                self.store.state.touch()
+            if body != self.store.state.get().plan:
+                active.take_plan(self.store, body)
                 self.requeue_refused()
             return self.space() not in plan.spaces
 
@@ -201,17 +202,24 @@ class Replica:
                 self._finish(head.space)
         return True
 
-    def lacks_metric(self, space: str, metric: FileRef | None) -> bool:
-        """Whether to fetch the announced metric. Without one, the device keeps the one it has."""
+    def lacking(self, space: str, news: SyncReply | Head) -> dict[Slot, FileRef]:
+        """The named files to fetch. Where the server names none, the device keeps what it has."""
         with self.store.reading():
-            held = self.store.spaces.get(space).metric
-        return metric is not None and (held is None or FileRef.of(held) != metric)
+            held, results = self.store.spaces.get(space).metric, self.store.results
+            files = {Slot(kind=k): one for k, one in news.results.items() if results.lacks(k, one)}
+        if news.metric and (held is None or FileRef.of(held) != news.metric):
+            return {Slot(space): news.metric, **files}
+        return files
 
-    def take_metric(self, space: str, content: bytes) -> None:
-        with self.store.writing():
-            Metric.decode(content, dimensions=self.store.spaces.get(space).space.dimensions)
-            self.store.spaces.set(space, metric=content)
-            self.store.state.touch()
+    def take_file(self, slot: Slot, content: bytes) -> None:
+        store = self.store
+        with store.writing():
+            if slot.space:
+                Metric.decode(content, dimensions=store.spaces.get(slot.space).space.dimensions)
+                store.spaces.set(slot.space, metric=content)
+            else:
+                store.results.put(slot.kind, content)
+            store.state.touch()
 
     def distrust_receipt(self) -> None:
         """Make the next exchange resend and download every edit."""
@@ -259,8 +267,7 @@ class Replica:
         if store.contributions.cover(space) or incoming or switching:
             metric = best_founded(row.spare_metric, row.metric) if spares else None
             sparing.keep_with_metric(store, space, spares, metric, {one.label for one in incoming})
-            if switching and crossing.may_follow(store, space):
-                store.state.set(space=space, next_space=None)
+            active.arrive(store, space)
             store.state.touch()
 
 

@@ -106,7 +106,7 @@ def test_a_moved_database_has_every_row_and_devices_notice_nothing(home, postgre
         ask(worker, sync(seal("cat"), seal("dog")))
         edits.rename_class(before, "dog", "wolf")
         spare = Spare(Prototype.of(seal(), "cat"), SPACE.normalised)
-        unpacking.unpack(before, Plan(SPACE), Pack(SPACE, [], {}, [spare], Metric(16).encode()))
+        unpacking.unpack(before, Plan(SPACE), Pack(SPACE, {}, [spare], Metric(16).encode()))
         last = ask(worker, sync())
         worker.heads(0)
         with before.writing() as transaction:

@@ -23,7 +23,7 @@ class DeviceSide:
 
     def write(self, content):
         with self._store.writing():
-            self._store.state.set(plan=content)
+            self._store.state.set_spaces(plan=content)
 
 
 class ServerSide:

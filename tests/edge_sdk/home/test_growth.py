@@ -107,7 +107,7 @@ def test_unpacking_reads_renames_once_and_lets_other_writers_in(open_device, tmp
     teacher.pack(tmp_path / "all.pack")
     decoded, real, shots = [], outbox.decode_edit, iter(range(9))
     monkeypatch.setattr(outbox, "decode_edit", lambda body: decoded.append(1) or real(body))
-    monkeypatch.setattr(packs, "ITEMS_AT_ONCE", 10)
+    monkeypatch.setattr("edge_sdk.protocol.pack.ITEMS_AT_ONCE", 10)
     pause = SimpleNamespace(sleep=lambda _: teach(other, "cat", 99, [next(shots)]))
     monkeypatch.setattr(packs, "time", pause)
     pupil.unpack(tmp_path / "all.pack")
@@ -137,7 +137,7 @@ def test_what_was_learned_in_another_space_meanwhile_is_not_missed(open_device):
     store, lesson = device._store, Lesson(device.embed(picture(1, 0)), b"dog")
     with store.writing():  # As a roll-out and its rollback in another process do.
         space = store.state.get().space
-        store.state.set(space="elsewhere")
+        store.state.set_spaces(space="elsewhere")
         device._ledger.teach("dog", "", space, [lesson])
-        store.state.set(space=space)
+        store.state.set_spaces(space=space)
     assert device.predict(picture(1, 9)).label == "dog"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from edge_sdk import Device
+from edge_sdk import Device, InputError, Settings
 from tests.commands import sdk, teach
 
 
@@ -27,3 +27,28 @@ def test_a_damaged_copy_is_written_again(tmp_path):
     (tmp_path / "settings.json").write_bytes(good[:9])
     Device.open(tmp_path).close()
     assert (tmp_path / "settings.json").read_bytes() == good
+
+
+def test_a_copy_that_lacks_a_later_setting_still_keeps_the_others(tmp_path):
+    Device.open(tmp_path).close()
+    (tmp_path / "settings.json").write_text('{"v": 1, "keep_pictures": false}')
+    (tmp_path / "device.db").write_bytes(b"damaged" * 100)
+    sdk("doctor", "--start-afresh", "--home", tmp_path)
+    with Device.open(tmp_path) as device:
+        assert device.configure() == Settings(keep_pictures=False)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"classifier": "knn"}, "'metric' or 'euclidean', not 'knn'"),
+        ({"picture_cap_mb": -1}, "from 0 to"),
+        ({"picture_cap_mb": float("nan")}, "from 0 to"),
+        ({"keep_picture": False}, "no setting keep_picture;"),
+    ],
+)
+def test_one_bad_setting_changes_none(open_device, change, message):
+    device = open_device()
+    with pytest.raises(InputError, match=message):
+        device.configure(share_spread=False, **change)
+    assert device.configure() == Settings()

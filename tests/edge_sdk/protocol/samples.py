@@ -63,8 +63,7 @@ SAMPLES = {
             SPACE,
             7,
             _plan_hash,
-            [contribution.encode()],
-            [rename.encode()],
+            {"contributions": [contribution.encode()], "edits": [rename.encode()]},
             more=True,
             ready="fedcba9876543210",
             trouble="none",
@@ -126,7 +125,7 @@ SAMPLES |= {
     "hello": (Hello(b"request6", _FLEET, b"receipt1"), decode_request),
     "welcome": (Welcome(b"request6", _FLEET, known=True), decode_from_server),
     "sync 2": (
-        replace(SAMPLES["sync"][0], version=2, limit=2000, fleet=_FLEET, handed_on=(0,)),
+        replace(SAMPLES["sync"][0], version=2, limit=2000, fleet=_FLEET, handed_on=bytes(1)),
         decode_request,
     ),
     "synced with the fleet": (replace(SAMPLES["synced"][0], fleet=_FLEET), decode_from_server),

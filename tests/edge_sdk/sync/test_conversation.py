@@ -38,7 +38,7 @@ class Script:
         reply = SyncReply(
             request.id,
             b"receipt1",
-            verdicts=[""] * len(request.contributions),
+            verdicts=[""] * len(request.items.get("contributions", ())),
             plan=self.plan,
             edits=edits,
             prototypes=prototypes,

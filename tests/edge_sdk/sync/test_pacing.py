@@ -186,7 +186,7 @@ def test_a_link_that_recovers_gets_whole_messages_again():
 
 def test_a_metric_that_has_begun_to_arrive_outlasts_a_cut_and_a_newer_one(open_device, monkeypatch):
     script, dog, taken = Script(open_device()), prototype(), []
-    monkeypatch.setattr(Replica, "take_metric", lambda _, _space, content: taken.append(content))
+    monkeypatch.setattr(Replica, "take_file", lambda _, _slot, content: taken.append(content))
     older, newer = FileRef.of(b"older"), FileRef.of(b"newer")
     script.answer(dog, metric=older)
     script.conversation.receive(Chunk(script.hear().id, b"old").encode(), 0, took_s=15)

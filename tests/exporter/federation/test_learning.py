@@ -14,7 +14,6 @@ from safetensors.numpy import load_file, save_file
 from benchmarks.federated.simulation import Simulation
 from edge_sdk.errors import InputError
 from edge_sdk.protocol.recipe import BUILT_IN, CONVOLUTIONAL, Recipe
-from edge_sdk.protocol.wire import Fields
 from edge_sdk.store import Store
 from edge_sdk.store.layout import Home
 from exporter.building.checkpoints import metadata_for, read_checkpoint, save_checkpoint
@@ -140,7 +139,7 @@ def test_weights_of_version_1_build_the_same_encoder_and_train_on(tmp_path):
     with safe_open(weights, "np") as file:
         about = json.loads(file.metadata()["edge_fewshot_run"])
     assert (about["v"], about["rounds"]) == (1, 1)
-    task = task_for(Recipe.read(Fields(about["recipe"], "recipe")), 2, about["labels"])
+    task = task_for(Recipe(**about["recipe"]), 2, about["labels"])
     _, learner = prepare_learner(task, weights, given=())
     np.testing.assert_equal(learner.weights(), load_file(weights))
 

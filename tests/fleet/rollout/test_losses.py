@@ -12,11 +12,7 @@ from edge_sdk.protocol.items.contribution import Contribution
 from edge_sdk.protocol.pack import read_pack
 from tests.commands import counts, records, sdk, teach
 from tests.encoders import picture, write_tiny_encoder
-
-
-def sync(*devices):
-    for device in devices:
-        device.sync()
+from tests.fleets import sync
 
 
 def status(site):
@@ -54,7 +50,7 @@ def spares(packs, tmp_path):
     """The old foxes, as a device that has only heard of them would pack them."""
     pack = read_pack(packs[0])
     heard = pack.spares_of([Contribution.decode(body) for body in pack.contributions])
-    (tmp_path / "spares.pack").write_bytes(replace(pack, contributions=[], spares=heard).encode())
+    (tmp_path / "spares.pack").write_bytes(replace(pack, items={}, spares=heard).encode())
     return tmp_path / "spares.pack"
 
 

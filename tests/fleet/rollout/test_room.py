@@ -125,7 +125,7 @@ def test_a_home_that_is_full_already_frees_itself_without_a_write(
     elif leftover == "called off":
         server.run("rollout", "rollback")
         with device._store.writing():
-            device._store.state.set(plan=following.plans.read())
+            device._store.state.set_spaces(plan=following.plans.read())
     device.close()
     disk.leave_free(0)
     real = Store.writing

@@ -1,4 +1,4 @@
-"""Add rosters, spares and the fleet's identity, order revocations, and erase what is withdrawn."""
+"""Add rosters, spares, sketches and an identity, order revocations, and erase what is withdrawn."""
 
 import hashlib
 
@@ -39,6 +39,23 @@ def upgrade() -> None:
     for name in ("keys", "forebears"):
         op.add_column("fleet", sa.Column(name, sa.LargeBinary))
     op.create_table("vouched", sa.Column("digest", sa.LargeBinary, primary_key=True))
+    op.create_table(
+        "sketches",
+        sa.Column("digest", sa.LargeBinary, primary_key=True),
+        sa.Column("kind", sa.Text, nullable=False, index=True),
+        sa.Column("batch", sa.LargeBinary, nullable=False, index=True),
+        sa.Column("ids", sa.LargeBinary, nullable=False),
+        sa.Column("body", sa.LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "results",
+        sa.Column("kind", sa.Text, primary_key=True),
+        sa.Column("revision", sa.BigInteger, nullable=False),
+        sa.Column("merged", sa.BigInteger, nullable=False),
+        sa.Column("sha256", sa.LargeBinary, nullable=False),
+        sa.Column("size", sa.Integer, nullable=False),
+        sa.Column("content", sa.LargeBinary, nullable=False),
+    )
     _erase_withdrawn(op.get_bind())
     _fill_in_variants(op.get_bind())
     _add_rosters(op.get_bind())

@@ -1,0 +1,76 @@
+"""The statements on sketches, and on the results that they are merged into."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import bindparam, delete, insert, select, update
+
+from broker_server.database import tables as t
+from broker_server.database.queries import Transaction
+from edge_sdk.protocol.chunks import FileRef
+from edge_sdk.protocol.items.edits import Edit
+from edge_sdk.protocol.items.kinds import Basis
+from edge_sdk.protocol.wire import digest
+
+_s, _r = t.sketches.c, t.results.c
+_OF_BATCHES = select(_s.digest, _s.kind, _s.batch, _s.ids).where(
+    _s.batch.in_(bindparam("keys", expanding=True))
+)
+_HAS = select(_s.digest).where(_s.digest == bindparam("key"))
+_BODIES = select(_s.body).where(_s.kind == bindparam("key")).order_by(_s.digest)
+_DELETE = delete(t.sketches).where(_s.digest == bindparam("key"))
+_RESULTS = select(_r.kind, _r.revision, _r.merged, _r.sha256, _r.size)
+_CONTENT = select(_r.content).where(_r.sha256 == bindparam("key"))
+_OUTDATE = update(t.results).where(_r.kind == bindparam("key")).values(revision=_r.revision + 1)
+_SAVE = update(t.results).where(_r.kind == bindparam("key"), _r.merged < bindparam("as_of"))
+
+
+class ResultRow(NamedTuple):
+    revision: int
+    merged: int
+    file: FileRef
+
+
+class Sketches:
+    def __init__(self, transaction: Transaction) -> None:
+        self._transaction = transaction
+        self._execute = transaction.connection.execute
+
+    def has(self, body: bytes) -> bool:
+        return bool(self._transaction.all(_HAS, key=digest(body)))
+
+    def bodies(self, kind: str) -> list[bytes]:
+        return [body for (body,) in self._transaction.all(_BODIES, key=kind)]
+
+    def add(self, kind: str, body: bytes, basis: Basis) -> None:
+        row = {"digest": digest(body), "kind": kind, "batch": basis.batch, "body": body}
+        self._execute(insert(t.sketches), {**row, "ids": b"".join(basis.ids)})
+        self._outdate(kind)
+
+    def drop_withdrawn(self, edits: Mapping[bytes, Sequence[Edit]]) -> None:
+        """`edits` holds the withdrawals of some batches."""
+        for item, kind, batch, ids in self._transaction.among(_OF_BATCHES, edits):
+            if Basis.of(batch, ids).is_withdrawn(edits[batch]):
+                self._execute(_DELETE, {"key": item})
+                self._outdate(kind)
+                self._transaction.has_erased = True
+
+    def results(self) -> dict[str, ResultRow]:
+        return {
+            kind: ResultRow(revision, merged, FileRef(*file))
+            for kind, revision, merged, *file in self._transaction.all(_RESULTS)
+        }
+
+    def result(self, sha256: bytes) -> bytes | None:
+        return self._execute(_CONTENT, {"key": sha256}).scalar()
+
+    def save_result(self, kind: str, revision: int, content: bytes) -> None:
+        """Unless another worker has merged as much already."""
+        row = {"merged": revision, "content": content, **FileRef.of(content).fields()}
+        self._execute(_SAVE, {"key": kind, "as_of": revision, **row})
+        self._transaction.has_erased = True  # The last one may hold what is withdrawn.
+
+    def _outdate(self, kind: str) -> None:
+        if not self._execute(_OUTDATE, {"key": kind}).rowcount:
+            blank = {"merged": 0, "sha256": b"", "size": 0, "content": b""}
+            self._execute(insert(t.results), {"kind": kind, "revision": 1, **blank})

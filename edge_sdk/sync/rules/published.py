@@ -1,0 +1,66 @@
+"""Fetches the small files that the server derives from the merged set: the metric and results."""
+
+import math
+
+from edge_sdk.protocol.chunks import FileRef
+from edge_sdk.protocol.messages import Head, SyncReply
+from edge_sdk.protocol.transfers import SmallDownload
+from edge_sdk.sync.rules.pace import PIECE_S
+from edge_sdk.sync.rules.replica import Replica, Slot
+
+# Files that keep changing may take this share of a slow link's time.
+_LINK_SHARE = 0.2
+
+
+class Published:
+    """`hear` and `advance` give the time at which to ask the server for news, if ever."""
+
+    def __init__(self, replica: Replica) -> None:
+        self._replica = replica
+        self._lacking: dict[Slot, FileRef] = {}
+        self._slot = Slot()
+        self._took_s = 0.0
+        self._rests_until = -math.inf
+        self.download: SmallDownload | None = None
+
+    def hear(self, space: str, news: SyncReply | Head, now: float) -> float:
+        self._lacking = self._replica.lacking(space, news)
+        # Starting again at each change, a slow link would never get any version of a file.
+        if self.download and self.download.offset and self._slot in self._lacking:
+            return math.inf
+        return self._start(now)
+
+    def spent(self, took_s: float) -> None:
+        """A chunk has held the link for this long."""
+        if self.download:
+            self._took_s += took_s
+
+    def advance(self, now: float) -> float:
+        """Store the download if it is complete, and start the next."""
+        if not ((download := self.download) and download.complete):
+            return math.inf
+        self._replica.take_file(self._slot, download.finish())
+        if self._lacking[self._slot] == download.file:
+            del self._lacking[self._slot]
+        self.end(now)
+        self._took_s = 0.0
+        return self._start(now)
+
+    def end(self, now: float) -> None:
+        """The download has ended, well or badly. On a slow link, the next must wait its turn."""
+        self.download = None
+        if self._took_s > PIECE_S:
+            self._rests_until = now + self._took_s * (1 / _LINK_SHARE - 1)
+            self._took_s = 0.0
+
+    def hurry(self) -> None:
+        self._rests_until = -math.inf
+
+    def _start(self, now: float) -> float:
+        self.download = None
+        if self._lacking and now < self._rests_until:
+            return self._rests_until
+        if self._lacking:
+            self._slot, file = next(iter(self._lacking.items()))
+            self.download = SmallDownload(file)
+        return math.inf
