@@ -9,6 +9,7 @@ from edge_sdk.errors import (
     FormatError,
     ImageError,
     InputError,
+    Notice,
     StorageError,
     SyncError,
 )
@@ -41,6 +42,7 @@ __all__ = [
     "InputError",
     "Learned",
     "Neighbour",
+    "Notice",
     "Prediction",
     "Settings",
     "Skipped",

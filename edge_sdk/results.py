@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+from edge_sdk.errors import Notice
+
 
 @dataclass(frozen=True)
 class Skipped:
@@ -21,7 +23,7 @@ class Learned:
     label: str
     example_ids: tuple[str, ...]
     skipped: tuple[Skipped, ...]
-    warnings: tuple[str, ...]
+    warnings: tuple[Notice, ...]
 
 
 @dataclass(frozen=True)
@@ -85,9 +87,9 @@ class Status:
     refused: int
     last_sync: datetime | None
     """When a sync last finished."""
-    last_error: str | None
+    last_error: Notice | None
     """Why the last try failed; None if it did not."""
-    warning: str | None
+    warning: Notice | None
     """What needs attention although syncs finish, such as a second device of the same name."""
     activity: str | None
     """Long work for the fleet that is under way, such as an encoder's download."""

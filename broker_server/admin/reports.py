@@ -64,7 +64,7 @@ class RolloutReport:
 def list_classes(home: ServerHome, database: Database) -> list[ClassReport]:
     space, teachers = _active_space(home), defaultdict[str, dict[str, int]](dict)
     with database.reading() as transaction:
-        for teaching in transaction.teachings(space):
+        for teaching in Survey(transaction).teachings(space):
             teachers[teaching.label][teaching.device] = teaching.examples
         return _class_reports(Survey(transaction), space, None, teachers)
 
@@ -82,7 +82,7 @@ def list_devices(home: ServerHome, database: Database) -> list[DeviceReport]:
     taught = defaultdict[str, dict[str, int]](dict)
     with database.reading() as transaction:
         contacts = {one.name: one for one in Survey(transaction).contacts()}
-        for teaching in transaction.teachings(_active_space(home)):
+        for teaching in Survey(transaction).teachings(_active_space(home)):
             taught[teaching.device][teaching.label] = teaching.examples
     return [
         _device_report(contacts.get(name) or Contact(name), enrolments.get(name), taught[name])

@@ -75,8 +75,8 @@ def _add_contributions(transaction: Transaction, pack: Pack, bodies: Sequence[by
     merge, parts = Merge(transaction), list(map(Contribution.decode, bodies))
     merge.look_up(batches := [part.batch.id for part in parts])
     for body, part in zip(bodies, parts, strict=True):
-        if not merge.has_contribution(part.batch.id, digest(body)):
-            merge.add_contribution(body, part)
+        if not merge.has_contribution(part.batch.id, item := digest(body)):
+            merge.add_contribution(item, body, part)
     merge.apply()
     edits = withdrawals_by_batch(transaction, batches)
     if spoilt := [p for p in parts if not withdrawn_ids(edits[p.batch.id]).isdisjoint(p.ids)]:

@@ -1,6 +1,7 @@
 """The merge database, on SQLite or PostgreSQL. No other part of the server speaks SQL."""
 
 import logging
+import threading
 from collections.abc import Generator
 from contextlib import nullcontext, suppress
 from functools import partial
@@ -15,10 +16,11 @@ from broker_server.database.queries import Transaction
 from broker_server.database.sqlite import Sqlite
 from broker_server.home import ServerHome
 from edge_sdk.base.interrupts import Turns, block, ensuring
-from edge_sdk.errors import InputError, StorageError
+from edge_sdk.errors import InputError, Notice, StorageError
 
 REVISION = "3"
 """The newest one in migrations/versions."""
+_RETRY_S = 1.0
 
 log = logging.getLogger(__name__)
 
@@ -71,6 +73,26 @@ class Database:
             raise
         return database
 
+    @classmethod
+    def wait_for(cls, home: ServerHome, url: str | None, stop: threading.Event) -> None:
+        """After a power cut, a worker may be up before the PostgreSQL that it has worked with.
+
+        Any other database fails at once when it is opened, since its URL may be mistyped.
+        """
+        backend, told = _backend_of(home, url), False
+        while backend.shared and backend.name == cls.name_of(home):
+            try:
+                cls.open(home, url).close()
+                return
+            except StorageError as error:
+                if error.kind != "database-down":
+                    raise
+                if not told:
+                    log.warning("%s Waiting for it.", error)
+                told = True
+                if stop.wait(_RETRY_S):
+                    raise
+
     @staticmethod
     def name_of(home: ServerHome) -> str:
         """The name of the database that a home works with, which need not be reachable."""
@@ -114,7 +136,8 @@ class Database:
             raise
         except DBAPIError as error:
             self._prepared = False  # What comes back may be an empty database, or an old one.
-            raise StorageError(f"Cannot use {self.name}: {_cause(error)}.") from error
+            notice = Notice("database-down", f"Cannot use {self.name}: {_cause(error)}.")
+            raise StorageError(notice) from error
         except (KeyboardInterrupt, SystemExit):
             self.close()  # It may have landed in the pool's own bookkeeping. A new pool is made.
             raise

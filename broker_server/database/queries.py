@@ -31,7 +31,6 @@ from broker_server.database.rows import (
     Sender,
     SpaceRow,
     SpareRow,
-    Teaching,
     Verdict,
 )
 from broker_server.database.upserts import upsert
@@ -66,12 +65,6 @@ _of_device = t.senders.c.device == bindparam("sender")
 _SENT_BY = select(t.contributions).select_from(_SENT).where(_of_device)
 _SENDERS = select(t.senders).where(t.senders.c.digest.in_(_keys))
 _DISCLAIM = update(t.senders).where(_of_device).values(taught=False)
-_TEACHINGS = (
-    select(t.senders.c.device, _c.label, func.sum(_c.examples))
-    .select_from(_SENT)
-    .where(_c.counted, _c.space == _space)
-    .group_by(t.senders.c.device, _c.label)
-)
 _SAMPLE = (
     select(_c.label, _c.body).where(_c.counted, _c.space == _space).order_by(_c.batch).limit(_limit)
 )
@@ -180,10 +173,6 @@ class Transaction:
         """From here on, it has only handed on what it sent."""
         self.connection.execute(_DISCLAIM, {"sender": device})
 
-    def teachings(self, space: str) -> list[Teaching]:
-        rows = self.all(_TEACHINGS, space=space)
-        return sorted(Teaching(device, label, int(examples)) for device, label, examples in rows)
-
     # Contributions
 
     def contributions_of(self, batches: Collection[bytes]) -> list[ContributionRow]:
@@ -217,7 +206,8 @@ class Transaction:
     def erase(self, rows: Collection[ContributionRow]) -> None:
         """Overwrite the bodies."""
         if rows:
-            self.connection.execute(_RECOUNT, [{"key": r.digest, "body": r.body} for r in rows])
+            changes = [{"key": row.digest, "body": row.body, "examples": 0} for row in rows]
+            self.connection.execute(_RECOUNT, changes)
             self.has_erased = True
 
     def roster(self, space: str, label: str, variant: str) -> dict[bytes, int]:

@@ -85,6 +85,7 @@ class DeviceRow:
     earlier_run: bytes | None = None
     twin_at: float | None = None
     outlook: bytes | None = None
+    turns: int = 0
 
 
 class Rest(NamedTuple):
@@ -124,9 +125,3 @@ class Sender(NamedTuple):
     digest: bytes
     taught: bool
     """False if the device only handed the contribution on."""
-
-
-class Teaching(NamedTuple):
-    device: str
-    label: str
-    examples: int

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, func, select
+from sqlalchemy import ColumnElement, Select, func, select, true
 
 from broker_server.database import tables as t
 from broker_server.database.queries import Transaction
@@ -45,6 +45,12 @@ class Foremost(NamedTuple):
 
     first: list[tuple[str, int]]
     total: int
+
+
+class Teaching(NamedTuple):
+    device: str
+    label: str
+    examples: int
 
 
 class Effort(NamedTuple):
@@ -99,6 +105,10 @@ class Survey:
         ]
         return [*map(Placement._make, self._execute(query).all()), *spared]
 
+    def teachings(self, space: str) -> list[Teaching]:
+        rows: Sequence[Any] = self._execute(_teachings(space, true())).all()
+        return sorted(Teaching(device, label, int(examples)) for device, label, examples in rows)
+
     def teachers(self, space: str, label: str) -> dict[str, int]:
         """The examples that each device sent of a class."""
         rows: Sequence[Any] = self._execute(_teachings(space, _c.label == label)).all()
@@ -133,9 +143,14 @@ class Survey:
 
 
 def _teachings(space: str, which: ColumnElement[bool]) -> Select[Any]:
-    return (
-        select(_s.device, _c.label, func.sum(_c.examples).label("examples"))
+    """Of two teachers of one lesson, only one's contribution counts, yet both have taught it."""
+    batches = (
+        select(_s.device, _c.label, func.max(_c.examples).label("examples"))
         .select_from(_SENT)
-        .where(which, _c.counted, _c.space == space)
-        .group_by(_s.device, _c.label)
+        .where(which, _c.space == space, _c.examples > 0)
+        .group_by(_s.device, _c.label, _c.batch)
+        .subquery()
     )
+    device, label = batches.c.device, batches.c.label
+    total = func.sum(batches.c.examples).label("examples")
+    return select(device, label, total).group_by(device, label)

@@ -74,6 +74,7 @@ contributions = Table(
     Column("space", Text, nullable=False),
     # The class after renames.
     Column("label", Text, nullable=False, index=True),
+    # 0 once one of them is withdrawn.
     Column("examples", Integer, nullable=False),
     Column("counted", Boolean, nullable=False),
     # Without its mean and spread, once one of its examples is withdrawn.
@@ -175,6 +176,8 @@ devices = Table(
     Column("earlier_run", LargeBinary),
     Column("twin_at", Double),
     Column("outlook", LargeBinary),
+    # How often those two runs have followed each other.
+    Column("turns", BigInteger, nullable=False, server_default="0"),
 )
 
 files = Table(

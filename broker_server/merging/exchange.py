@@ -23,6 +23,8 @@ from edge_sdk.protocol.plan import Plan, plan_hash
 from edge_sdk.protocol.wire import MAX_MESSAGE_BYTES, digest
 
 PAGE_ITEMS = 512
+# A worker that had stalled serves a request of a device's last run, and then the new run speaks.
+_TURNS_OF_A_LATE_REQUEST = 2
 _WIDEST_FILE = FileRef(bytes(32), MAX_METRIC_BYTES)
 
 
@@ -110,7 +112,7 @@ class Exchange:
         if not merge.has_contribution(batch, id_):
             if verdict := self._charge(device, item.body, correcting=merge.has_batch(batch)):
                 return verdict
-            merge.add_contribution(item.body, item.value)
+            merge.add_contribution(id_, item.body, item.value)
         taught = len(upload.verdicts) not in upload.request.handed_on
         upload.accepted.append(Sender(device.name, id_, taught))
         return ""
@@ -204,10 +206,12 @@ class Exchange:
 
 
 def _note_contact(device: DeviceRow, request: SyncRequest, now: float) -> bool:
-    """True if a run speaks again after a later one did: two devices are using this name."""
-    twin = request.run != device.run and request.run == device.earlier_run
+    """True if two runs keep taking turns: two devices are using this name."""
+    twin = False
     if request.run != device.run:
+        device.turns = device.turns + 1 if request.run == device.earlier_run else 0
         device.earlier_run, device.run = device.run, request.run
+        twin = device.turns > _TURNS_OF_A_LATE_REQUEST
     if twin:
         device.twin_at = now
     device.last_seen = now

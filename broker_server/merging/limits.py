@@ -32,36 +32,23 @@ class Appointments:
         return self._last_at - now
 
 
-class _Allowance:
-    """A token bucket, kept as the time at which it will be full again."""
-
-    def __init__(self, rate: float, burst: float) -> None:
-        self._rate = rate
-        self._burst_s = burst / rate
-        self.full_at = -math.inf
-
-    def wait_s(self, now: float) -> float:
-        """How long until anything may be spent; 0 if it may now."""
-        return max(0.0, self.full_at - now - self._burst_s)
-
-    def spend(self, amount: float, now: float) -> None:
-        self.full_at = max(self.full_at, now) + amount / self._rate
-
-
 class RateLimit:
-    """An allowance for each device. Full ones are forgotten, so memory follows the load."""
+    """A token bucket for each device, kept as the time at which it will be full again.
+
+    Full ones are forgotten, so memory follows the load.
+    """
 
     def __init__(self, rate: float = REQUESTS_PER_S, burst: float = REQUEST_BURST) -> None:
-        self._rate, self._burst = rate, burst
-        self._allowances: dict[str, _Allowance] = {}
+        self._rate, self._burst_s = rate, burst / rate
+        self._full_at: dict[str, float] = {}
         self._swept_at = -math.inf
 
     def admit(self, device: str, cost: float, now: float) -> float:
         """0 if the request may go ahead; otherwise the seconds to wait."""
-        if now - self._swept_at > self._burst / self._rate:
+        if now - self._swept_at > self._burst_s:
             self._swept_at = now
-            self._allowances = {n: a for n, a in self._allowances.items() if a.full_at > now}
-        allowance = self._allowances.setdefault(device, _Allowance(self._rate, self._burst))
-        if not (wait_s := allowance.wait_s(now)):
-            allowance.spend(cost, now)
+            self._full_at = {name: at for name, at in self._full_at.items() if at > now}
+        full_at = max(self._full_at.get(device, now), now)
+        if not (wait_s := max(0.0, full_at - now - self._burst_s)):
+            self._full_at[device] = full_at + cost / self._rate
         return wait_s

@@ -40,6 +40,7 @@ class Merge:
         self._rows: dict[bytes, dict[bytes, ContributionRow]] = {}
         self._sought_edits: set[bytes] = set()
         self._stored_edits: set[bytes] = set()
+        self._stored_withdrawals: dict[bytes, list[Edit]] = {}
         self._new: dict[bytes, Contribution] = {}
         self._new_edits: dict[bytes, tuple[bytes, Edit]] = {}
         self._new_withdrawals = defaultdict[bytes, list[Edit]](list)
@@ -82,8 +83,8 @@ class Merge:
     def has_edit(self, item: bytes) -> bool:
         return item in self._stored_edits or item in self._new_edits
 
-    def add_contribution(self, body: bytes, part: Contribution) -> None:
-        batch, item = part.batch, digest(body)
+    def add_contribution(self, item: bytes, body: bytes, part: Contribution) -> None:
+        batch = part.batch
         self._new[item] = part
         self._rows[batch.id][item] = ContributionRow(
             item, batch.id, part.space, batch.label, part.count, False, body, batch.variant
@@ -109,15 +110,16 @@ class Merge:
             return {}
         self._spell_out_withdrawals()
         transaction, edits = self._transaction, [edit for _, edit in self._new_edits.values()]
-        self._append_edits()
         self._take_rulings(edit for edit in edits if isinstance(edit, Ruling))
-        renames = Renames(map(decode_edit, transaction.renames()))
+        renames = Renames([*map(decode_edit, transaction.renames()), *edits])
         moved = renames.concerned_by(edit for edit in edits if isinstance(edit, Rename))
         older = transaction.batches_of(moved)
         older |= {edit.batch for edit in edits if isinstance(edit, Withdrawal)}
         batches = dict.fromkeys([*sorted(older), *(part.batch.id for part in self._new.values())])
         self.look_up(batches)
-        withdrawals = withdrawals_by_batch(transaction, batches)
+        self._look_up_withdrawals(batches)
+        withdrawals = {batch: self._withdrawals(batch) for batch in batches}
+        self._append_edits()
         changes = [
             change
             for batch in batches
@@ -149,8 +151,14 @@ class Merge:
         return [Contribution.decode(row.body) for row in self._rows[batch].values()]
 
     def _withdrawals(self, batch: bytes) -> list[Edit]:
-        stored = withdrawals_by_batch(self._transaction, [batch])[batch]
-        return stored + self._new_withdrawals[batch]
+        """The stored ones, and then the new."""
+        self._look_up_withdrawals([batch])
+        return self._stored_withdrawals[batch] + self._new_withdrawals.get(batch, [])
+
+    def _look_up_withdrawals(self, batches: Iterable[bytes]) -> None:
+        if unread := set(batches) - self._stored_withdrawals.keys():
+            found = withdrawals_by_batch(self._transaction, unread)
+            self._stored_withdrawals.update((batch, found[batch]) for batch in unread)
 
     def _move(self, changes: Sequence["_Change"]) -> dict[str, Sums]:
         """Take out what counted, and put in what counts: first looks first, as they came."""
@@ -173,9 +181,9 @@ class Merge:
         news, identity = self._new_withdrawals, self._transaction.identity
         batches = {part.batch.id for part in self._new.values()}
         batches |= {batch for batch in news if EVERY_EXAMPLE in withdrawn_ids(news[batch])}
-        stored = withdrawals_by_batch(self._transaction, batches)
+        self._look_up_withdrawals(batches)
         for batch in sorted(batches):
-            if EVERY_EXAMPLE in (withdrawn := withdrawn_ids(stored[batch] + news[batch])):
+            if EVERY_EXAMPLE in (withdrawn := withdrawn_ids(self._withdrawals(batch))):
                 for part in self._parts(batch):
                     if ids := tuple(id_ for id_ in part.ids if id_ not in withdrawn):
                         withdrawn.update(ids)
@@ -242,8 +250,8 @@ def _erase(rows: Iterable[ContributionRow], edits: Sequence[Edit]) -> Iterator[C
     withdrawn = withdrawn_ids(edits)
     for row in rows if withdrawn else ():
         part = Contribution.decode(row.body)
-        if part.mean.any() and not withdrawn.isdisjoint(part.ids):
-            row.body = part.erased().encode()
+        if row.examples and not withdrawn.isdisjoint(part.ids):
+            row.body, row.examples = part.erased().encode(), 0
             yield row
 
 

@@ -28,6 +28,8 @@ _KINDS = {
 class BusyError(StorageError):
     """Another command holds a lock for longer than this one waits."""
 
+    _KIND = "busy"
+
 
 @contextmanager
 def locking(lock_file: Path, doing: str, *, timeout_s: float | None = None) -> Iterator[None]:

@@ -16,6 +16,8 @@ _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 class NoRoomError(StorageError, OSError):
     """Something does not fit on the disk. It is an `OSError`, like the failure it forestalls."""
 
+    _KIND = "no-room"
+
 
 def free_and_reserve(folder: Path) -> tuple[int, int] | None:
     """In bytes, for a folder that need not exist yet. None if its file system does not tell."""

@@ -12,7 +12,6 @@ from urllib.parse import unquote, urlsplit
 
 from edge_sdk.camera.watching import Change
 from edge_sdk.errors import InputError
-from edge_sdk.mqtt import diagnosis
 from edge_sdk.mqtt.client import CONNECT_TIMEOUT_S, Link, LinkError
 from edge_sdk.mqtt.tls import TlsFiles
 from edge_sdk.mqtt.url import FleetUrl
@@ -148,7 +147,7 @@ class Publisher:
                 timeout_s=timeout_s,
             )
         except LinkError as error:
-            if str(error) != diagnosis.login_problem(self._broker):
+            if error.kind != "login":
                 raise
             raise LinkError(  # Its advice is about joining a fleet.
                 f"The broker at {self._broker.endpoint} does not let `watch` in. "

@@ -28,6 +28,8 @@ _PROBE_TIMEOUT_S = 2.0
 class CameraError(EdgeError):
     """A camera, a video file or a stream gives no frames."""
 
+    _KIND = "camera"
+
 
 @dataclass(frozen=True)
 class Source:

@@ -28,7 +28,7 @@ class Window:
         try:
             self._root = root = tk.Tk()
         except tk.TclError as error:
-            raise EdgeError(f"--show cannot open a window: {error}.") from error
+            raise EdgeError(f"Cannot open a window: {error}.") from error
         self._region = region
         self._room = (
             min(_LARGEST[0], root.winfo_screenwidth()),

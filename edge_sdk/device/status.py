@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from datetime import datetime, timezone
 
+from edge_sdk.errors import Notice, together
 from edge_sdk.home.knowledge import Knowledge
+from edge_sdk.home.spaces.files import lost
 from edge_sdk.home.spaces.installed import InstalledEncoders
 from edge_sdk.home.spaces.switching import crossing_warning
 from edge_sdk.results import Status
@@ -15,7 +17,7 @@ _LABELS_SHOWN = 10
 
 
 def read_status(
-    home: Home, store: Store, encoders: InstalledEncoders, *, fault: str | None
+    home: Home, store: Store, encoders: InstalledEncoders, *, fault: Notice | None
 ) -> Status:
     """`fault` is a failure of this process's sync that the database may not hold."""
     from edge_sdk.sync.rules.replica import open_verdicts  # The messages would slow every start.
@@ -27,16 +29,15 @@ def read_status(
         examples, spared = store.examples.total(), knowledge.spare_counts()
         warnings = [state.warning, crossing_warning(store, encoders), left_behind(store)]
         if spared and joined and state.plan and not state.next_space:
-            warnings.append(
-                f"The server lacks examples that this device knows: {_some(spared)}. If their "
-                "teachers will not sync again, hand them on with `edge-sdk pack` here and "
+            cause = f"The server lacks examples that this device knows: {_some(spared)}."
+            advice = (
+                "If their teachers will not sync again, hand them on with `edge-sdk pack` here and "
                 "`broker-server unpack` there."
             )
+            warnings.append(Notice("spares", cause, advice))
         encoder = encoders.info_for(state.space)
         if encoder is None and encoders.name_for(state.space):
-            warnings.append(
-                "The encoder's file is missing or damaged. Give it again with --encoder."
-            )
+            warnings.append(lost("The encoder's file is missing or damaged."))
     synced_at = datetime.fromtimestamp(state.last_sync, timezone.utc) if state.last_sync else None
     return Status(
         home=str(home.path),
@@ -52,22 +53,23 @@ def read_status(
         refused=len(verdicts) - verdicts.count(None),
         last_sync=synced_at,
         last_error=fault or state.last_error,
-        warning=" ".join(filter(None, warnings)) or None,
+        warning=together(warnings),
         activity=state.activity,
         bytes_sent=state.bytes_sent,
         bytes_received=state.bytes_received,
     )
 
 
-def left_behind(store: Store) -> str | None:
+def left_behind(store: Store) -> Notice | None:
     """A warning about examples that could not follow to the present encoder."""
     with store.reading():
         counts = store.examples.counts_without(store.state.get().space or "")
     if not counts:
         return None
-    return (
-        f"Examples without pictures could not follow to this encoder: {_some(counts)}. "
-        "Teach the same images again, and they count once more."
+    return Notice(
+        "left-behind",
+        f"Examples without pictures could not follow to this encoder: {_some(counts)}.",
+        "Teach the same images again, and they count once more.",
     )
 
 

@@ -1,6 +1,5 @@
-"""A new database for a home whose own is damaged, and the steps that fill it again."""
+"""A new database for a home whose own is damaged."""
 
-import shlex
 import tempfile
 import time
 from contextlib import closing, suppress
@@ -38,26 +37,3 @@ def start_afresh(home: Home) -> Path:
                 with suppress(EncoderError):
                     files.register(read_info(whole[0]), whole[0].stem)
     return aside
-
-
-def how_to_recover(home: Home) -> str:
-    return (
-        "Stop whatever uses this home. If you have a copy of it, put that in its place. If not:\n"
-        f"`edge-sdk doctor --start-afresh {_option(home)}` sets the database aside and makes an "
-        f"empty one.\n{how_to_refill(home)}"
-    )
-
-
-def how_to_refill(home: Home) -> str:
-    steps = []
-    if home.membership.exists():
-        steps.append(f"`edge-sdk sync {_option(home)}` brings back the fleet's classes.")
-    steps.append(f"`edge-sdk unpack PACK {_option(home)}` brings back the classes in a pack.")
-    if len(home.encoder_files()) > 1:
-        steps.append(f"If it then asks for --encoder, the files are in {home.encoders}.")
-    steps.append("What was never synced or packed must be taught again.")
-    return "\n".join(steps)
-
-
-def _option(home: Home) -> str:
-    return f"--home {shlex.quote(str(home.path))}"

@@ -17,16 +17,18 @@ from PIL import Image
 
 from edge_sdk.base.files import sha256_of
 from edge_sdk.base.progress import Progress
-from edge_sdk.errors import ImageError, InputError
+from edge_sdk.errors import ImageError, InputError, Notice
 from edge_sdk.home.answering.snapshots import Briefing
 from edge_sdk.home.ledger import Ledger
 from edge_sdk.images.kept import shrink_to_keep
 from edge_sdk.images.listing import find_images
-from edge_sdk.images.loading import ImageInput, Region, blaming
+from edge_sdk.images.loading import ImageInput, Region, blaming, skipping
 from edge_sdk.images.views import Picture, is_large, pixel_bytes
 from edge_sdk.results import Learned, Skipped
 from edge_sdk.store.examples import Lesson
 
+LEARNING = "Learning"
+"""The task under which a lesson reports its progress."""
 GROUP = 256
 """Images stored in one transaction. This bounds the memory, and what a power cut undoes."""
 _REASONS_SHOWN = 10
@@ -62,7 +64,7 @@ class Teaching:
         self._pending: list[tuple[str, Lesson]] = []
         self._ids: list[str] = []
         self._skipped: list[Skipped] = []
-        self._warnings: list[str] = []
+        self._warnings: list[Notice] = []
         self._moved: dict[bytes, str] = {}
 
     def run(
@@ -76,17 +78,19 @@ class Teaching:
                 try:
                     self._take(name, image, read())
                 except ImageError as error:
-                    self._skipped.append(Skipped(name, str(error).removeprefix(f"{name}: ")))
+                    self._skipped.append(skipping(name, error))
                 if len(self._pending) >= GROUP:
                     self._flush()
-                progress("Learning", done, max(total, done))
+                progress(LEARNING, done, max(total, done))
         self._flush()
         if not (self._ids or any(skipped.duplicate for skipped in self._skipped)):
             raise ImageError(self._nothing_usable())
         here = _describe(self._label, self._variant)
         moves = [
-            f"{count:,} of these images had been taught as {there}, and moved to {here}."
-            for there, count in Counter(self._moved.values()).items()
+            Notice(
+                "moved", f"{n:,} of these images had been taught as {there}, and moved to {here}."
+            )
+            for there, n in Counter(self._moved.values()).items()
         ]
         warnings = tuple(dict.fromkeys([*moves, *self._warnings]))
         return Learned(self._label, tuple(self._ids), tuple(self._skipped), warnings)
@@ -145,11 +149,12 @@ class Teaching:
         waiting = sum(len(lesson.picture or b"") for _, lesson in self._pending)
         if kept and held + waiting + len(kept) > settings.picture_cap_mb * 10**6:
             kept = None
-            self._warnings.append(
+            cause = (
                 f"Kept pictures have reached their cap of {settings.picture_cap_mb:,} MB. Further "
-                "examples are learned, but cannot follow to another encoder. "
-                "`edge-sdk configure --picture-cap-mb` raises the cap."
+                "examples are learned, but cannot follow to another encoder."
             )
+            advice = "The setting picture_cap_mb raises the cap."
+            self._warnings.append(Notice("picture-cap", cause, advice))
         self._pending.append((name, Lesson(vector, pixel_hash, file_hash, source, kept)))
 
     def _flush(self) -> None:

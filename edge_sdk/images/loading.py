@@ -13,12 +13,13 @@ from PIL import ExifTags, Image, ImageFile
 
 from edge_sdk.base.arrays import Pixels
 from edge_sdk.base.files import open_regular
-from edge_sdk.errors import ImageError, InputError
+from edge_sdk.errors import ImageError, InputError, Notice, notice_of
 from edge_sdk.images.colour import rgb_converter
 from edge_sdk.images.decoding import has_deep_samples, load_pixels
 from edge_sdk.images.depth import Scale, to_eight_bits
 from edge_sdk.images.formats import open_header
 from edge_sdk.images.views import Box, Picture, Size, View, assemble, is_large
+from edge_sdk.results import Skipped
 
 Frame = Pixels | NDArray[np.uint16]
 ImageInput = str | os.PathLike[str] | bytes | Image.Image | Frame
@@ -134,7 +135,12 @@ def blaming(image: object) -> Iterator[None]:
         name = image if isinstance(image, str | os.PathLike) else getattr(image, "filename", "")
         prefix = os.fsdecode(name) if name else "Cannot use the image"
         problem = str(error) if isinstance(error, ImageError) else _NO_ROOM
-        raise ImageError(f"{prefix}: {problem}") from error.__cause__
+        notice = Notice("image", f"{prefix}: {problem}", reason=problem)
+        raise ImageError(notice) from error.__cause__
+
+
+def skipping(source: str, error: ImageError) -> Skipped:
+    return Skipped(source, notice_of(error).facts.get("reason", str(error)))
 
 
 def _open(image: object) -> BinaryIO:

@@ -14,7 +14,7 @@ from paho.mqtt import client as paho
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode, MQTTProtocolVersion
 
 from edge_sdk.base.deadlines import within
-from edge_sdk.errors import SyncError
+from edge_sdk.errors import Notice, SyncError
 from edge_sdk.mqtt import diagnosis
 from edge_sdk.mqtt.traffic import Traffic
 from edge_sdk.mqtt.url import FleetUrl
@@ -190,18 +190,17 @@ class Link:
         except TimeoutError as error:
             raise LinkTimeoutError(diagnosis.unreachable(url, timeout_s)) from error
         except OSError as error:
-            raise LinkError(
-                f"Cannot reach the broker at {url.endpoint}: {error.strerror or error}.",
-                passing=True,
-            ) from error
+            cause = f"Cannot reach the broker at {url.endpoint}: {error.strerror or error}."
+            raise LinkError(Notice("unreachable", cause), passing=True) from error
         # paho waits with select(), on this socket and on two that it is about to open.
         connection = self._client.socket()
         if os.name == "posix" and connection and connection.fileno() + 2 >= _SELECT_LIMIT:
-            raise LinkError(
+            cause = (
                 f"This process has about {_SELECT_LIMIT:,} files open, beyond which the MQTT "
-                "library cannot work. Run `edge-sdk sync --follow` beside it instead.",
-                passing=True,
+                "library cannot work."
             )
+            advice = "Let another process sync this home instead."
+            raise LinkError(Notice("too-many-files", cause, advice), passing=True)
         self._client.loop_start()
         code = self._await_answer(url, timeout_s)[0]
         if code in (diagnosis.BAD_LOGIN, diagnosis.NOT_AUTHORISED):
@@ -218,11 +217,9 @@ class Link:
         self._client.subscribe([(topic, 1) for topic in topics])
         codes = self._await_answer(url, timeout_s)
         if denied := [t for t, code in zip(topics, codes, strict=False) if code >= 0x80]:
-            raise LinkError(
-                f"The broker at {url.endpoint} does not let {client_id} read {denied[0]}. "
-                "Check the fleet's name in the URL, and the broker's access rules (ACL).",
-                passing=False,
-            )
+            cause = f"The broker at {url.endpoint} does not let {client_id} read {denied[0]}."
+            advice = "Check the fleet's name in the URL, and the broker's access rules (ACL)."
+            raise LinkError(Notice("access-rules", cause, advice), passing=False)
 
     def _await_answer(self, url: FleetUrl, timeout_s: float) -> list[int]:
         asked_at = time.monotonic()
@@ -252,7 +249,7 @@ class Link:
 
 def explain_silence(
     url: FleetUrl, *, device: str, tls: ssl.SSLContext | None, payload: bytes, timeout_s: float
-) -> str:
+) -> Notice:
     """Say why a broker that takes our requests brings no replies.
 
     MQTT 3.1.1 acknowledges a message that it discards. MQTT 5 says what became of it, so this

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from edge_sdk.base.files import require_regular
-from edge_sdk.errors import InputError
+from edge_sdk.errors import InputError, Notice
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class TlsFiles:
 
     def _present(self, context: ssl.SSLContext) -> None:
         if self.cert_file is None:
-            raise InputError("A key file needs its certificate: add --cert-file.")
+            raise InputError(Notice("lone-key", "A key file needs its certificate.", "Give both."))
         try:
             # An empty password fails on an encrypted key, where none would prompt a service.
             context.load_cert_chain(self.cert_file, self.key_file, password="")

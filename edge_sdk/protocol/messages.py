@@ -53,7 +53,7 @@ class _Message:
 
     def encode(self) -> bytes:
         fields: dict[str, Any] = {
-            _ON_THE_WIRE.get(name, name): shorten(value) if type(value) is str else value
+            _ON_THE_WIRE.get(name, name): shorten(value) if isinstance(value, str) else value
             for name, value in self._fields().items()
         }
         return encode(fields.pop("v", self.SINCE), type=self.TYPE, **fields)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge_sdk.base.arrays import Floats
+from edge_sdk.errors import Notice
 from edge_sdk.recognition.rows import Memory
 from edge_sdk.recognition.scoring import Scorer
 
@@ -32,34 +33,33 @@ class Reviewer:
 
     def warnings(
         self, label: str, vectors: Floats, names: Sequence[str], variant: str
-    ) -> list[str]:
+    ) -> list[Notice]:
         own = self.memory.prototypes.of([self.memory.numbers.get(label, -1)]).tolist()
         found = self._contradictions(label, vectors, names)
         found += self._strays(label, vectors, names, [] if variant else own)
         return found if own else found + self._twin(label, vectors)
 
-    def case_warnings(self, label: str) -> tuple[str, ...]:
+    def case_warnings(self, label: str) -> tuple[Notice, ...]:
         if self.memory.knows(label):
             return ()
         folded = label.casefold()
         return tuple(
-            f"'{label}' is a new class, which differs from '{other}' only in case."
+            Notice("case", f"'{label}' is a new class, which differs from '{other}' only in case.")
             for other in sorted(one for one in self.memory.labels if one.casefold() == folded)
             if self.memory.knows(other)
         )
 
     def _strays(
         self, label: str, vectors: Floats, names: Sequence[str], own: list[int]
-    ) -> list[str]:
+    ) -> list[Notice]:
         """Each image must fit a prototype of its class, or the rest of the lesson."""
         count, rows = len(vectors), self.memory.prototypes
         scores = [self.scorer.scores(vectors, rows.vectors[[at]], rows.counts[[at]]) for at in own]
         mostly_new = bool(own) and np.median(np.max(scores, axis=0)) < _STRAY_SCORE
         if mostly_new and count >= _FEW:
-            return [
-                f"Most of these images look unlike the class '{label}' so far. "
-                "If they show another look of it, teach them as a variant instead."
-            ]
+            cause = f"Most of these images look unlike the class '{label}' so far."
+            advice = "If they show another look of it, teach them as a variant instead."
+            return [Notice("unlike-class", cause, advice)]
         if count >= _FEW:
             others = (vectors.sum(axis=0, dtype=np.float64) - vectors) / (count - 1)
             scores.append(self.scorer.scores(vectors, others, [count - 1]))
@@ -67,10 +67,12 @@ class Reviewer:
             return []
         best = np.max(scores, axis=0)
         strays = [names[at] for at in np.argsort(best, kind="stable") if best[at] < _STRAY_SCORE]
-        lines = [f"{name} looks unlike the other images of '{label}'." for name in strays[:_SHOWN]]
-        return lines + _more(len(strays), f"look unlike the other images of '{label}'")
+        unlike = f"unlike the other images of '{label}'"
+        return _some(
+            [Notice("stray-image", f"{name} looks {unlike}.") for name in strays], f"look {unlike}"
+        )
 
-    def _twin(self, label: str, vectors: Floats) -> list[str]:
+    def _twin(self, label: str, vectors: Floats) -> list[Notice]:
         rows = self.memory.prototypes
         if not rows.live.any():
             return []
@@ -84,9 +86,10 @@ class Reviewer:
         if np.square(mean - rows.vectors[row]).sum() > limit * noise:
             return []
         other = self.memory.labels[rows.owners[row]]
-        return [f"The new class '{label}' looks like '{other}'; they may be confused."]
+        cause = f"The new class '{label}' looks like '{other}'; they may be confused."
+        return [Notice("alike-classes", cause)]
 
-    def _contradictions(self, label: str, vectors: Floats, names: Sequence[str]) -> list[str]:
+    def _contradictions(self, label: str, vectors: Floats, names: Sequence[str]) -> list[Notice]:
         rows = self.memory.examples
         if not len(rows) or len(vectors) > _MAX_CORRECTIONS:
             return []
@@ -99,11 +102,10 @@ class Reviewer:
             squares = _squared_distances(rows.vectors[close], vector[np.newaxis])[0]
             if len(close) and squares.min() <= limit:
                 row = close[squares.argmin()]
-                lines.append(
-                    f"{name} was also taught as '{self.memory.labels[rows.owners[row]]}'. If that "
-                    f"was wrong, run `edge-sdk forget --example {rows.ids[row]}`."
-                )
-        return lines[:_SHOWN] + _more(len(lines), "were also taught under another label")
+                cause = f"{name} was also taught as '{self.memory.labels[rows.owners[row]]}'."
+                advice = f"If that was wrong, forget the example {rows.ids[row]}."
+                lines.append(Notice("two-labels", cause, advice, example=str(rows.ids[row])))
+        return _some(lines, "were also taught under another label")
 
 
 def _squared_distances(rows: Floats, vectors: Floats) -> Floats:
@@ -112,5 +114,8 @@ def _squared_distances(rows: Floats, vectors: Floats) -> Floats:
     return np.asarray(squares + np.square(vectors).sum(axis=1, keepdims=True))
 
 
-def _more(total: int, predicate: str) -> list[str]:
-    return [f"In all, {total:,} images {predicate}."] if total > _SHOWN else []
+def _some(notices: list[Notice], predicate: str) -> list[Notice]:
+    if len(notices) <= _SHOWN:
+        return notices
+    total = Notice(notices[0].kind, f"In all, {len(notices):,} images {predicate}.")
+    return [*notices[:_SHOWN], total]

@@ -1,11 +1,10 @@
 """What SQLite's errors mean for a home's user."""
 
-import shlex
 import sqlite3
 from pathlib import Path
 from types import TracebackType
 
-from edge_sdk.errors import StorageError
+from edge_sdk.errors import Notice, StorageError
 
 _SIGNS_OF_DAMAGE = ("Could not decode to UTF-8", "unsupported file format")
 _HINTS = {
@@ -18,16 +17,11 @@ _HINTS = {
 class DamagedError(StorageError):
     """The database is lost or spoilt, so no later try will do better."""
 
-    def __init__(self, database: Path | str, problem: str) -> None:
-        super().__init__(database, problem)
-        self.summary = f"{database} is damaged: {problem}."
-        self._home = shlex.quote(str(Path(database).parent))
-
-    def __str__(self) -> str:
-        return (
-            f"{self.summary} `edge-sdk doctor --home {self._home}` says how to get its classes "
-            "back from the fleet or a pack."
-        )
+    @classmethod
+    def of(cls, database: Path | str, problem: str) -> "DamagedError":
+        cause, home = f"{database} is damaged: {problem}.", str(Path(database).parent)
+        advice = "`edge-sdk doctor` says how to get its classes back from the fleet or a pack."
+        return cls(Notice("damaged-home", cause, advice, home=home))
 
 
 class Translating:
@@ -46,7 +40,7 @@ class Translating:
             return
         cause = str(error).rstrip(".")
         if shows_damage(error):
-            raise DamagedError(self._name, cause.partition(" with text")[0]) from error
+            raise DamagedError.of(self._name, cause.partition(" with text")[0]) from error
         hint = next((hint for sign, hint in _HINTS.items() if sign in cause), "")
         raise StorageError(f"Cannot use {self._name}: {cause}.{hint}") from error
 

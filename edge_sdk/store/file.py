@@ -114,7 +114,7 @@ class DatabaseFile:
         if not create and self._had_content() and size_of(self.path) < _LEAST_BYTES:
             # Before SQLite sees it, since that would delete the log.
             found = f"has {size_of(self.path)} bytes" if self.path.exists() else "is missing"
-            raise DamagedError(self.path, f"it {found}, though this home has been in use")
+            raise DamagedError.of(self.path, f"it {found}, though this home has been in use")
         inode = _inode_of(self.path)
         trial = connect(self._uri)
         try:
@@ -140,7 +140,7 @@ class DatabaseFile:
                 f"{SCHEMA_VERSION}. Upgrade edge-fewshot."
             )
         if version < 0 or (version == 0 and (tables or in_use)):
-            raise DamagedError(self.path, "it does not hold a device's tables")
+            raise DamagedError.of(self.path, "it does not hold a device's tables")
         return int(version)
 
     def _had_content(self) -> bool:

@@ -8,7 +8,7 @@ from edge_sdk.store.failures import DamagedError
 
 def check_integrity(connection: sqlite3.Connection, name: str) -> None:
     if problem := _first_problem(connection):
-        raise DamagedError(name, problem)
+        raise DamagedError.of(name, problem)
 
 
 def _first_problem(connection: sqlite3.Connection) -> str | None:

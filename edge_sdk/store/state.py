@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
+from edge_sdk.errors import Notice
 from edge_sdk.protocol.plan import Space
 from edge_sdk.results import Settings
 
@@ -26,8 +27,8 @@ class State(NamedTuple):
     syncs_asked: int
     syncs_answered: int
     last_sync: float | None
-    last_error: str | None
-    warning: str | None
+    last_error: Notice | None
+    warning: Notice | None
     activity: str | None
     bytes_sent: int
     bytes_received: int
@@ -40,7 +41,10 @@ class StateRow:
     _db: sqlite3.Connection
 
     def get(self) -> State:
-        return State(*self._db.execute(f"SELECT {', '.join(State._fields)} FROM state").fetchone())
+        state = State(*self._db.execute(f"SELECT {', '.join(State._fields)} FROM state").fetchone())
+        if state.last_error or state.warning:
+            return state._replace(last_error=_read(state.last_error), warning=_read(state.warning))
+        return state
 
     def set(self, **columns: object) -> None:
         """Change these columns, of which none may say where the home works."""
@@ -55,7 +59,8 @@ class StateRow:
         """Writing what is there already costs the flash memory nothing."""
         changes = ", ".join(f"{name} = :{name}" for name in columns)
         differs = " OR ".join(f"{name} IS NOT :{name}" for name in columns)
-        self._db.execute(f"UPDATE state SET {changes} WHERE {differs}", columns)
+        values = {name: _stored(value) for name, value in columns.items()}
+        self._db.execute(f"UPDATE state SET {changes} WHERE {differs}", values)
 
     def add(self, **amounts: int) -> None:
         changes = ", ".join(f"{name} = {name} + :{name}" for name in amounts)
@@ -83,6 +88,20 @@ class StateRow:
             return None
         query = "SELECT DISTINCT label, example FROM changes WHERE number > ?"
         return self._db.execute(query, (number,)).fetchall()
+
+
+def _stored(value: object) -> object:
+    """A notice is stored as a blob of JSON, so that other processes learn its kind."""
+    if isinstance(value, Notice):
+        return json.dumps([value.kind, value.cause, value.advice, value.facts]).encode()
+    return value
+
+
+def _read(stored: str | bytes | None) -> Notice | None:
+    if isinstance(stored, bytes):
+        kind, cause, advice, facts = json.loads(stored)
+        return Notice(kind, cause, advice, **facts)
+    return Notice("sync", stored) if stored else None
 
 
 @dataclass

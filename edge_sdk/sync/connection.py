@@ -6,6 +6,7 @@ import random
 import ssl
 import time
 
+from edge_sdk.errors import Notice
 from edge_sdk.mqtt import diagnosis
 from edge_sdk.mqtt.client import (
     CONNECT_TIMEOUT_S,
@@ -84,9 +85,8 @@ class Connection:
             self._short_lives = 0 if steady else self._short_lives + 1
             self._failures = min(self._short_lives, _FLAPS) if self.useful else self._short_lives
             self._pause()
-            raise LinkError(
-                f"The connection to the broker at {url.endpoint} was lost.", passing=True
-            )
+            cause = f"The connection to the broker at {url.endpoint} was lost."
+            raise LinkError(Notice("link-lost", cause), passing=True)
         topics = [url.topics.down(name), *([url.topics.head(space or "+")] if listening else [])]
         if self._link and topics != self._topics:
             self.close()
@@ -117,13 +117,13 @@ class Connection:
         if self._link:
             self._link.publish(self._membership.url.topics.up(self._membership.name), payload)
 
-    def drop_stalled(self) -> str:
+    def drop_stalled(self) -> Notice:
         """Drop a link that carries nothing, and say so."""
         self._failures = 0
         self._pause()
         return diagnosis.stalled(self._membership.url)
 
-    def give_up(self, payload: bytes) -> str:
+    def give_up(self, payload: bytes) -> Notice:
         """Drop a link whose broker takes this request but brings no reply, and find out why."""
         timeout_s = _DIAGNOSIS_TIMEOUT_S + 2 * self.round_trip_s
         self._pause()

@@ -15,7 +15,6 @@ from edge_sdk.protocol.messages import (
     Refusal,
     Welcome,
     decode_from_server,
-    shorten,
 )
 from edge_sdk.sync.membership import Membership
 
@@ -49,9 +48,9 @@ def greet(
                 case Refusal(is_of_version=True):
                     raise LinkError(diagnosis.EARLIER_SERVER, passing=True)
                 case Refusal(retry_after_s=0) as refusal:
-                    raise LinkError(f"The server refused: {shorten(refusal.reason)}", passing=False)
+                    raise LinkError(diagnosis.refused(refusal.reason), passing=False)
                 case Refusal() as refusal:
-                    reason = f"The server asks to wait: {shorten(refusal.reason)}"
+                    reason = diagnosis.postponed(refusal.reason)
                     time.sleep(max(0, min(refusal.retry_after_s, deadline - time.monotonic())))
     raise LinkError(reason, passing=True)
 

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, suppress
 from typing import Literal
 
 from edge_sdk.base.files import locking
-from edge_sdk.errors import EdgeError, SyncError
+from edge_sdk.errors import EdgeError, Notice, SyncError
 from edge_sdk.home import belonging
 from edge_sdk.home.spaces import active
 from edge_sdk.mqtt.client import CONNECT_TIMEOUT_S, LinkError
@@ -48,9 +48,13 @@ def join(
         foreign = state.fleet is not None and not _is_same_fleet(state, welcome, present, wanted)
         if foreign and welcome and not fate:
             raise SyncError(
-                f"This home belongs to another fleet than the one at {url.endpoint}, so nothing "
-                "was sent or changed. Join with --bring-classes to teach that fleet what this "
-                "device was taught, or with --start-afresh to delete all that it knows."
+                Notice(
+                    "other-fleet",
+                    f"This home belongs to another fleet than the one at {url.endpoint}, so "
+                    "nothing was sent or changed.",
+                    "Join with bring_classes to teach that fleet what this device "
+                    "was taught, or with start_afresh to delete all that it knows.",
+                )
             )
         if idle:
             return
@@ -100,12 +104,13 @@ def _welcome(wanted: Membership, state: State, *, required: bool) -> Welcome | N
         return greet(wanted, fleet=state.fleet or None, receipt=state.receipt, timeout_s=timeout_s)
     except LinkError as error:
         if not error.passing:
-            raise SyncError(f"{error} Nothing was changed.") from error
+            raise SyncError(Notice(error.kind, str(error), "Nothing was changed.")) from error
         if required:
-            raise SyncError(
-                f"{error} This home keeps the fleet and the secret that it has. To replace them "
-                "without trying the new ones, run `edge-sdk leave` first."
-            ) from error
+            advice = (
+                "This home keeps the fleet and the secret that it has. To replace them without "
+                "trying the new ones, run `edge-sdk leave` first."
+            )
+            raise SyncError(Notice(error.kind, str(error), advice)) from error
         return None
 
 

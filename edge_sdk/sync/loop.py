@@ -7,6 +7,7 @@ import queue
 import time
 
 from edge_sdk.base.progress import Progress, no_progress
+from edge_sdk.errors import Notice, notice_of
 from edge_sdk.home.answering.snapshots import Snapshots
 from edge_sdk.home.belonging import go_by
 from edge_sdk.home.ledger import Ledger
@@ -156,7 +157,7 @@ class SyncLoop:
                 conversation.start_over(connection.round_trip_s)
                 self._headway.link_was_busy(began, time.monotonic())
         except LinkError as error:
-            self._fail(str(error), final=not error.passing)
+            self._fail(notice_of(error), final=not error.passing)
 
     def _watch_link(self) -> None:
         """Tell the conversation what crosses the link, and drop a link on which nothing does."""
@@ -206,7 +207,8 @@ class SyncLoop:
         self._headway.server_is_silent()
         reason = self._connection.give_up(self._last_sent)
         if self._conversation.garbled:
-            reason = f"The server's replies cannot be read. {self._conversation.garbled}"
+            cause = f"The server's replies cannot be read. {self._conversation.garbled}"
+            reason = Notice("format", cause)
         self._fail(reason, final=False)
 
     def _receive(self, deadline: float) -> None:
@@ -222,9 +224,7 @@ class SyncLoop:
                 with self._snapshots.changing():
                     self._conversation.receive(delivery.payload, time.monotonic(), delivery.took_s)
                 if self._conversation.postponed:
-                    self._fail(
-                        f"The server asks to wait: {self._conversation.postponed}", final=False
-                    )
+                    self._fail(diagnosis.postponed(self._conversation.postponed), final=False)
                 elif awaited and not self._conversation.unanswered:
                     self._headway.made(time.monotonic())
                     self._connection.useful = not self._has_twin()  # Twins must back off.
@@ -255,18 +255,20 @@ class SyncLoop:
     def _has_twin(self) -> bool:
         return time.monotonic() - self._conversation.twin_at < _TWIN_WARNING_S
 
-    def _warning(self) -> str | None:
+    def _warning(self) -> Notice | None:
         if self._has_twin():
-            return (
+            return Notice(
+                "same-name",
                 f"Another device uses the name {self.membership.name}, so the two keep cutting "
-                "each other off. If one is a clone, join it again under a name of its own; "
-                "nothing is lost or counted twice."
+                "each other off.",
+                "If one is a clone, join it again under a name of its own; nothing is lost or "
+                "counted twice.",
             )
         if self._connection.flapping:
             return diagnosis.keeps_being_cut(self.membership.url)
         return None if self._rollout.stranded else self._rollout.trouble
 
-    def _fail(self, reason: str, *, final: bool) -> None:
+    def _fail(self, reason: Notice, *, final: bool) -> None:
         """A final failure ends the wait of everybody who has asked for a sync."""
         self._error_stands = not final  # Until the server next answers.
         self._has_failed = True

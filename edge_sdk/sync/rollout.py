@@ -10,7 +10,7 @@ from edge_sdk.base.files import BusyError, has_hash, partial_of
 from edge_sdk.base.room import NoRoomError, has_room
 from edge_sdk.encoder.providers import copy_rank
 from edge_sdk.encoder.runtime import Encoder
-from edge_sdk.errors import EncoderError, FormatError
+from edge_sdk.errors import EncoderError, FormatError, Notice, notice_of
 from edge_sdk.home.ledger import Ledger
 from edge_sdk.home.spaces import active, crossing
 from edge_sdk.home.spaces.installed import InstalledEncoders
@@ -66,7 +66,7 @@ class Rollout:
         self.download: _Fetch | None = None
         self.ready: str | None = None
         """The staged space, once this device has prepared for it."""
-        self.trouble: str | None = None
+        self.trouble: Notice | None = None
         """Why it cannot prepare for a space."""
         self.stranded = False
         """The trouble is with the active space."""
@@ -188,7 +188,7 @@ class Rollout:
                 work.require_room(self._encoders.folder.parent)
                 self._work, self._session, self._short_of = work, work.encoder, None
             except (EncoderError, NoRoomError) as error:
-                self.trouble, self._session = str(error), None
+                self.trouble, self._session = notice_of(error), None
         return not any(batches)
 
     def _held(self, space: Space, *, start: bool) -> str | None:
@@ -284,16 +284,18 @@ class Rollout:
         }
         return sorted(order, key=order.__getitem__)
 
-    def _explain(self, space: Space, obstacles: list[str]) -> str:
+    def _explain(self, space: Space, obstacles: list[str]) -> Notice:
         if not space.copies:
             with self._store.reading():
                 own = self._store.state.get().space
-            return (
-                f"The fleet works in space {space.id}, but this device's encoder is space {own}. "
+            return Notice(
+                "stranded",
+                f"The fleet works in space {space.id}, but this device's encoder is space {own}.",
                 "Give the server the fleet's encoder with `broker-server rollout stage FILE`, "
-                "or give it to this device with `edge-sdk switch-encoder FILE`."
+                "or give it to this device with `edge-sdk switch-encoder FILE`.",
             )
-        return (
-            f"No copy of the encoder for space {space.id} can be used on this device. "
-            f"{obstacles[0] if obstacles else 'They are made for other hardware.'}"
+        return Notice(
+            "stranded",
+            f"No copy of the encoder for space {space.id} can be used on this device.",
+            obstacles[0] if obstacles else "They are made for other hardware.",
         )

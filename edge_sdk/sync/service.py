@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from edge_sdk.base.interrupts import block, ensuring
 from edge_sdk.base.progress import Progress
-from edge_sdk.errors import EdgeError, SyncError
+from edge_sdk.errors import EdgeError, Notice, SyncError, notice_of
 from edge_sdk.home.answering.snapshots import Snapshots
 from edge_sdk.home.ledger import Ledger
 from edge_sdk.home.spaces.installed import InstalledEncoders
@@ -42,7 +42,7 @@ class SyncService:
         self._thread: threading.Thread | None = None
         self._stopping = threading.Event()
         self._starting = threading.Lock()
-        self.fault: str | None = None
+        self.fault: Notice | None = None
         """The background thread's failure, kept here since a full disk cannot record it."""
 
     def sync(self, *, timeout_s: float, patience_s: float, progress: Progress) -> None:
@@ -117,7 +117,7 @@ class SyncService:
                 expected = isinstance(error, EdgeError | OSError)
                 if str(error) != self.fault:
                     log.warning("Sync failed: %s", error, exc_info=not expected)
-                self.fault = str(error)
+                self.fault = notice_of(error)
                 pause_s = _PAUSE_AFTER_FAULT_S
                 with contextlib.suppress(EdgeError), self._store.writing():
                     self._store.state.set(last_error=self.fault)
@@ -166,12 +166,12 @@ class SyncService:
                 self._loop = loop
                 yield loop
 
-    def _why_late(self, loop: "SyncLoop | None") -> str:
+    def _why_late(self, loop: "SyncLoop | None") -> Notice:
         if loop:
             loop.explain_delay()
         state = self._state()
         unfinished = f"The sync has not finished, and will go on from here. {state.activity or ''}"
-        return self.fault or state.last_error or unfinished.strip()
+        return self.fault or state.last_error or Notice("unfinished", unfinished.strip())
 
     def _state(self) -> State:
         with self._store.reading():
@@ -180,5 +180,6 @@ class SyncService:
     def _require_membership(self) -> Membership:
         membership = Membership.load(self._home)
         if membership is None:
-            raise SyncError("This device has joined no fleet. Run `edge-sdk join URL` first.")
+            cause = "This device has joined no fleet."
+            raise SyncError(Notice("no-fleet", cause, "Run `edge-sdk join URL` first."))
         return membership

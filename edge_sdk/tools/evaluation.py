@@ -12,7 +12,7 @@ from edge_sdk.base.progress import Progress, no_progress
 from edge_sdk.device import Device
 from edge_sdk.errors import ImageError, InputError
 from edge_sdk.folders import class_folders
-from edge_sdk.images.loading import Region
+from edge_sdk.images.loading import Region, skipping
 from edge_sdk.recognition.scoring import DEFAULT_THRESHOLD
 from edge_sdk.results import Skipped
 
@@ -158,7 +158,7 @@ def evaluate(
         try:
             outcomes.append(_try_image(device, path, truth, truth in known, region))
         except ImageError as error:
-            skipped.append(Skipped(str(path), str(error).removeprefix(f"{path}: ")))
+            skipped.append(skipping(str(path), error))
         progress("Evaluating", done, len(images))
     if not outcomes:
         first = skipped[0]

@@ -20,7 +20,8 @@ class FoldedDinov2(nn.Module):
 
     def __init__(self, published: Mapping[str, Floats], size: int) -> None:
         super().__init__()
-        tensors = {name: torch.from_numpy(array) for name, array in fold_weights(published, size)}
+        folded = fold_weights(published, published.__getitem__, size)
+        tensors = {name: torch.from_numpy(array) for name, array in folded}
         width = len(tensors["norm.weight"])
         depth = sum(name.endswith(".key.weight") for name in tensors)
         with torch.device("meta"):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from edge_sdk.home import batching, teaching
-from tests.commands import counts, save_pictures, sdk, teach
+from tests.commands import counts, records, save_pictures, sdk, teach
 from tests.encoders import picture
 
 
@@ -66,9 +66,12 @@ def test_the_same_lesson_counts_once_and_stays_while_any_teacher_has_it(
     wiped.join(site.enroll("first"))
     wiped.sync()
     assert site.counts() == counts(second) == counts(wiped) == {"cat": size + 2}
+    taught = records(site.run("devices", "--taught", "--json"))
+    assert {row["name"]: row["count"] for row in taught} == {"first": size + 2, "second": size}
     second.forget_class("cat")
     second.sync()
     assert site.counts() == counts(second) == {"cat": size + 2}
+    assert "second" not in site.run("devices", "--taught").stdout
     teach(second, "cat", 0, range(size))
     assert counts(second) == {"cat": size + 2}
     second.sync()

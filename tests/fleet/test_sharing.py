@@ -54,13 +54,18 @@ def test_the_default_server_takes_a_plain_url(site, open_device):
     assert [row["access"] for row in records(site.run("devices", "--json"))] == ["anonymous"] * 2
 
 
-def test_a_following_device_hears_without_asking(any_site, member):
+def test_a_following_device_hears_without_asking(any_site, member, monkeypatch):
     teacher, pupil = member(any_site, "teacher"), member(any_site, "pupil")
     for device in (teacher, pupil):
         device.start_sync()
         device.sync()
+    asking, request = [], Replica.request
+    monkeypatch.setattr(
+        Replica, "request", lambda own, **news: asking.append(own.store) or request(own, **news)
+    )
     teach(teacher, "cat", 0, range(5))
     eventually(lambda: pupil.predict(picture(0, 9)).label == "cat")
+    assert set(asking) == {teacher._store}
     teacher.forget_class("cat")
     eventually(lambda: counts(pupil) == {})
 

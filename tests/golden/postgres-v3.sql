@@ -31,7 +31,8 @@ CREATE TABLE public.devices (
     run bytea,
     earlier_run bytea,
     twin_at double precision,
-    outlook bytea
+    outlook bytea,
+    turns bigint DEFAULT '0'::bigint NOT NULL
 );
 CREATE TABLE public.edits (
     number bigint NOT NULL,

@@ -5,7 +5,7 @@ both call this, so it needs numpy alone.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,14 +18,16 @@ HEAD_WIDTH = 64
 _Doubles = NDArray[np.float64]
 
 
-def fold_weights(published: Mapping[str, Floats], size: int) -> Iterator[tuple[str, Floats]]:
+def fold_weights(
+    names: Collection[str], get: Callable[[str], Floats], size: int
+) -> Iterator[tuple[str, Floats]]:
     """Name and yield the graph's tensors, for pictures of `size` by `size` pixels.
 
     They come one at a time, so that a small device need not hold them all.
     """
 
     def read(name: str) -> _Doubles:
-        return published[name].astype(np.float64)
+        return get(name).astype(np.float64)
 
     def ends() -> Iterator[tuple[str, _Doubles]]:
         positions = read("embeddings.position_embeddings")[0]
@@ -61,7 +63,7 @@ def fold_weights(published: Mapping[str, Floats], size: int) -> Iterator[tuple[s
 
     for name, tensor in ends():
         yield name, np.ascontiguousarray(tensor, np.float32)
-    for index in range(sum(name.endswith("layer_scale1.lambda1") for name in published)):
+    for index in range(sum(name.endswith("layer_scale1.lambda1") for name in names)):
         for name, tensor in block(f"encoder.layer.{index}"):
             yield f"blocks.{index}.{name}", np.ascontiguousarray(tensor, np.float32)
 

@@ -10,13 +10,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
+from safetensors import safe_open
 
 from edge_sdk.base.files import replacing
 from edge_sdk.base.progress import Progress, no_progress
 from edge_sdk.encoder.default.dinov2 import fold_weights
-from edge_sdk.encoder.default.weightless import SafetensorsFile, fill_graph
+from edge_sdk.encoder.default.weightless import fill_graph
 from edge_sdk.encoder.metadata import read_info
-from edge_sdk.errors import EncoderError, InputError
+from edge_sdk.errors import EncoderError, InputError, Notice
 
 SIZES = (112, 168, 224)
 DEFAULT_SIZE = 168
@@ -37,9 +38,9 @@ def fetch_default(
         raise InputError(f"The default encoder has the sizes {SIZES}, not {size!r}.")
     graph = (GRAPHS / graph_name(size)).read_bytes()
     with _download_folder(otherwise_in=output.parent) as folder:
-        checkpoint = SafetensorsFile(_fetch_checkpoint(folder, size, progress))
-        with replacing(output, private=False) as scratch:
-            fill_graph(graph, fold_weights(checkpoint, size), scratch)
+        file = _fetch_checkpoint(folder, size, progress)
+        with safe_open(file, "numpy") as checkpoint, replacing(output, private=False) as scratch:
+            fill_graph(graph, fold_weights(checkpoint.keys(), checkpoint.get_tensor, size), scratch)
 
 
 def default_size_of(space: str) -> int | None:
@@ -70,12 +71,12 @@ def _fetch_checkpoint(folder: Path, size: int, progress: Progress) -> Path:
             progress=lambda done: progress("Downloading the encoder", done, CHECKPOINT_BYTES),
         )
     except DownloadError as error:
-        raise EncoderError(
-            f"The default encoder needs one download of 88 MB. {error}\n"
-            "Try again with a network, or set HF_ENDPOINT to a mirror. Or run on another machine\n"
-            f"  edge-sdk fetch-encoder --size {size} --output encoder.onnx\n"
-            "then copy the file here and pass --encoder encoder.onnx."
-        ) from error
+        cause = f"The default encoder needs one download of 88 MB. {error}\n"
+        advice = (
+            "Try again with a network, or set HF_ENDPOINT to a mirror. Or run `edge-sdk "
+            f"fetch-encoder` for {size} px on another machine, and open the home with that file."
+        )
+        raise EncoderError(Notice("no-download", cause, advice, size=str(size))) from error
     return checkpoint
 
 

@@ -5,12 +5,8 @@ four bytes. Weights then go in as further entries at the end of that field. The 
 those of https://github.com/onnx/onnx/blob/main/onnx/onnx.proto.
 """
 
-import json
-import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from pathlib import Path
-
-import numpy as np
 
 from edge_sdk.base.arrays import Floats
 from edge_sdk.encoder.onnx_file import number_field, sized_field, varint
@@ -20,29 +16,6 @@ _GRAPH_INITIALIZER = 5
 _TENSOR_DIMS, _TENSOR_TYPE, _TENSOR_NAME, _TENSOR_RAW_DATA = 1, 2, 8, 9
 _FLOAT32 = 1
 _LENGTH_BYTES = 4  # Enough for 268 MB.
-
-
-class SafetensorsFile(Mapping[str, Floats]):
-    """The tensors of a float32 checkpoint whose hash has been checked, each read when asked for."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        with path.open("rb") as file:
-            header = file.read(int.from_bytes(file.read(8), "little"))
-            self._start = file.tell()
-        self._entries: dict[str, dict[str, list[int]]] = json.loads(header)
-        self._entries.pop("__metadata__", None)
-
-    def __getitem__(self, name: str) -> Floats:
-        shape, (offset, _) = self._entries[name]["shape"], self._entries[name]["data_offsets"]
-        values = np.fromfile(self._path, "<f4", math.prod(shape), offset=self._start + offset)
-        return values.reshape(shape)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._entries)
-
-    def __len__(self) -> int:
-        return len(self._entries)
 
 
 def join_weightless(graph: bytes, rest_of_model: bytes) -> bytes:

@@ -13,7 +13,7 @@ from edge_sdk.base.files import copy_file, has_hash, locking, sha256_of
 from edge_sdk.base.room import noticing_a_full_disk, require_room
 from edge_sdk.encoder.metadata import EncoderInfo, read_info
 from edge_sdk.encoder.runtime import Encoder
-from edge_sdk.errors import EncoderError
+from edge_sdk.errors import EncoderError, Notice
 from edge_sdk.store import Store
 from edge_sdk.store.layout import Home
 
@@ -31,6 +31,11 @@ class Runtime(NamedTuple):
 
 
 DEFAULT_RUNTIME = Runtime()
+
+
+def lost(cause: str) -> Notice:
+    advice = "Open the home with that file again; a sync fetches it if the fleet's server has it."
+    return Notice("lost-encoder", cause, advice)
 
 
 class EncoderFiles(ABC):
@@ -138,10 +143,7 @@ class EncoderFiles(ABC):
                 problem = "is damaged"
             else:
                 problem = "is missing, unless another command has just replaced it"
-            raise EncoderError(
-                f"The home's encoder {file} {problem}. Give it again with --encoder FILE; "
-                "`edge-sdk sync` fetches it if the fleet's server has it."
-            ) from error
+            raise EncoderError(lost(f"The home's encoder {file} {problem}.")) from error
 
     def _mark(self, name: str) -> Path:
         return self.folder / f"{name}.damaged"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from edge_sdk.base.progress import Progress
 from edge_sdk.encoder.metadata import EncoderInfo, read_info
-from edge_sdk.errors import EncoderError, StorageError
+from edge_sdk.errors import EncoderError, Notice, StorageError, together
 from edge_sdk.home.ledger import Ledger
 from edge_sdk.home.spaces import active, crossing
 from edge_sdk.home.spaces.installed import InstalledEncoders
@@ -34,12 +34,16 @@ def install_default(store: Store, encoders: InstalledEncoders, progress: Progres
             return
         size = default_size_of(state.space) if state.space else DEFAULT_SIZE
         if size is None:
-            reason = f"\n{state.last_error}" if state.last_error else ""
-            raise EncoderError(
+            reason = f"\n{state.last_error}\n" if state.last_error else ""
+            cause = (
                 f"This device knows its classes in space {state.space}, but has no encoder for "
-                "it. Give that encoder with --encoder FILE, or have the server hand it out with "
-                f"`broker-server rollout stage FILE`.{reason}"
+                f"it.{reason}"
             )
+            advice = (
+                "Open the home with that encoder, or have the server hand it out with "
+                "`broker-server rollout stage FILE`."
+            )
+            raise EncoderError(Notice("no-encoder", cause, advice))
         encoders.install_default(size, progress)
 
 
@@ -90,7 +94,7 @@ def switch_encoder(
         catch_up(ledger, encoder, progress)  # With whatever was taught meanwhile.
 
 
-def crossing_warning(store: Store, encoders: InstalledEncoders) -> str | None:
+def crossing_warning(store: Store, encoders: InstalledEncoders) -> Notice | None:
     """For a device that cannot take all that it knows to the fleet's active or staged space."""
     state = store.state.get()
     plan = Plan.decode(state.plan) if state.plan else None
@@ -102,13 +106,16 @@ def crossing_warning(store: Store, encoders: InstalledEncoders) -> str | None:
         return None
     remedies = _remedies(crossing.losses(store, state.space, target.id))
     if not outlook.staying:
-        return f"The fleet's staged encoder would lose {outlook.at_risk}. {remedies}"
+        cause = f"The fleet's staged encoder would lose {outlook.at_risk}."
+        return together([Notice("would-lose", cause), *remedies])
     name = encoders.name_for(target.id)
-    return (
+    file = str(encoders.path(name)) if name else "FILE"
+    cause = (
         "This device stays with its encoder, and hears of no new classes, since the fleet's "
-        f"would lose {outlook.at_risk}. {remedies} To do without them, run "
-        f"`edge-sdk switch-encoder --force {encoders.path(name) if name else 'FILE'}`."
+        f"would lose {outlook.at_risk}."
     )
+    force = Notice("stay-or-force", "", f"To do without them, force a switch to {file}.", file=file)
+    return together([Notice("staying", cause), *remedies, force])
 
 
 def _serve_as_it_is(
@@ -135,11 +142,9 @@ def _serve_as_it_is(
             *(state.space, file, info.space),
         )
     else:
-        raise EncoderError(
-            f"{home.path} works in space {state.space}, but {file} is space {info.space}.\n"
-            "Leave out --encoder to keep the old one, use another --home, "
-            "or move the classes with `edge-sdk switch-encoder`."
-        )
+        cause = f"{home.path} works in space {state.space}, but {file} is space {info.space}.\n"
+        advice = "Name no encoder to keep the old one, use another home, or switch encoders."
+        raise EncoderError(Notice("other-space", cause, advice))
     return True
 
 
@@ -162,17 +167,18 @@ def _check_losses(store: Store, space: str, *, joined: bool, unusable: Collectio
     batches = filter(None, map(store.examples.batch_of, unusable))
     lost.taught.update(store.examples.label_of(batch.id) for batch in batches)
     if loss := Loss.of(lost.all):
-        raise EncoderError(
+        cause = (
             f"This device has no pictures of {loss.names}, so the new encoder would lose "
-            f"{loss.amount}.\n{_remedies(lost)} Add --force to switch all the same; the old "
-            "vectors stay, for switching back."
+            f"{loss.amount}."
         )
+        force = Notice("force", "", "If you force it, the old vectors stay, for switching back.")
+        raise EncoderError(together([Notice("would-lose", cause), *_remedies(lost), force]))
 
 
-def _remedies(lost: crossing.Losses) -> str:
-    teach = "Run `edge-sdk configure --keep-pictures`, and teach the same images again."
+def _remedies(lost: crossing.Losses) -> list[Notice]:
+    teach = Notice("keep-pictures", "", "Keep pictures, and teach the same images again.")
     unpack = "What other devices taught needs a pack from them, made with that encoder."
-    return " ".join(text for text, due in ((teach, lost.taught), (unpack, lost.received)) if due)
+    return [teach] * bool(lost.taught) + [Notice("needs-pack", "", unpack)] * bool(lost.received)
 
 
 def _awaiting(store: Store, space: str) -> set[bytes]:

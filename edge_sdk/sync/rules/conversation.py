@@ -6,8 +6,8 @@ import random
 from dataclasses import replace
 from typing import Protocol
 
-from edge_sdk.errors import EdgeError, FormatError
-from edge_sdk.mqtt.diagnosis import EARLIER_SERVER
+from edge_sdk.errors import EdgeError, FormatError, Notice
+from edge_sdk.mqtt.diagnosis import EARLIER_SERVER, refused
 from edge_sdk.protocol.chunks import FileRef
 from edge_sdk.protocol.messages import (
     ID_BYTES,
@@ -94,7 +94,7 @@ class Conversation:
         """How many have finished."""
         self.unanswered = 0
         """How often the outstanding request has been sent."""
-        self.problem: str | None = None
+        self.problem: Notice | None = None
         """Why the last exchange failed, or what the server refused in it."""
         self.garbled: str | None = None
         """What was wrong with the last message, if nothing readable has come since."""
@@ -242,7 +242,7 @@ class Conversation:
                 case _:
                     raise FormatError("The reply is of the wrong kind.")
         except FormatError as error:
-            self._fail(f"The server's reply cannot be used. {error}", now)
+            self._fail(Notice("format", f"The server's reply cannot be used. {error}"), now)
         # Not reached if the disk failed, so the request is then sent again.
         self._outstanding = None
 
@@ -270,7 +270,7 @@ class Conversation:
         every_s = ASK_EVERY_S if self.listens(now) else _ASK_UNPROMPTED_EVERY_S
         self._ask_at = now + every_s * self._chance.uniform(0.5, 1)
         refusals = self._replica.refusals()
-        self.problem = _refused(refusals) if refusals else None
+        self.problem = _refused_items(refusals) if refusals else None
         if request.space:
             self._ask_by(self._published.hear(request.space.id, reply, now))
         head, self._head_heard = self._head_heard, None
@@ -295,7 +295,7 @@ class Conversation:
             except (EdgeError, OSError) as error:
                 # Classes go on syncing, and the file is tried again after the next exchange.
                 self._unstorable = download.file
-                self.problem = f"The fleet's encoder cannot be stored. {error}"
+                self.problem = Notice("storage", f"The fleet's encoder cannot be stored. {error}")
                 self._ask_by(now + LONGEST_RETRY_S)
         self._ask_by(self._published.advance(now))
 
@@ -316,7 +316,7 @@ class Conversation:
         elif fetching and not (self.download and self.download.file.sha256 == fetching):
             self._send_at = now  # Nobody wants that file any more.
         else:
-            self._fail(f"The server refused: {shorten(refusal.reason)}", now)
+            self._fail(refused(refusal.reason), now)
 
     def _ask_by(self, time: float) -> None:
         self._ask_at = min(self._ask_at, time)
@@ -325,7 +325,7 @@ class Conversation:
         self.postponed = shorten(reason)
         self._send_at = now + wait_s * self._chance.uniform(1, 1.5)
 
-    def _fail(self, problem: str, now: float) -> None:
+    def _fail(self, problem: Notice, now: float) -> None:
         self.problem = problem
         self._current = False
         self._published.download = None
@@ -333,8 +333,9 @@ class Conversation:
         self._failures += 1
 
 
-def _refused(reasons: list[str]) -> str:
-    return (
+def _refused_items(reasons: list[str]) -> Notice:
+    return Notice(
+        "refused-items",
         f"The server refused {len(reasons):,} of this device's contributions and edits, which "
-        f"stay on the device: {shorten(reasons[0])}"
+        f"stay on the device: {shorten(reasons[0])}",
     )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from edge_sdk.device import Device
-from edge_sdk.errors import EdgeError, SyncError
+from edge_sdk.errors import EdgeError, SyncError, advice_of, notice_of
 from edge_sdk.mqtt.url import FleetUrl, is_loopback
 from edge_sdk.store.layout import Home
 from edge_sdk.tools.doctor.finding import Finding
@@ -33,16 +33,16 @@ def _check_fleet(device: Device) -> Iterator[Finding]:
         device.sync(timeout_s=_TIMEOUT_S)
     except SyncError as error:
         if device.status().last_error:
-            cause, _, repair = str(error).partition(". ")
-            repair = repair or "Check the network and the URL, and that the broker is running."
-            yield Finding("fleet", "problem", f"{cause.rstrip('.')}.", repair, details)
+            notice = notice_of(error)
+            usual = "Check the network and the URL, and that the broker is running."
+            yield Finding("fleet", "problem", notice.cause, advice_of(notice) or usual, details)
         else:
             yield Finding("fleet", "warning", str(error), "Run `edge-sdk sync`.", details)
     else:
         yield Finding("fleet", "ok", f"In step with {fleet}.", details=details)
     if warning := device.status().warning:
-        cause, _, repair = warning.partition(". ")
-        yield Finding("fleet", "warning", f"{cause}.", repair or None, details)
+        cause = " ".join(filter(None, (part.cause for part in warning.parts)))
+        yield Finding("fleet", "warning", cause, advice_of(warning), details)
     url = FleetUrl.parse(fleet)
     if not (url.uses_tls or is_loopback(url.host)):
         summary = "The link is not encrypted."

@@ -14,9 +14,10 @@ from broker_server.worker import Worker
 from edge_sdk.protocol.chunks import FileRef
 from edge_sdk.protocol.items.edits import EVERY_EXAMPLE, Withdrawal
 from edge_sdk.protocol.merging.prototype import Prototype
+from edge_sdk.protocol.messages import SyncRequest
 from edge_sdk.protocol.plan import Space
 from edge_sdk.recognition.fitting import fit_metric
-from tests.broker_server.requests import ask, seal, sync, unit_vectors
+from tests.broker_server.requests import SPACE, ask, seal, sync, unit_vectors
 
 
 @pytest.fixture(autouse=True)
@@ -88,3 +89,12 @@ def test_withdrawing_a_whole_batch_repeats_no_withdrawal(worker, database):
         with database.writing() as transaction:
             edits.make_edits(transaction, [Withdrawal(part.batch.id, "cat", ids)])
     assert len(ask(worker, sync()).edits) == 2
+
+
+def test_a_late_request_of_an_earlier_run_is_no_second_device(worker):
+    def twins(runs):
+        requests = (SyncRequest(bytes(8), run.encode() * 8, space=SPACE) for run in runs)
+        return [ask(worker, request.encode()).twin for request in requests]
+
+    assert not any(twins("abaabb"))
+    assert twins("cdcdcd") == [False] * 4 + [True] * 2

@@ -21,6 +21,7 @@ def upgrade() -> None:
     for name, kind, default in (("stamp", sa.BigInteger, "0"), ("revoked", sa.Boolean, "1")):
         op.add_column("revocations", sa.Column(name, kind, nullable=False, server_default=default))
     op.add_column("devices", sa.Column("outlook", sa.LargeBinary))
+    op.add_column("devices", sa.Column("turns", sa.BigInteger, nullable=False, server_default="0"))
     op.create_table(
         "spares",
         sa.Column("space", sa.Text, primary_key=True),
@@ -65,7 +66,7 @@ def _erase_withdrawn(connection: sa.Connection) -> None:
     batches = sa.text("SELECT DISTINCT batch FROM edits WHERE batch IS NOT NULL")
     edits = sa.text("SELECT body FROM edits WHERE batch = :batch")
     parts = sa.text("SELECT digest, body FROM contributions WHERE batch = :batch AND NOT counted")
-    write = sa.text("UPDATE contributions SET body = :body WHERE digest = :digest")
+    write = sa.text("UPDATE contributions SET body = :body, examples = 0 WHERE digest = :digest")
     for key in map(dict, connection.execute(batches).mappings().all()):
         withdrawn = {id_ for (body,) in connection.execute(edits, key) for id_ in _ids(body)}
         for digest, body in connection.execute(parts, key).all():

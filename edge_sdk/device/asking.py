@@ -1,0 +1,65 @@
+"""Asks one question of many images, so that a broken one costs only its own answer."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from edge_sdk.base.progress import Progress
+from edge_sdk.errors import ImageError, InputError, Notice
+from edge_sdk.images.listing import find_images
+
+_Answer = TypeVar("_Answer")
+
+
+class Listing(NamedTuple):
+    images: list[str]
+    warnings: list[Notice]
+
+
+def list_images(paths: Sequence[str]) -> Listing:
+    """Replace each folder by its images. Raises `InputError` if that leaves none."""
+    images: list[str] = []
+    empty = []
+    for path in paths:
+        if not os.path.isdir(path):  # noqa: PTH112 (Path("") is the working folder.)
+            images.append(path)
+        elif found := find_images(Path(path)):
+            images += map(str, found)
+        else:
+            empty.append(path)
+    nothing = Notice("no-images", f"There are no images in {', '.join(empty)}.")
+    if empty and not images:
+        raise InputError(nothing)
+    return Listing(images, [nothing] if empty else [])
+
+
+def ask_each(
+    images: Sequence[str], ask: Callable[[str], _Answer], task: str, progress: Progress
+) -> Iterator[tuple[str, _Answer | ImageError]]:
+    """Each image with its answer or its error. Raises `ImageError` if none can be used."""
+    failures = 0
+    for done, image in enumerate(images, 1):
+        try:
+            outcome: _Answer | ImageError = ask(image)
+        except ImageError as error:
+            outcome, failures = _explained(image, error), failures + 1
+            if len(images) == 1:
+                raise outcome from None
+        yield image, outcome
+        progress(task, done, len(images))
+    if failures == len(images):
+        raise ImageError(f"None of the {failures:,} images could be used.")
+
+
+def _explained(path: str, error: ImageError) -> ImageError:
+    """Says what a video, a camera or an address is for. An address may hold a password."""
+    from edge_sdk.camera.sources import is_address, is_source
+
+    if is_address(path):
+        return ImageError(
+            "An address: not a file. Download an image first; a stream is for `edge-sdk watch`."
+        )
+    if is_source(path):
+        return ImageError(f"{path}: not an image. A video or a camera is for `edge-sdk watch`.")
+    return error

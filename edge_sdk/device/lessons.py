@@ -1,0 +1,95 @@
+"""Teaches several classes in one go, such as the subfolders of a data set."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from edge_sdk.base.files import sha256_of
+from edge_sdk.base.progress import Progress
+from edge_sdk.device import Device
+from edge_sdk.errors import ImageError, InputError, Notice
+from edge_sdk.folders import class_folders
+from edge_sdk.home.teaching import LEARNING
+from edge_sdk.images.loading import ImageInput, Region
+from edge_sdk.results import Learned
+
+
+class Lesson(NamedTuple):
+    label: str
+    images: Sequence[ImageInput]
+    region: Region | None = None
+
+
+def by_subfolder(
+    folders: Sequence[str], region: Region | None
+) -> tuple[list[Lesson], list[Notice]]:
+    """A lesson for each name of a subfolder, and why any pictures were left out."""
+    classes: dict[str, list[Path]] = {}
+    for path in map(Path, folders):
+        try:
+            if path.is_file():
+                raise InputError(f"{path} is a file, not a folder of classes.")
+            for label, images in class_folders(path).items():
+                classes.setdefault(label, []).extend(images)
+        except InputError as error:
+            advice = "To teach one class, name it."
+            raise InputError(Notice("no-classes", f"{error}\n", advice)) from error
+    disputes = _disputes(classes)
+    disputed = {image for copies in disputes for image in copies}
+    lessons = [
+        Lesson(label, rest, region)
+        for label, images in classes.items()
+        if (rest := [one for one in images if one not in disputed])
+    ]
+    return lessons, list(map(_describe, disputes))
+
+
+def learn_each(
+    device: Device, lessons: Sequence[Lesson], *, variant: str | None, progress: Progress
+) -> Iterator[tuple[Lesson, Learned | ImageError]]:
+    """Each lesson with its result or its error. Raises `ImageError` if none can be learned."""
+    total, before, taught = sum(len(lesson.images) for lesson in lessons), 0, 0
+    is_one_class = len({lesson.label for lesson in lessons}) == 1
+
+    def overall(task: str, done: int, of: int) -> None:
+        if task == LEARNING and not is_one_class:
+            done, of = before + done, total
+        progress(task, done, of)
+
+    for lesson in lessons:
+        label, images, region = lesson
+        try:
+            outcome: Learned | ImageError = device.learn(
+                label, images, variant=variant, region=region, progress=overall
+            )
+            taught += 1
+        except ImageError as error:
+            if len(lessons) == 1:
+                raise
+            outcome = error
+        yield lesson, outcome
+        before += len(images)
+    if not taught:
+        raise ImageError("No class had a usable image.")
+
+
+def _disputes(classes: Mapping[str, Sequence[Path]]) -> list[dict[Path, str]]:
+    """For each picture that stands in more than one class, its copies with their labels."""
+    by_size, by_content = defaultdict(list), defaultdict[str, dict[Path, str]](dict)
+    for label, images in classes.items():
+        for image in images:
+            with suppress(OSError):  # Learning says what is wrong with it.
+                by_size[image.stat().st_size].append((image, label))
+    for size, alike in by_size.items():
+        for image, label in alike if size and len({label for _, label in alike}) > 1 else ():
+            with suppress(OSError):
+                by_content[sha256_of(image)][image] = label
+    return [copies for copies in by_content.values() if len(set(copies.values())) > 1]
+
+
+def _describe(copies: Mapping[Path, str]) -> Notice:
+    labels = " and ".join(f"'{label}'" for label in dict.fromkeys(copies.values()))
+    cause = f"Skipped {' and '.join(map(str, copies))}: one picture cannot be {labels}."
+    return Notice("disputed-picture", cause, "Delete the wrong copy, and teach again.")

@@ -1,0 +1,47 @@
+"""Results as JSON, for every front end. A result that has no function here is its `asdict`."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from edge_sdk.results import Prediction, Status, Transfer
+
+if TYPE_CHECKING:
+    from edge_sdk.base.arrays import Floats
+
+Record = dict[str, Any]
+
+
+def dumps(record: Mapping[str, Any]) -> str:
+    return json.dumps(record, allow_nan=False, default=datetime.isoformat)
+
+
+def predicted(path: str, prediction: Prediction, *, explain: bool) -> Record:
+    record = {"path": path, **asdict(prediction)}
+    return {key: record[key] for key in record if explain or key != "neighbours"}
+
+
+def embedded(path: str, vector: "Floats") -> Record:
+    return {"path": path, "vector": vector.tolist()}
+
+
+def forgotten(count: int) -> Record:
+    return {"forgotten": count}
+
+
+def joined(status: Status) -> Record:
+    return {"fleet": status.fleet, "name": status.name, "classes": status.classes}
+
+
+def synced(before: Status, after: Status) -> Record:
+    return {
+        "classes": after.classes,
+        "bytes_sent": after.bytes_sent - before.bytes_sent,
+        "bytes_received": after.bytes_received - before.bytes_received,
+    }
+
+
+def transferred(path: str, transfer: Transfer) -> Record:
+    return {"path": path, **asdict(transfer)}
