@@ -1,50 +1,149 @@
+"""The docs lead somewhere, and the command lines in them are real."""
+
 import re
 
-import click
 import pytest
+import typer.main
 
 import broker_server.cli
 import edge_sdk.cli
 import exporter.cli
 from tests import ROOT
 
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
-TEXT = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
+INDEX = ROOT / "docs" / "README.md"
+MANUAL = sorted(ROOT.glob("docs/**/*.md"))
+PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "examples" / "README.md", *MANUAL]
+PROGRAMS = {
+    "edge-sdk": edge_sdk.cli.main,
+    "broker-server": broker_server.cli.main,
+    "exporter": exporter.cli.main,
+}
+BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
+CALL = re.compile(rf"(?:^|\s|bin/)((?:{'|'.join(PROGRAMS)})\s[^|;&<>]*)")
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def walk(name, command):
+    """A command and all below it. typer's groups are not click's, so no class is asked for."""
+    if hasattr(command, "registered_commands"):
+        command = typer.main.get_command(command)
     yield name, command
-    if isinstance(command, click.Group):
-        context = click.Context(command)
+    if hasattr(command, "list_commands"):
+        context = command.context_class(command)
         for word in command.list_commands(context):
             yield from walk(f"{name} {word}", command.get_command(context, word))
 
 
-COMMANDS = {
-    **dict(walk("edge-sdk", edge_sdk.cli.main)),
-    **dict(walk("broker-server", broker_server.cli.main)),
-    **dict(walk("exporter", exporter.cli.main)),
-}
+COMMANDS = {name: found for program in PROGRAMS.items() for name, found in walk(*program)}
 
 
-@pytest.mark.parametrize("name", COMMANDS)
-def test_every_command_has_an_example_and_is_documented(name):
-    command = COMMANDS[name]
-    if command.hidden:
-        return
-    assert name in command.help.partition("Example")[2]
-    assert name in TEXT
-    options = [one for one in command.params if isinstance(one, click.Option) and not one.hidden]
-    spellings = [[*option.opts, *option.secondary_opts] for option in options]
-    assert [flags for flags in spellings if not any(flag in TEXT for flag in flags)] == []
+def prose(page):
+    return BLOCK.sub("", page.read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def anchors(page):
+    """The anchors that GitHub gives a page's headings."""
+    found = set()
+    for heading in re.findall(r"^#+ (.*)", prose(page), re.MULTILINE):
+        slug = re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+        spellings = [slug, *(f"{slug}-{n}" for n in range(1, len(found) + 1))]
+        found.add(next(one for one in spellings if one not in found))
+    return found
+
+
+def links(page):
+    for target in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page)):
+        path, _, anchor = target.partition("#")
+        yield (page.parent / path).resolve() if path else page, anchor
+
+
+def broken_links(page):
+    return [
+        f"{path.name}#{anchor}"
+        for path, anchor in links(page)
+        if not path.exists() or (anchor and anchor not in anchors(path))
+    ]
+
+
+def calls(text):
+    """The words of each call of our programs, in a page's code blocks and inline code."""
+    lines = re.findall(r"`([^`]+)`", BLOCK.sub("", text))
+    for language, code in BLOCK.findall(text):
+        if language not in ("python", "text"):
+            lines += code.replace("\\\n", " ").splitlines()
+    for line in lines:
+        bare = re.sub(r"\s#.*|\$\(.*?\)", "", line)
+        yield from (call.split() for call in CALL.findall(bare))
+
+
+def faults(words):
+    name, *rest = words
+    while rest and hasattr(COMMANDS[name], "list_commands") and rest[0][0].islower():
+        name = f"{name} {rest.pop(0)}"
+        if name not in COMMANDS:
+            return [name]
+    real = {flag for one in COMMANDS[name].params for flag in (*one.opts, *one.secondary_opts)}
+    given = [word.partition("=")[0] for word in rest if re.match(r"--?[a-zA-Z]", word)]
+    return [f"{name} {flag}" for flag in given if flag not in {*real, "--help"}]
+
+
+def wrong_calls(text):
+    return [fault for words in calls(text) for fault in faults(words)]
+
+
+def test_the_walk_reaches_the_commands_of_every_program():
+    assert {"edge-sdk learn", "broker-server rollout stage", "exporter build"} <= set(COMMANDS)
+
+
+@pytest.mark.parametrize("name", [name for name, one in COMMANDS.items() if not one.hidden])
+def test_every_command_has_an_example(name):
+    assert name in COMMANDS[name].help.partition("Example")[2]
+
+
+@each_page
+def test_command_lines_name_real_commands_and_flags(page):
+    assert wrong_calls(page.read_text(encoding="utf-8")) == []
+
+
+@pytest.mark.parametrize(
+    ("line", "wrong"),
+    [
+        ("edge-sdk lern cats/", ["edge-sdk lern"]),
+        ("edge-sdk learn --follow cats/", ["edge-sdk learn --follow"]),
+        ("broker-server rollout start", ["broker-server rollout start"]),
+        ("sudo /opt/bin/exporter build conv4 \\\n  --sise=28", ["exporter build --sise"]),
+        ("broker-server enroll one | ssh -T one edge-sdk join -x", ["edge-sdk join -x"]),
+        ("edge-sdk configure --no-share-spread  # It's not --wrong.", []),
+    ],
+    ids=["command", "another-commands-flag", "subcommand", "continued", "piped", "comment"],
+)
+def test_a_wrong_command_line_is_noticed(line, wrong):
+    assert wrong_calls(f"```sh\n{line}\n```\n") == wrong
+
+
+def test_a_wrong_command_in_the_prose_is_noticed():
+    assert wrong_calls("Run `edge-sdk\nsync --folow`.") == ["edge-sdk sync --folow"]
+
+
+@each_page
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    assert broken_links(page) == []
 
 
-def test_the_readme_lists_every_page():
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    assert [page.name for page in ROOT.glob("docs/**/*.md") if page.name not in readme] == []
+def test_a_broken_link_is_noticed(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text(
+        "# A `b`, c\n# Twice\n# Twice\n```sh\n# Comment\n```\n"
+        "[.](#a-b-c) [.](page.md#twice-1) [.](#comment) [.](gone.md)\n"
+    )
+    assert broken_links(page) == ["page.md#comment", "gone.md#"]
+
+
+def test_the_index_lists_every_page():
+    assert set(MANUAL) - {path for path, _ in links(INDEX)} == {INDEX}
+
+
+def test_the_readme_leads_to_the_tutorial_and_the_index():
+    linked = {path for path, _ in links(ROOT / "README.md")}
+    assert {INDEX, INDEX.parent / "guide" / "tutorial.md"} <= linked

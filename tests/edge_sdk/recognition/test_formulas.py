@@ -1,4 +1,4 @@
-"""A second client, written from docs/predictions.md alone, must give the same answers."""
+"""A second client, written from docs/internals/classifier.md alone, must give the same answers."""
 
 import itertools
 
