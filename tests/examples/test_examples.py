@@ -152,6 +152,14 @@ def test_the_units_command_syncs_until_it_is_stopped(site, member, device):
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
 def test_systemd_finds_no_fault_in_the_unit():
-    Path(UNIT.name).write_text(UNIT.read_text().replace("/opt/edge-sdk", sys.prefix))
-    result = run("systemd-analyze", "verify", f"./{UNIT.name}")
-    assert UNIT.name not in result.stdout + result.stderr
+    def complaints(text):
+        Path(UNIT.name).write_text(text)
+        result = run("systemd-analyze", "verify", f"./{UNIT.name}")
+        return set((result.stdout + result.stderr).splitlines())
+
+    # systemd exits 0 on most faults, names the unit in only some, and also judges the host's units.
+    of_the_host = complaints(f"[Service]\nExecStart={sys.executable}\n")
+    unit = UNIT.read_text().replace("/opt/edge-sdk", sys.prefix)
+    assert complaints(unit) - of_the_host == set()
+    assert complaints(unit.replace("Restart=", "Restrat=")) - of_the_host
+    assert complaints(unit.replace("User=edge", "User=two words")) - of_the_host
