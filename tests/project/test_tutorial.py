@@ -20,23 +20,25 @@ STEP = re.compile(
     r"```sh\n(?P<typed>.*?)```(?:(?:(?!```).)*```text\n(?P<shown>.*?)```)?|Ctrl-C", re.DOTALL
 )
 SCORE = re.compile(r"(?<=score )\d\.\d+")
-BYTES = re.compile(r"[\d,]+(?= bytes| received)")
+SENT = re.compile(r"[\d,]+(?= bytes)")
+# These depend on whether the server has published its new metric yet.
+UNSTEADY = re.compile(r"[\d,]+(?= received)|(?<= for )\w+(?=\))")
 # tests/project/test_install.py installs the package; here it is installed already.
 INSTALLING = re.compile(r"^(python3 -m venv |\. \.venv|pip install ).*\n", re.MULTILINE)
 
 
 def assert_alike(printed, shown):
-    """The same words, with scores and byte counts that "differ a little" at most."""
+    """The same words, with nearly the same scores and bytes sent."""
 
     def words(text):
-        return BYTES.sub("N", SCORE.sub("N", text))
+        return UNSTEADY.sub("N", SENT.sub("N", SCORE.sub("N", text)))
 
     def numbers(pattern, text):
         return [float(number.replace(",", "")) for number in pattern.findall(text)]
 
     assert words(printed) == words(shown)
     assert numbers(SCORE, printed) == pytest.approx(numbers(SCORE, shown), abs=0.05)
-    assert numbers(BYTES, printed) == pytest.approx(numbers(BYTES, shown), rel=0.25)
+    assert numbers(SENT, printed) == pytest.approx(numbers(SENT, shown), rel=0.25)
 
 
 def test_the_reader_sees_what_the_tutorial_shows(tmp_path, default_encoder):
