@@ -12,11 +12,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Annotated
 
-import click
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
+from typer import Argument, Option
 
 from benchmarks.local_fleet import device_with, running_server
 from benchmarks.photo_sets import Lessons, PhotoSet, flatten, write_empty_frames, write_second_shot
@@ -24,16 +25,17 @@ from benchmarks.vectors import CachedEncoder
 from edge_sdk import Device
 from edge_sdk.base.arrays import Floats
 from edge_sdk.cli.console import progress_bars, say, say_table
+from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.console.vendored import Choice
+from edge_sdk.cli.options import EXISTING_FOLDER
 from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.images.listing import find_images
 from edge_sdk.results import Prediction
 
-PARTS = ("accuracy", "unequal", "unknowns", "corrections")
+PARTS = ["accuracy", "unequal", "unknowns", "corrections"]
 TEACHERS = 3
 LARGE_CLASS = 200
 UNRELATED_PHOTOS = 200
-
-_folder = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
 @contextmanager
@@ -225,20 +227,16 @@ def corrections(encoder: CachedEncoder, photos: PhotoSet) -> None:
         )
 
 
-@click.command()
-@click.argument("folders", metavar="SET...", nargs=-1, required=True, type=_folder)
-@click.option("--encoder", "encoder_file", required=True, type=click.Path(path_type=Path))
-@click.option("--cache", required=True, type=click.Path(path_type=Path), help="For the vectors.")
-@click.option("--unrelated", multiple=True, type=_folder, help="Photos of other things.")
-@click.option("--draws", default=10, show_default=True, type=click.IntRange(min=1))
-@click.option("--part", "parts", multiple=True, default=PARTS, type=click.Choice(PARTS))
+@command()
 def main(
-    folders: Sequence[Path],
-    encoder_file: Path,
-    cache: Path,
-    unrelated: Sequence[Path],
-    draws: int,
-    parts: Sequence[str],
+    folders: Annotated[list[Path], Argument(metavar="SET...", click_type=EXISTING_FOLDER)],
+    encoder_file: Annotated[Path, Option("--encoder")],
+    cache: Annotated[Path, Option(help="For the vectors.")],
+    unrelated: Annotated[
+        list[Path] | None, Option(click_type=EXISTING_FOLDER, help="Photos of other things.")
+    ] = None,
+    draws: Annotated[int, Option(min=1)] = 10,
+    parts: Annotated[list[str], Option("--part", click_type=Choice(PARTS))] = PARTS,
 ) -> None:
     """Each SET holds train/ and test/, with a subfolder for each class. Figures are in percent.
 
@@ -253,7 +251,7 @@ def main(
     with progress_bars() as progress, tempfile.TemporaryDirectory() as scratch:
         for photos in sets:
             encoder.vectors(flatten(photos.train)[0] + flatten(photos.test)[0], progress)
-        for folder in unrelated:
+        for folder in unrelated or ():
             paths = find_images(folder)
             chosen = paths[:: math.ceil(len(paths) / UNRELATED_PHOTOS)]
             strangers["/".join(folder.parts[-2:])] = encoder.vectors(chosen, progress)

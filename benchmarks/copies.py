@@ -8,14 +8,18 @@ import random
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
 
-import click
 import numpy as np
+from typer import Argument, Option
 
 from benchmarks.vectors import CachedEncoder
 from edge_sdk.base.arrays import Floats
 from edge_sdk.base.files import sha256_of
 from edge_sdk.cli.console import progress_bars, say_table
+from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.console.vendored import UsageError
+from edge_sdk.cli.options import EXISTING_FILE, EXISTING_FOLDER
 from edge_sdk.encoder.metadata import EncoderInfo
 from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.folders import class_folders
@@ -23,8 +27,6 @@ from edge_sdk.protocol.items.contribution import Batch, Contribution
 from edge_sdk.recognition.classifier import Classifier
 from edge_sdk.recognition.fitting import fit_metric
 from edge_sdk.recognition.rows import Memory
-
-_file = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 def accuracies(
@@ -60,22 +62,15 @@ def accuracies(
     return scores
 
 
-@click.command(help=__doc__)
-@click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.argument("original", type=_file)
-@click.argument("copies", nargs=-1, required=True, type=_file)
-@click.option("--provider", default="cpu", help="What the teaching device runs the copies on.")
-@click.option("--shots", default=5, type=click.IntRange(1))
-@click.option("--seed", default=0, help="Picks the teaching photos.")
-@click.option("--cache", type=click.Path(path_type=Path), help="Keep vectors here between runs.")
+@command(help=__doc__)
 def main(
-    data: Path,
-    original: Path,
-    copies: tuple[Path, ...],
-    provider: str,
-    shots: int,
-    seed: int,
-    cache: Path | None,
+    data: Annotated[Path, Argument(click_type=EXISTING_FOLDER)],
+    original: Annotated[Path, Argument(click_type=EXISTING_FILE)],
+    copies: Annotated[list[Path], Argument(click_type=EXISTING_FILE)],
+    provider: Annotated[str, Option(help="What the teaching device runs the copies on.")] = "cpu",
+    shots: Annotated[int, Option(min=1)] = 5,
+    seed: Annotated[int, Option(help="Picks the teaching photos.")] = 0,
+    cache: Annotated[Path | None, Option(help="Keep vectors here between runs.")] = None,
 ) -> None:
     draw = random.Random(seed)
     lessons = {
@@ -96,7 +91,7 @@ def main(
         for path in copies:
             encoder = Encoder.open(path, provider=provider, threads=1)
             if encoder.info.space != reference.info.space:
-                raise click.UsageError(f"{path} is not in the space of {original}.")
+                raise UsageError(f"{path} is not in the space of {original}.")
             cached = CachedEncoder(encoder, cache / f"{sha256_of(path)[:16]}-{encoder.provider}")
             taught[f"{path.name}, {encoder.provider}"] = cached.vectors(photos, progress)
 

@@ -13,10 +13,11 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing
 from itertools import count, islice
 from pathlib import Path
+from typing import Annotated
 from urllib.parse import urlsplit
 
-import click
 import numpy as np
+from typer import Option
 
 from broker_server.access import Access
 from broker_server.dashboard import serve_dashboard
@@ -26,7 +27,8 @@ from broker_server.home import ServerHome
 from broker_server.plan.plans import Plans
 from broker_server.vitals import Vitals
 from broker_server.worker import Worker
-from edge_sdk.cli.console import json_option, note, say_fields, say_json
+from edge_sdk.cli.console import JsonFlag, note, say_fields, say_json
+from edge_sdk.cli.console.programs import command
 from edge_sdk.protocol.items.contribution import Batch, Contribution
 from edge_sdk.protocol.items.spread import Spread
 from edge_sdk.protocol.messages import SyncReply, SyncRequest
@@ -116,13 +118,14 @@ def watch(url: str, token: str, feeds: list[str], seconds: float) -> list[list[f
         return list(threads.map(poll, feeds))
 
 
-@click.command()
-@click.option("--devices", type=click.IntRange(100), default=10_000, show_default=True)
-@click.option("--classes", type=click.IntRange(1), default=10_000, show_default=True)
-@click.option("--seconds", type=click.FloatRange(0.1), default=120, show_default=True)
-@click.option("--pairs", type=click.IntRange(1), default=1, help="Of open pages.  [default: 1]")
-@json_option
-def main(devices: int, classes: int, seconds: float, pairs: int, as_json: bool) -> None:
+@command()
+def main(
+    devices: Annotated[int, Option(min=100)] = 10_000,
+    classes: Annotated[int, Option(min=1)] = 10_000,
+    seconds: Annotated[float, Option(min=0.1)] = 120,
+    pairs: Annotated[int, Option(min=1, help="Of open pages.")] = 1,
+    as_json: JsonFlag = False,
+) -> None:
     """Merge as fast as one worker can, with pages open and, before and after, without."""
     spawn = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, spawn) as browser:

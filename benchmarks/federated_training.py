@@ -4,13 +4,17 @@ python benchmarks/federated_training.py --data FOLDER --experiment owners --json
 """
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-import click
 import numpy as np
 import torch
+from typer import Option
+
+from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.console.vendored import Choice, Failure
+from edge_sdk.cli.options import FOLDER
 
 if not __package__:  # Run by its path, so the checkout is not yet on the import path.
     sys.path[0] = str(Path(__file__).resolve().parent.parent)
@@ -21,43 +25,42 @@ from benchmarks.federated.flower import check_against_flower
 from benchmarks.federated.owners import ROUNDS, SPLITS, run_owners
 from benchmarks.federated.results import Results
 from benchmarks.federated.strategies import SETTINGS
-from edge_sdk.cli.console import json_option, say, say_fields, say_json, say_table
-
-_folder = click.Path(file_okay=False, path_type=Path)
+from edge_sdk.cli.console import JsonFlag, say, say_fields, say_json, say_table
 
 
-@click.command()
-@click.option("--data", required=True, type=_folder, help="Holds mnist.npz and cifar10.zip.")
-@click.option(
-    "--experiment",
-    "experiments",
-    multiple=True,
-    type=click.Choice(["owners", *SETTINGS, "flower"]),
-    help="Repeatable.  [default: all but flower]",
-)
-@click.option("--rounds", type=click.IntRange(min=1), help="[default: the experiment's own]")
-@click.option("--seeds", type=click.IntRange(min=1), default=3, show_default=True)
-@click.option("--rate", type=float, help="One learning rate for all strategies, and no tuning.")
-@click.option("--results", "kept", type=_folder, help="Keep finished runs here, and reuse them.")
-@click.option("--plots", "pictures", type=_folder, help="Draw the plots into this folder.")
-@click.option("--flower-python", default=sys.executable, help="A Python that has flwr.")
-@json_option
+@command()
 def main(
-    data: Path,
-    experiments: Sequence[str],
-    rounds: int | None,
-    seeds: int,
-    rate: float | None,
-    kept: Path | None,
-    pictures: Path | None,
-    flower_python: str,
-    as_json: bool,
+    data: Annotated[Path, Option(click_type=FOLDER, help="Holds mnist.npz and cifar10.zip.")],
+    experiments: Annotated[
+        list[str] | None,
+        Option(
+            "--experiment",
+            click_type=Choice(["owners", *SETTINGS, "flower"]),
+            help="Repeatable.  [default: all but flower]",
+        ),
+    ] = None,
+    rounds: Annotated[int | None, Option(min=1, help="[default: the experiment's own]")] = None,
+    seeds: Annotated[int, Option(min=1)] = 3,
+    rate: Annotated[
+        float | None, Option(help="One learning rate for all strategies, and no tuning.")
+    ] = None,
+    kept: Annotated[
+        Path | None,
+        Option("--results", click_type=FOLDER, help="Keep finished runs here, and reuse them."),
+    ] = None,
+    pictures: Annotated[
+        Path | None, Option("--plots", click_type=FOLDER, help="Draw the plots into this folder.")
+    ] = None,
+    flower_python: Annotated[
+        str, Option(show_default=False, help="A Python that has flwr.")
+    ] = sys.executable,
+    as_json: JsonFlag = False,
 ) -> None:
     """Measure federated training on MNIST and CIFAR-10."""
-    experiments = experiments or ("owners", *SETTINGS)
+    experiments = experiments or ["owners", *SETTINGS]
     for file in {"cifar10.zip" if "cifar" in name else "mnist.npz" for name in experiments}:
         if not (data / file).is_file():
-            raise click.ClickException(f"{data} lacks {file}; see docs/federated-benchmark.md.")
+            raise Failure(f"{data} lacks {file}; see docs/federated-benchmark.md.")
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)  # Decaying weights otherwise slow the arithmetic down.
     results, compared = Results(kept), {}

@@ -14,9 +14,13 @@ from collections import Counter
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated
 
-import click
 import psutil
+from typer import Option
+
+from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.console.vendored import Failure
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 # As in deploy/: each process computes on one core.
@@ -27,7 +31,7 @@ from benchmarks.crowd.stage import Stage
 from benchmarks.crowd.truth import Truth
 from benchmarks.crowd.witness import witness
 from benchmarks.services import Postgres
-from edge_sdk.cli.console import json_option, note, say_fields, say_json
+from edge_sdk.cli.console import JsonFlag, note, say_fields, say_json
 
 # Enough that some requests are always waiting, and too few for any to be turned away.
 _SENDERS = 400
@@ -105,27 +109,17 @@ def _peak_mb(pid: int) -> float:
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
-@click.command(help=__doc__, context_settings={"show_default": True})
-@click.option("--devices", default=100, type=click.IntRange(2))
-@click.option("--workers", default=2, type=click.IntRange(1, 16), help="Of several, one is killed.")
-@click.option("--embedded", is_flag=True, help="The embedded broker, SQLite and one worker.")
-@click.option("--probes", default=40, type=click.IntRange(1), help="New classes that are timed.")
-@click.option(
-    "--history",
-    default=3000,
-    type=click.IntRange(100),
-    help="Contributions before a rate is taken.",
-)
-@click.option("--timeout", "timeout_s", default=480.0, help="Seconds before it gives up.")
-@json_option
+@command(help=__doc__)
 def main(
-    devices: int,
-    workers: int,
-    embedded: bool,
-    probes: int,
-    history: int,
-    timeout_s: float,
-    as_json: bool,
+    devices: Annotated[int, Option(min=2)] = 100,
+    workers: Annotated[int, Option(min=1, max=16, help="Of several, one is killed.")] = 2,
+    embedded: Annotated[
+        bool, Option("--embedded", help="The embedded broker, SQLite and one worker.")
+    ] = False,
+    probes: Annotated[int, Option(min=1, help="New classes that are timed.")] = 40,
+    history: Annotated[int, Option(min=100, help="Contributions before a rate is taken.")] = 3000,
+    timeout_s: Annotated[float, Option("--timeout", help="Seconds before it gives up.")] = 480.0,
+    as_json: JsonFlag = False,
 ) -> None:
     _allow_open_files(max(devices, _SENDERS) + _SPARE_FILES)
     gc.set_threshold(100_000)  # The crowd must not take the processor from the server.
@@ -137,14 +131,14 @@ def main(
     figures = {name: value and round(value, 3) for name, value in run.figures.items()}
     (say_json if as_json else say_fields)({"devices": devices, **run.faults, **figures})
     if any(run.faults.values()) or run.left_s < 0:
-        raise click.ClickException("The fleet did not settle on the true set in time.")
+        raise Failure("The fleet did not settle on the true set in time.")
 
 
 def _allow_open_files(needed: int) -> None:
     """For this process, and for the broker that inherits the limit."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= hard < needed:
-        raise click.ClickException(f"This needs {needed:,} open files; the limit is {hard:,}.")
+        raise Failure(f"This needs {needed:,} open files; the limit is {hard:,}.")
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, needed), hard))
 
 

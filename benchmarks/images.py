@@ -8,11 +8,15 @@ import random
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Annotated
 
-import click
 import numpy as np
 from PIL import Image
+from typer import Argument
 
+from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.console.vendored import UsageError
+from edge_sdk.cli.options import EXISTING_FILE, EXISTING_FOLDER
 from edge_sdk.encoder.preprocess import prepare
 from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.images.kept import shrink_to_keep
@@ -82,14 +86,15 @@ def report_fidelity(encoder: Encoder, paths: list[Path]) -> None:
         print(f"{name}: cosine mean {np.mean(cosines):.4f}, least {min(cosines):.4f}")
 
 
-@click.command(help=__doc__)
-@click.argument("encoder_path", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.argument("photos", type=click.Path(exists=True, file_okay=False, path_type=Path))
-def main(encoder_path: Path, photos: Path) -> None:
+@command(help=__doc__)
+def main(
+    encoder_path: Annotated[Path, Argument(click_type=EXISTING_FILE)],
+    photos: Annotated[Path, Argument(click_type=EXISTING_FOLDER)],
+) -> None:
     encoder = Encoder.open(encoder_path, provider="cpu", threads=1)
     paths = find_images(photos)
     if not paths or not encoder.info.normalised:
-        raise click.UsageError("This needs some photos, and an encoder of unit-length vectors.")
+        raise UsageError("This needs some photos, and an encoder of unit-length vectors.")
     paths = random.Random(0).sample(paths, min(40, len(paths)))
     report_times(encoder, mosaic(paths))
     report_fidelity(encoder, paths)

@@ -8,13 +8,15 @@ import tempfile
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-import click
 import numpy as np
 from PIL import ExifTags, Image
+from typer import Argument, Option
 
 from benchmarks.speed_parts.measuring import run_python
+from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.options import EXISTING_FILE
 
 _DECODE = "import sys; from PIL import PngImagePlugin as p; p.PngImageFile(sys.argv[1]).load()"
 _CHANNELS = {0: 1, 2: 3, 3: 1, 6: 4}  # By PNG's colour type.
@@ -71,10 +73,11 @@ def added_mb(run: Callable[[Path, int], float], kind: Kind, files: dict[int, Pat
     return large - small
 
 
-@click.command(help=__doc__)
-@click.argument("encoder", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--megapixels", type=click.FloatRange(1, 250), default=250, show_default=True)
-def main(encoder: Path, megapixels: float) -> None:
+@command(help=__doc__)
+def main(
+    encoder: Annotated[Path, Argument(click_type=EXISTING_FILE)],
+    megapixels: Annotated[float, Option(min=1, max=250)] = 250,
+) -> None:
     def learn(path: Path, region_side: int) -> float:
         region = ("--region", f"9,9,{region_side},{region_side}") if region_side else ()
         with tempfile.TemporaryDirectory() as home:

@@ -16,7 +16,7 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
-import click
+from edge_sdk.cli.console.programs import command
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -24,7 +24,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 from benchmarks.local_fleet import running_server
 from benchmarks.throttle import Throttle
 from edge_sdk import Device
-from edge_sdk.cli.console import json_option, note, say_json, say_table
+from edge_sdk.cli.console import JsonFlag, note, say_json, say_table
 from tests.encoders import picture, write_tiny_encoder
 
 _DIMENSIONS, _FLEET_CLASSES, _OWN_CLASSES, _SHOTS = 384, 60, 10, 5
@@ -164,9 +164,8 @@ def _measure(trial: Trial, prepared: Path, folder: Path) -> dict[str, Any]:
     }
 
 
-@click.command()
-@json_option
-def main(as_json: bool) -> None:
+@command()
+def main(as_json: JsonFlag = False) -> None:
     """Run the trials, which takes about ten minutes. Exits 1 if one fails."""
     with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor(_SIDE_BY_SIDE) as pool:
         folder = Path(name)

@@ -8,14 +8,14 @@ import random
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean, stdev
-from typing import Any, cast
+from typing import Annotated
 
-import click
 import torch
+from typer import Argument, Option
 
 from benchmarks.incremental import fleet, plots
 from benchmarks.incremental.baselines import Learner, RetrainingFleet, Rule, rules, tune
@@ -25,15 +25,23 @@ from benchmarks.incremental.scores import accuracy
 from benchmarks.incremental.single import Curve, float32_accuracy, run_devices, tasks_of
 from benchmarks.incremental.start import Start
 from benchmarks.vectors import CachedEncoder
-from edge_sdk.cli.console import Program, json_option, note, progress_bars, say, say_json, say_table
+from edge_sdk.cli.console import (
+    JsonFlag,
+    keep,
+    note,
+    progress_bars,
+    say,
+    say_json,
+    say_table,
+)
+from edge_sdk.cli.console.groups import From
+from edge_sdk.cli.console.programs import Commands
+from edge_sdk.cli.options import EXISTING_FILE, EXISTING_FOLDER
 from edge_sdk.encoder.runtime import Encoder
 
 TUNING_SEED = "tuning"
 TUNING_TASKS = 4
 _TIMED_IMAGES = 20
-
-_folder = click.Path(exists=True, file_okay=False, path_type=Path)
-_file = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @dataclass(frozen=True)
@@ -57,75 +65,62 @@ class Bench:
         return tuned
 
 
-def _count(flag: str, default: int, meaning: str, least: int = 1) -> Callable[[Any], Any]:
-    kind = click.IntRange(least)
-    return click.option(flag, type=kind, default=default, show_default=True, help=meaning)
+def _prepare(
+    data: Annotated[Path, Argument(click_type=EXISTING_FOLDER)],
+    encoder: Annotated[
+        Path, Option(click_type=EXISTING_FILE, help="The .onnx file that devices run.")
+    ],
+    checkpoint: Annotated[
+        Path | None,
+        Option(
+            click_type=EXISTING_FILE,
+            help="If the encoder is a conv4, its weights: the baselines then train half of it.",
+        ),
+    ] = None,
+    test: Annotated[
+        Path | None,
+        Option(click_type=EXISTING_FOLDER, help="Test images, a subfolder for each class."),
+    ] = None,
+    test_images: Annotated[
+        int, Option(min=1, help="Without --test, how many of each class to test on.")
+    ] = 5,
+    exemplars: Annotated[
+        float, Option(min=0, max=1, help="The share of all images that iCaRL may keep.")
+    ] = 0.2,
+    steps: Annotated[int, Option(min=1, help="The baselines' SGD steps for each task.")] = 90,
+    cache: Annotated[Path | None, Option(help="A folder to keep vectors in.")] = None,
+) -> Bench:
+    torch.set_num_threads(1)
+    images = Data.read(data, test or test_images)
+    paths = files_of(images.classes)
+    paths += [] if isinstance(images.tests, int) else files_of(images.tests)
+    session = Encoder.open(encoder, threads=1)
+    started = time.process_time()
+    timed = [session.embed(path) for path in paths[:_TIMED_IMAGES]]
+    embed_s = (time.process_time() - started) / len(timed)
+    cached = CachedEncoder(session, cache or Path(keep(tempfile.TemporaryDirectory())))
+    start = Start.inside_conv4(cached, checkpoint) if checkpoint else Start.after(cached)
+    with progress_bars() as progress:
+        cached.vectors(paths, progress)
+    return Bench(images, cached, embed_s, start, exemplars, steps)
 
 
-def with_bench(command: Callable[..., None]) -> Callable[..., None]:
-    @click.argument("data", type=_folder)
-    @click.option("--encoder", type=_file, required=True, help="The .onnx file that devices run.")
-    @click.option(
-        "--checkpoint",
-        type=_file,
-        help="If the encoder is a conv4, its weights: the baselines then train half of it.",
-    )
-    @click.option("--test", type=_folder, help="Test images, a subfolder for each class.")
-    @_count("--test-images", 5, "Without --test, how many of each class to test on.")
-    @click.option(
-        "--exemplars",
-        type=click.FloatRange(0, 1),
-        default=0.2,
-        show_default=True,
-        help="The share of all images that iCaRL may keep.",
-    )
-    @_count("--steps", 90, "The baselines' SGD steps for each task.")
-    @click.option("--cache", type=click.Path(path_type=Path), help="A folder to keep vectors in.")
-    @click.option(
-        "--plot", type=click.Path(path_type=Path), help="A picture to draw the curves in."
-    )
-    @json_option
-    @functools.wraps(command)
-    def preparing(
-        data: Path,
-        encoder: Path,
-        checkpoint: Path | None,
-        test: Path | None,
-        test_images: int,
-        exemplars: float,
-        steps: int,
-        cache: Path | None,
-        **others: Any,
-    ) -> None:
-        torch.set_num_threads(1)
-        images = Data.read(data, test or test_images)
-        paths = files_of(images.classes)
-        paths += [] if isinstance(images.tests, int) else files_of(images.tests)
-        session = Encoder.open(encoder, threads=1)
-        started = time.process_time()
-        timed = [session.embed(path) for path in paths[:_TIMED_IMAGES]]
-        embed_s = (time.process_time() - started) / len(timed)
-        with tempfile.TemporaryDirectory() as scratch, progress_bars() as progress:
-            cached = CachedEncoder(session, cache or Path(scratch))
-            start = Start.inside_conv4(cached, checkpoint) if checkpoint else Start.after(cached)
-            cached.vectors(paths, progress)
-            command(Bench(images, cached, embed_s, start, exemplars, steps), **others)
+_Bench = Annotated[Bench, From(_prepare)]
+_Plot = Annotated[Path | None, Option(help="A picture to draw the curves in.")]
 
-    return cast("Callable[..., None]", preparing)
-
-
-@click.group(cls=Program, help=__doc__)
-def main() -> None:
-    pass
+main = Commands(__doc__)
 
 
 @main.command()
-@with_bench
-@_count("--classes", 600, "How many to learn, at most.", least=2)
-@_count("--runs", 10, "Each draws other classes, in another order.")
-@_count("--baseline-runs", 1, "How many of the runs the baselines take part in.", least=0)
 def single(
-    bench: Bench, classes: int, runs: int, baseline_runs: int, plot: Path | None, as_json: bool
+    bench: _Bench,
+    classes: Annotated[int, Option(min=2, help="How many to learn, at most.")] = 600,
+    runs: Annotated[int, Option(min=1, help="Each draws other classes, in another order.")] = 10,
+    baseline_runs: Annotated[
+        int, Option(min=0, help="How many of the runs the baselines take part in.")
+    ] = 1,
+    plot: _Plot = None,
+    as_json: JsonFlag = False,
 ) -> None:
     """One device learns one class after another.
 
@@ -175,15 +170,20 @@ def single(
 
 
 @main.command()
-@with_bench
-@_count("--classes", 100, "How many take part, at most. Half of them are base classes.", least=2)
-@_count("--clients", 5, "Devices that go on missions.")
-@_count("--ways", 5, "Classes that a client learns on a mission.")
-@_count("--shots", 3, "Fresh images for each of those.")
-@_count("--missions", 10, "At most; they end when fresh images run out.")
-@_count("--runs", 3, "Each draws other classes and lessons.")
 def missions(
-    bench: Bench, classes: int, runs: int, plot: Path | None, as_json: bool, **shape: int
+    bench: _Bench,
+    classes: Annotated[
+        int, Option(min=2, help="How many take part, at most. Half of them are base classes.")
+    ] = 100,
+    clients: Annotated[int, Option(min=1, help="Devices that go on missions.")] = 5,
+    ways: Annotated[int, Option(min=1, help="Classes that a client learns on a mission.")] = 5,
+    shots: Annotated[int, Option(min=1, help="Fresh images for each of those.")] = 3,
+    missions: Annotated[
+        int, Option(min=1, help="At most; they end when fresh images run out.")
+    ] = 10,
+    runs: Annotated[int, Option(min=1, help="Each draws other classes and lessons.")] = 3,
+    plot: _Plot = None,
+    as_json: JsonFlag = False,
 ) -> None:
     """Clients learn apart, and the server merges what they learned.
 
@@ -195,7 +195,8 @@ def missions(
 
     def plan(seed: int | str) -> Campaign:
         rng = random.Random(seed)
-        return plan_campaign(bench.data.draw(classes, rng), rng, **shape)
+        draw = bench.data.draw(classes, rng)
+        return plan_campaign(draw, rng, clients=clients, ways=ways, shots=shots, missions=missions)
 
     spare = plan(TUNING_SEED)
     tasks = [spare.base, *map(pooled, spare.missions)]
@@ -208,15 +209,13 @@ def missions(
         for mission in campaign.missions:  # So that no baseline's clock runs while they are cached.
             bench.start.inputs(files_of(pooled(mission)))
         for name, plain in ((fleet.PAPERS, True), (fleet.DEFAULT, False)):
-            with fleet.running_fleet(
-                bench.encoder, clients=shape["clients"], plain=plain
-            ) as devices:
+            with fleet.running_fleet(bench.encoder, clients=clients, plain=plain) as devices:
                 outcomes[name].append(measure(devices, campaign))
                 if plain:
                     comparisons.append(_compare_with_one(devices, bench.encoder, campaign))
         for rule in tuned:
             method = RetrainingFleet(
-                bench.start, rule, clients=shape["clients"], steps=bench.steps, seed=seed
+                bench.start, rule, clients=clients, steps=bench.steps, seed=seed
             )
             outcomes[rule.name].append(measure(method, campaign))
         note(f"Run {seed + 1} of {runs}: {len(campaign.missions)} missions")

@@ -4,17 +4,19 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Annotated
 
-import click
 import numpy as np
 from PIL import Image
+from typer import Argument, Option
 
 from benchmarks.lessons import Lessons, Vectors, classifier_of, seal_all
 from benchmarks.photo_sets import PhotoSet
 from benchmarks.vectors import CachedEncoder
 from edge_sdk.base.arrays import Floats
 from edge_sdk.base.progress import Progress
-from edge_sdk.cli.console import json_option, progress_bars, say_json, say_table
+from edge_sdk.cli.console import JsonFlag, progress_bars, say_json, say_table
+from edge_sdk.cli.console.programs import command
 from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.images.loading import load_image
 from edge_sdk.recognition.fitting import fit_metric
@@ -74,14 +76,13 @@ def rates(encoder: CachedEncoder, lessons: Lessons, test: Mapping[str, Floats]) 
     ]
 
 
-@click.command()
-@click.argument("folders", metavar="SET...", nargs=-1, required=True, type=Path)
-@click.option("--encoder", "encoder_file", required=True, type=Path)
-@click.option("--cache", required=True, type=Path, help="For the vectors.")
-@click.option("--draws", default=100, show_default=True, type=click.IntRange(min=1))
-@json_option
+@command()
 def main(
-    folders: Sequence[Path], encoder_file: Path, cache: Path, draws: int, as_json: bool
+    folders: Annotated[list[Path], Argument(metavar="SET...")],
+    encoder_file: Annotated[Path, Option("--encoder")],
+    cache: Annotated[Path, Option(help="For the vectors.")],
+    draws: Annotated[int, Option(min=1)] = 100,
+    as_json: JsonFlag = False,
 ) -> None:
     """Each SET holds train/ and test/, with a subfolder for each class. Figures are in percent."""
     encoder, rows = CachedEncoder(Encoder.open(encoder_file, threads=1), cache), []

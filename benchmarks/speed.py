@@ -13,13 +13,17 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
+from typing import Annotated
 
-import click
+from typer import Argument, Option
 
 from benchmarks.speed_parts import growth, lasting, predicting, sizes, starting, waiting
 from benchmarks.speed_parts.measuring import Figure
 from benchmarks.speed_parts.setting import Setting
-from edge_sdk.cli.console import json_option, say, say_json
+from edge_sdk.cli.console import JsonFlag, say, say_json
+from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.console.vendored import Choice, UsageError
+from edge_sdk.cli.options import EXISTING_FILE, FOLDER, above_zero
 
 PARTS: dict[str, Callable[[Setting], Iterator[Figure]]] = {
     "torch": predicting.against_torch,
@@ -41,38 +45,35 @@ PARTS: dict[str, Callable[[Setting], Iterator[Figure]]] = {
     "accuracy": sizes.accuracy_by_size,
 }
 
-_folder = click.Path(file_okay=False, path_type=Path)
-
 
 def figures_of(part: str, setting: Setting) -> list[Figure]:
     return list(PARTS[part](setting))
 
 
-@click.command(help=__doc__)
-@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
-@click.option("--threads", default=1, type=click.IntRange(1), help="For every contestant.")
-@click.option("--data", type=_folder, help="Photos in train/ and test/, for the part 'accuracy'.")
-@click.option("--cache", type=_folder, help="Keep encoders, photos and vectors here between runs.")
-@click.option(
-    "--encoder",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="For 'learning' and 'endurance', in place of a very small one.",
-)
-@click.option(
-    "--scale", default=1.0, type=click.FloatRange(0, min_open=True), help="Multiplies every count."
-)
-@json_option
+@command(help=__doc__)
 def main(
-    parts: tuple[str, ...],
-    threads: int,
-    data: Path | None,
-    cache: Path | None,
-    encoder: Path | None,
-    scale: float,
-    as_json: bool,
+    parts: Annotated[list[str] | None, Argument(click_type=Choice(PARTS))] = None,
+    threads: Annotated[int, Option(min=1, help="For every contestant.")] = 1,
+    data: Annotated[
+        Path | None,
+        Option(click_type=FOLDER, help="Photos in train/ and test/, for the part 'accuracy'."),
+    ] = None,
+    cache: Annotated[
+        Path | None,
+        Option(click_type=FOLDER, help="Keep encoders, photos and vectors here between runs."),
+    ] = None,
+    encoder: Annotated[
+        Path | None,
+        Option(
+            click_type=EXISTING_FILE,
+            help="For 'learning' and 'endurance', in place of a very small one.",
+        ),
+    ] = None,
+    scale: Annotated[float, Option(click_type=above_zero(), help="Multiplies every count.")] = 1.0,
+    as_json: JsonFlag = False,
 ) -> None:
-    if "accuracy" in parts and data is None:
-        raise click.UsageError("The part 'accuracy' needs --data.")
+    if parts and "accuracy" in parts and data is None:
+        raise UsageError("The part 'accuracy' needs --data.")
     os.environ.update(OMP_NUM_THREADS=str(threads), OPENBLAS_NUM_THREADS=str(threads))
     with tempfile.TemporaryDirectory() as temporary:
         kept = (cache or Path(temporary)).absolute()

@@ -3,14 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Annotated
 
-import click
 import numpy as np
+from typer import Argument, Option
 
 from benchmarks.lessons import Lessons, Vectors, classifier_of, seal_all, with_looks
 from benchmarks.photo_sets import PhotoSet
 from benchmarks.vectors import CachedEncoder
-from edge_sdk.cli.console import json_option, progress_bars, say_json, say_table
+from edge_sdk.cli.console import JsonFlag, progress_bars, say_json, say_table
+from edge_sdk.cli.console.programs import command
 from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.protocol.items.contribution import Contribution
 from edge_sdk.protocol.merging.prototype import Prototype
@@ -61,14 +63,13 @@ def accuracy(classifier: Classifier, asked: Vectors) -> float:
     return 100 * float(np.mean(right))
 
 
-@click.command()
-@click.argument("folders", metavar="SET...", nargs=-1, required=True, type=Path)
-@click.option("--encoder", "encoder_file", required=True, type=Path)
-@click.option("--cache", required=True, type=Path, help="For the vectors.")
-@click.option("--draws", default=100, show_default=True, type=click.IntRange(min=1))
-@json_option
+@command()
 def main(
-    folders: Sequence[Path], encoder_file: Path, cache: Path, draws: int, as_json: bool
+    folders: Annotated[list[Path], Argument(metavar="SET...")],
+    encoder_file: Annotated[Path, Option("--encoder")],
+    cache: Annotated[Path, Option(help="For the vectors.")],
+    draws: Annotated[int, Option(min=1)] = 100,
+    as_json: JsonFlag = False,
 ) -> None:
     """Each SET holds train/ and test/, with a subfolder for each class. Figures are in percent."""
     encoder, rows = CachedEncoder(Encoder.open(encoder_file, threads=1), cache), []

@@ -12,19 +12,21 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby, pairwise
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, TypeVar
 from unittest.mock import patch
 
-import click
 import cv2
 import numpy as np
 from PIL import ImageOps
+from typer import Argument, Option
 
 from benchmarks.photo_sets import PhotoSet
 from edge_sdk import Device, from_bgr
 from edge_sdk.base.arrays import Pixels
 from edge_sdk.camera import Camera
 from edge_sdk.cli.console import say, say_table
+from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.options import EXISTING_FILE, EXISTING_FOLDER
 from edge_sdk.images.loading import load_image
 
 RATE = 30
@@ -36,12 +38,13 @@ DRIFT = 0.1
 Result = TypeVar("Result")
 
 
-@click.command()
-@click.argument("encoder", type=click.Path(exists=True, dir_okay=False))
-@click.argument("photos", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--objects", default=10, show_default=True)
-@click.option("--size", nargs=2, default=(640, 480), show_default=True)
-def main(encoder: str, photos: Path, objects: int, size: tuple[int, int]) -> None:
+@command()
+def main(
+    encoder: Annotated[Path, Argument(click_type=EXISTING_FILE)],
+    photos: Annotated[Path, Argument(click_type=EXISTING_FOLDER)],
+    objects: Annotated[int, Option()] = 10,
+    size: Annotated[tuple[int, int], Option(metavar="W H")] = (640, 480),
+) -> None:
     photo_set, chance = PhotoSet.read(photos), random.Random(0)
     labels = chance.sample(sorted(photo_set.train), objects)
     with (

@@ -17,18 +17,21 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
+from typing import Annotated, cast
 
-import click
 import numpy as np
 from PIL import Image, ImageOps
 from skimage import data
+from typer import Argument, Option
 
 from benchmarks.local_fleet import device_with
 from benchmarks.photo_sets import Lessons, PhotoSet
 from edge_sdk import Device, Prediction
 from edge_sdk.base.arrays import Floats
 from edge_sdk.cli.console import say, say_table
+from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.console.vendored import Choice
+from edge_sdk.cli.options import EXISTING_FILE
 from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.images.loading import ImageInput, Region, load_image
 from edge_sdk.images.views import Size
@@ -36,7 +39,7 @@ from edge_sdk.images.views import Size
 FRAME = (640, 360)
 OBJECT = FRAME[0] // 3
 CLASSES, SHOTS, QUESTIONS, STRANGERS = 10, 5, 4, 10
-WAYS = ("whole", "centre", "squeezed", "two-squares")
+WAYS = ["whole", "centre", "squeezed", "two-squares"]
 
 Figures = dict[str, list[float]]
 
@@ -263,11 +266,12 @@ def _cpu_s(device: Device, image: np.ndarray | bytes) -> float:
     return time.process_time() - start
 
 
-@click.command(help=__doc__)
-@click.argument("encoder_path", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.argument("folders", nargs=2, type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--way", "ways", multiple=True, type=click.Choice(WAYS), default=WAYS)
-def main(encoder_path: Path, folders: tuple[Path, Path], ways: tuple[str, ...]) -> None:
+@command(help=__doc__)
+def main(
+    encoder_path: Annotated[Path, Argument(click_type=EXISTING_FILE)],
+    folders: Annotated[tuple[Path, Path], Argument(exists=True, file_okay=False)],
+    ways: Annotated[list[str], Option("--way", click_type=Choice(WAYS))] = WAYS,
+) -> None:
     encoder = Encoder.open(encoder_path, provider="cpu", threads=1)
     photos, other = map(PhotoSet.read, folders)
     others, _ = other.queries()

@@ -16,8 +16,8 @@ from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
-import click
 import numpy as np
+import typer
 from PIL import Image, ImageDraw
 
 from broker_server.cli import main as broker_server
@@ -113,7 +113,7 @@ def symbol(kind: int, shot: int) -> Image.Image:
     return picture.rotate(hand.uniform(-15, 15), translate=tuple(hand.uniform(-6, 6, 2)))
 
 
-def run(program: click.Command, *words: object) -> str:
+def run(program: typer.Typer, *words: object) -> str:
     """What the command prints. Calling it in this process saves importing its libraries anew."""
     with redirect_stdout(io.StringIO()) as output:
         program(list(map(str, words)), standalone_mode=False)

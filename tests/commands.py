@@ -5,12 +5,42 @@ import subprocess
 import sys
 import time
 
-from click.testing import CliRunner
+import typer
 from PIL import Image
+from typer.core import TyperGroup
+from typer.testing import CliRunner
 
 import broker_server.cli
 import edge_sdk.cli
+import exporter.cli
 from tests.encoders import picture
+
+PROGRAMS = {
+    "edge-sdk": edge_sdk.cli.main,
+    "broker-server": broker_server.cli.main,
+    "exporter": exporter.cli.main,
+}
+
+
+def every_command():
+    """Each program, group and command, hidden ones too, by its name: "broker-server rounds start".
+
+    The values are contexts: `.command` has the help and the `params`, `.get_help()` is what
+    `--help` prints, and `.get_usage()` its first line.
+    """
+
+    def walk(word, command, parent=None):
+        context = typer.Context(command, parent, word, **command.context_settings)
+        yield context.command_path, context
+        if isinstance(command, TyperGroup):
+            for inner in command.list_commands(context):
+                yield from walk(inner, command.get_command(context, inner), context)
+
+    return {
+        name: context
+        for program, app in PROGRAMS.items()
+        for name, context in walk(program, typer.main.get_command(app))
+    }
 
 
 def _invoke(program, words, expect, stdin):

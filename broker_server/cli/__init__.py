@@ -1,8 +1,6 @@
 """The `broker-server` command."""
 
-import click
-
-from edge_sdk.cli.console import Program
+from edge_sdk.cli.console.programs import program
 
 _COMMANDS = {
     "run": "run",
@@ -22,11 +20,10 @@ _COMMANDS = {
     "mosquitto": "mosquitto",
 }
 
-
-@click.group(cls=Program, package=__name__, modules=_COMMANDS)
-@click.version_option(package_name="edge-fewshot")
-def main() -> None:
-    """Merge what devices learn, and publish it to the fleet.
+main = program(
+    __name__,
+    _COMMANDS,
+    help="""Merge what devices learn, and publish it to the fleet.
 
     Every command but `move-database` works while the server runs.
 
@@ -34,4 +31,5 @@ def main() -> None:
     Example:
       broker-server run
       broker-server enroll till-1
-    """
+    """,
+)

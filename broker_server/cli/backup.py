@@ -3,29 +3,28 @@
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-import click
+from typer import Option
 
-from broker_server.cli.options import DATABASE_VARIABLE, open_database, pass_home
+from broker_server.cli.options import (
+    DATABASE_VARIABLE,
+    OpenHome,
+    open_database,
+)
 from edge_sdk.cli.console import counted, progress_bars, say
+from edge_sdk.cli.console.programs import command
 from edge_sdk.errors import InputError
 
 if TYPE_CHECKING:
     from broker_server.home import ServerHome
 
 
-@click.command()
-@click.option(
-    "--output",
-    "-o",
-    required=True,
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="A new folder.",
-)
-@pass_home
-def backup(home: "ServerHome", output: Path) -> None:
+@command()
+def backup(
+    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="A new folder.")],
+    home: OpenHome,
+) -> None:
     """Copy the database, credentials and encoders, while the server runs.
 
     The backup is itself a home. To restore, stop the server and run one on a copy of it;
@@ -43,10 +42,8 @@ def backup(home: "ServerHome", output: Path) -> None:
     say(f"Wrote {output}, with {counted(classes, 'class')}.")
 
 
-@click.command()
-@click.argument("url")
-@pass_home
-def move_database(home: "ServerHome", url: str) -> None:
+@command()
+def move_database(url: str, home: OpenHome) -> None:
     """Copy a stopped server's database into an empty one, and use that from now on.
 
     Devices notice nothing. The old database stays as it is. With - for URL, it is read from

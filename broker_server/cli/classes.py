@@ -2,32 +2,32 @@
 
 import re
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-import click
+from typer import Argument, Option
 
-from broker_server.cli.options import open_database, pass_home
+from broker_server.cli.options import OpenHome, open_database
 from edge_sdk.base.labels import clean_label
-from edge_sdk.cli.console import confirm, counted, json_option, say, say_json, say_table, yes_option
+from edge_sdk.cli.console import JsonFlag, YesFlag, confirm, counted, say, say_json, say_table
+from edge_sdk.cli.console.programs import command
 from edge_sdk.errors import InputError
 
 if TYPE_CHECKING:
     from broker_server.admin.reports import ClassReport
-    from broker_server.home import ServerHome
 
 _NAMES_SHOWN = 3
 
-force_option = click.option(
-    "--force",
-    is_flag=True,
-    help="Go on although the server has no such class; devices may still hold some of it.",
-)
+_Force = Annotated[
+    bool,
+    Option(
+        "--force",
+        help="Go on although the server has no such class; devices may still hold some of it.",
+    ),
+]
 
 
-@click.command()
-@pass_home
-@json_option
-def classes(home: "ServerHome", as_json: bool) -> None:
+@command()
+def classes(home: OpenHome, as_json: JsonFlag = False) -> None:
     """List the fleet's classes, and who taught them.
 
     Examples that lie far from the rest of their class are matched apart from it, and named here.
@@ -54,13 +54,10 @@ def classes(home: "ServerHome", as_json: bool) -> None:
             say(f"  {stray.command}")
 
 
-@click.command("rename-class")
-@click.argument("old")
-@click.argument("new")
-@force_option
-@yes_option
-@pass_home
-def rename_class(home: "ServerHome", old: str, new: str, force: bool, yes: bool) -> None:
+@command()
+def rename_class(
+    old: str, new: str, *, force: _Force = False, yes: YesFlag = False, home: OpenHome
+) -> None:
     """Rename a class on every device, or merge it into another.
 
     Examples that a device was taught under the old name before it heard of this follow too.
@@ -90,12 +87,10 @@ def rename_class(home: "ServerHome", old: str, new: str, force: bool, yes: bool)
     say(f"Merged {old} into {new}." if target else f"Renamed {old} to {new}.")
 
 
-@click.command("remove-class")
-@click.argument("label")
-@force_option
-@yes_option
-@pass_home
-def remove_class(home: "ServerHome", label: str, force: bool, yes: bool) -> None:
+@command()
+def remove_class(
+    label: str, *, force: _Force = False, yes: YesFlag = False, home: OpenHome
+) -> None:
     """Remove a class from every device, with its examples and their pictures.
 
     Examples that the server has not yet seen create the class afresh.
@@ -118,11 +113,13 @@ def remove_class(home: "ServerHome", label: str, force: bool, yes: bool) -> None
     say(f"Removed {label}: {counted(withdrawn, 'example')} withdrawn.")
 
 
-@click.command()
-@click.argument("lessons", metavar="LESSON...", nargs=-1, required=True)
-@yes_option
-@pass_home
-def withdraw(home: "ServerHome", lessons: tuple[str, ...], yes: bool) -> None:
+@command()
+def withdraw(
+    lessons: Annotated[list[str], Argument(metavar="LESSON...")],
+    *,
+    yes: YesFlag = False,
+    home: OpenHome,
+) -> None:
     """Withdraw lessons from every device, with their pictures.
 
     `classes` gives the ids of those that stand apart from their class.

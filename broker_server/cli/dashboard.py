@@ -1,22 +1,18 @@
 """`broker-server dashboard`."""
 
-from typing import TYPE_CHECKING
+from typing import Annotated
 
-import click
+from typer import Argument
 
-from broker_server.cli.options import pass_home
+from broker_server.cli.options import OpenHome
 from edge_sdk.cli.console import note, say
 from edge_sdk.cli.console.output import keep_stdout_private
+from edge_sdk.cli.console.programs import command
 from edge_sdk.errors import InputError
 
-if TYPE_CHECKING:
-    from broker_server.home import ServerHome
 
-
-@click.command()
-@click.argument("url", required=False)
-@pass_home
-def dashboard(home: "ServerHome", url: str | None) -> None:
+@command()
+def dashboard(url: Annotated[str | None, Argument()] = None, *, home: OpenHome) -> None:
     """Print a link that signs a browser in to the dashboard.
 
     URL is where the browser reaches it, if that is through a proxy or a tunnel.

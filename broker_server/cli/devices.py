@@ -1,33 +1,33 @@
 """`broker-server enroll`, `devices` and `revoke`."""
 
 import os
-import sys
 from collections import Counter
-from contextlib import nullcontext, redirect_stdout, suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-import click
+from typer import Argument, Option
 
 from broker_server.cli.options import (
     DATABASE_VARIABLE,
+    OpenHome,
+    PublicUrlOption,
     open_database,
-    pass_home,
-    public_url_option,
     remember_public_url,
 )
 from edge_sdk.cli.console import (
+    JsonFlag,
+    YesFlag,
     confirm,
     counted,
-    json_option,
     note,
     progress_bars,
     say,
     say_json,
     say_table,
     show_time,
-    yes_option,
 )
+from edge_sdk.cli.console.programs import command
 from edge_sdk.errors import InputError, StorageError
 from edge_sdk.protocol.topics import check_name
 
@@ -39,12 +39,14 @@ if TYPE_CHECKING:
 _NAMES_SHOWN = 5
 
 
-@click.command()
-@click.argument("names", metavar="NAME...", nargs=-1, required=True)
-@public_url_option
-@yes_option
-@pass_home
-def enroll(home: "ServerHome", names: tuple[str, ...], public_url: str | None, yes: bool) -> None:
+@command()
+def enroll(
+    names: Annotated[list[str], Argument(metavar="NAME...")],
+    *,
+    public_url: PublicUrlOption = None,
+    yes: YesFlag = False,
+    home: OpenHome,
+) -> None:
     """Give each device its own secret, and print the URLs to join with, one a line.
 
     The server keeps only a secret's hash, so it cannot print a URL twice. For a name that is
@@ -73,12 +75,11 @@ def enroll(home: "ServerHome", names: tuple[str, ...], public_url: str | None, y
             database = _open_with_revocations(home)
     if live := _enrolled(access, names):
         more = f" and {len(live) - _NAMES_SHOWN:,} more" if len(live) > _NAMES_SHOWN else ""
-        with redirect_stdout(sys.stderr):  # Older releases of click leak a space from the prompt.
-            confirm(
-                f"Enrolled already: {', '.join(live[:_NAMES_SHOWN])}{more}. A new secret shuts "
-                "a device out until it joins with its new URL.",
-                yes=yes,
-            )
+        confirm(
+            f"Enrolled already: {', '.join(live[:_NAMES_SHOWN])}{more}. A new secret shuts "
+            "a device out until it joins with its new URL.",
+            yes=yes,
+        )
     is_new = not (home.settings_file.exists() or home.access.exists())
     remember_public_url(home, public_url)
     url = home.settings().device_url()
@@ -106,13 +107,15 @@ def enroll(home: "ServerHome", names: tuple[str, ...], public_url: str | None, y
             say(enrolled.with_password())
 
 
-@click.command()
-@click.option(
-    "--taught", is_flag=True, help="List who taught what: a row for each device and class."
-)
-@pass_home
-@json_option
-def devices(home: "ServerHome", taught: bool, as_json: bool) -> None:
+@command()
+def devices(
+    *,
+    taught: Annotated[
+        bool, Option("--taught", help="List who taught what: a row for each device and class.")
+    ] = False,
+    home: OpenHome,
+    as_json: JsonFlag = False,
+) -> None:
     """List the fleet's devices, and what each has taught.
 
     \b
@@ -150,12 +153,16 @@ def devices(home: "ServerHome", taught: bool, as_json: bool) -> None:
         )
 
 
-@click.command()
-@click.argument("name")
-@click.option("--withdraw", is_flag=True, help="Also withdraw the examples that it alone taught.")
-@yes_option
-@pass_home
-def revoke(home: "ServerHome", name: str, withdraw: bool, yes: bool) -> None:
+@command()
+def revoke(
+    name: str,
+    *,
+    withdraw: Annotated[
+        bool, Option("--withdraw", help="Also withdraw the examples that it alone taught.")
+    ] = False,
+    yes: YesFlag = False,
+    home: OpenHome,
+) -> None:
     """Shut a device out, and cut its connection.
 
     \b
@@ -193,13 +200,13 @@ def revoke(home: "ServerHome", name: str, withdraw: bool, yes: bool) -> None:
         )
 
 
-def _check_names(names: tuple[str, ...]) -> None:
+def _check_names(names: list[str]) -> None:
     for name, times in Counter(check_name(name, "device's name") for name in names).items():
         if times > 1:
             raise InputError(f"{name} is given {times:,} times. Each device needs its own name.")
 
 
-def _enrolled(access: "Access", names: tuple[str, ...]) -> list[str]:
+def _enrolled(access: "Access", names: list[str]) -> list[str]:
     return [one.name for one in filter(None, map(access.find, names)) if not one.revoked]
 
 

@@ -1,12 +1,16 @@
 """The addresses and the fleet's name, which `run` and `mosquitto` take alike."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-import click
+from typer import Option
 
-from edge_sdk.cli.options import FILE
+from edge_sdk.cli.console.groups import From
+from edge_sdk.cli.options import (
+    FILE,
+    KeyFileOption,
+)
 from edge_sdk.mqtt.tls import TlsFiles
 from edge_sdk.mqtt.url import FleetUrl
 from edge_sdk.protocol.topics import Topics
@@ -16,18 +20,27 @@ if TYPE_CHECKING:
     from broker_server.home import ServerHome
 
 
-def listening_options(command: Callable[..., None]) -> Callable[..., None]:
-    options: list[Any] = [
-        click.option("--listen", metavar="HOST:PORT", help="For MQTT.  [default: 127.0.0.1:1883]"),
-        click.option("--listen-websockets", metavar="HOST:PORT", help="For MQTT over WebSockets."),
-        click.option("--fleet", metavar="NAME", help="The fleet's name.  [default: as last time]"),
-        click.option("--cert-file", type=FILE, help="A PEM certificate, which switches TLS on."),
-        click.option("--key-file", type=FILE, help="That certificate's key."),
-        click.option("--allow-plaintext", is_flag=True, help="Listen off loopback without TLS."),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+@dataclass(frozen=True)
+class Listening:
+    listen: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="For MQTT.  [default: 127.0.0.1:1883]")
+    ] = None
+    listen_websockets: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="For MQTT over WebSockets.")
+    ] = None
+    fleet: Annotated[
+        str | None, Option(metavar="NAME", help="The fleet's name.  [default: as last time]")
+    ] = None
+    cert_file: Annotated[
+        Path | None, Option(click_type=FILE, help="A PEM certificate, which switches TLS on.")
+    ] = None
+    key_file: KeyFileOption = None
+    allow_plaintext: Annotated[
+        bool, Option("--allow-plaintext", help="Listen off loopback without TLS.")
+    ] = False
+
+
+ListeningOptions = Annotated[Listening, From(Listening)]
 
 
 def choose_topics(home: "ServerHome", fleet: str | None, in_url: Topics | None = None) -> Topics:
@@ -36,18 +49,16 @@ def choose_topics(home: "ServerHome", fleet: str | None, in_url: Topics | None =
     return replace(topics, fleet=fleet or topics.fleet)
 
 
-def choose_listeners(
-    listen: str | None, websockets: str | None, tls: TlsFiles, allow_plaintext: bool
-) -> list["Listener"]:
+def choose_listeners(listening: Listening, tls: TlsFiles) -> list["Listener"]:
     from broker_server.broker.embedded import Listener, check_exposure
 
     if tls:
         tls.server_context()
-    listeners = []
+    listen, websockets, listeners = listening.listen, listening.listen_websockets, []
     if listen or not websockets:
         default = f"127.0.0.1:{8883 if tls else 1883}"
         listeners.append(Listener.parse(listen or default, tls=bool(tls)))
     if websockets:
         listeners.append(Listener.parse(websockets, tls=bool(tls), websockets=True))
-    check_exposure(listeners, allow_plaintext=allow_plaintext)
+    check_exposure(listeners, allow_plaintext=listening.allow_plaintext)
     return listeners

@@ -1,41 +1,33 @@
 """`broker-server mosquitto`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Annotated
 
-import click
+from typer import Option
 
-from broker_server.cli.listening import choose_listeners, choose_topics, listening_options
-from broker_server.cli.options import pass_home
+from broker_server.cli.listening import ListeningOptions, choose_listeners, choose_topics
+from broker_server.cli.options import OpenHome
 from edge_sdk.cli.console import say
-from edge_sdk.cli.options import FILE
+from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.console.vendored import UsageError
+from edge_sdk.cli.options import (
+    FILE,
+    FOLDER,
+)
 from edge_sdk.mqtt.tls import TlsFiles
 
-if TYPE_CHECKING:
-    from broker_server.home import ServerHome
 
-
-@click.command()
-@click.option(
-    "--output",
-    "-o",
-    required=True,
-    type=click.Path(file_okay=False, path_type=Path),
-    help="The folder to write to.",
-)
-@listening_options
-@click.option("--ca-file", type=FILE, help="Demand client certificates from this CA.")
-@pass_home
+@command()
 def mosquitto(
-    home: "ServerHome",
-    output: Path,
-    listen: str | None,
-    listen_websockets: str | None,
-    fleet: str | None,
-    cert_file: Path | None,
-    key_file: Path | None,
-    allow_plaintext: bool,
-    ca_file: Path | None,
+    *,
+    output: Annotated[
+        Path, Option("--output", "-o", click_type=FOLDER, help="The folder to write to.")
+    ],
+    listening: ListeningOptions,
+    ca_file: Annotated[
+        Path | None, Option(click_type=FILE, help="Demand client certificates from this CA.")
+    ] = None,
+    home: OpenHome,
 ) -> None:
     """Write a Mosquitto configuration, with passwords and access rules.
 
@@ -48,10 +40,11 @@ def mosquitto(
     """
     from broker_server.broker.mosquitto import write_configuration
 
-    if ca_file and not cert_file:
-        raise click.UsageError("Client certificates need TLS: add --cert-file and --key-file.")
-    tls, topics = TlsFiles(ca_file, cert_file, key_file), choose_topics(home, fleet)
-    listeners = choose_listeners(listen, listen_websockets, tls, allow_plaintext)
+    if ca_file and not listening.cert_file:
+        raise UsageError("Client certificates need TLS: add --cert-file and --key-file.")
+    tls = TlsFiles(ca_file, listening.cert_file, listening.key_file)
+    topics = choose_topics(home, listening.fleet)
+    listeners = choose_listeners(listening, tls)
     with home.changing("access"):
         file = write_configuration(home, output, listeners, topics, tls)
     say(f"Wrote {file}. Start the broker, then the server:")

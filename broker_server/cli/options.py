@@ -1,16 +1,16 @@
 """What the operator's commands share."""
 
 import os
-from collections.abc import Callable
-from contextlib import closing, nullcontext
+from contextlib import closing
 from dataclasses import replace
-from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated
 
-import click
+from typer import Option
 
 from edge_sdk.base.extras import require_extra
+from edge_sdk.cli.console import keep
+from edge_sdk.cli.console.groups import From
 from edge_sdk.cli.console.homes import HomeKind, command_name
 from edge_sdk.cli.console.output import handing_over
 from edge_sdk.cli.options import home_path
@@ -44,28 +44,31 @@ _SECRETS_LOST = (
 )
 
 
-def pass_home(command: Callable[..., None]) -> Callable[..., None]:
-    """Add --home, and pass the `home`. Only a command that is meant to make one does so."""
+def _home(
+    home: Annotated[
+        Path | None,
+        Option(
+            parser=home_path,
+            metavar="DIR",
+            help="The server's folder.  "
+            "[default: $BROKER_SERVER_HOME, or the platform's data folder]",
+        ),
+    ] = None,
+) -> "ServerHome":
+    """Only a command that is meant to make a home does so."""
+    require_extra("server", *_SERVER_MODULES)
+    from broker_server.home import ServerHome
 
-    @click.option(
-        "--home",
-        type=home_path,
-        metavar="DIR",
-        help="The server's folder.  [default: $BROKER_SERVER_HOME, or the platform's data folder]",
-    )
-    @wraps(command)
-    def run(home: Path | None, **rest: Any) -> None:
-        require_extra("server", *_SERVER_MODULES)
-        from broker_server.home import ServerHome
+    name = command_name()
+    # Given a database, any command finds the fleet from an empty home.
+    may_make = name in _MAKE_A_HOME or bool(os.environ.get(DATABASE_VARIABLE))
+    _SERVER_HOMES.check(home, may_make=may_make)
+    if name == "enroll":
+        keep(handing_over(_SECRETS_LOST))
+    return ServerHome.create(home)
 
-        name = command_name()
-        # Given a database, any command finds the fleet from an empty home.
-        may_make = name in _MAKE_A_HOME or bool(os.environ.get(DATABASE_VARIABLE))
-        _SERVER_HOMES.check(home, may_make=may_make)
-        with handing_over(_SECRETS_LOST) if name == "enroll" else nullcontext():
-            command(home=ServerHome.create(home), **rest)
 
-    return run
+OpenHome = Annotated["ServerHome", From(_home)]
 
 
 def open_database(home: "ServerHome", url: str | None = None) -> "Database":
@@ -76,18 +79,19 @@ def open_database(home: "ServerHome", url: str | None = None) -> "Database":
     from broker_server.database import Database
     from broker_server.plan.plans import Plans
 
-    keep = click.get_current_context().with_resource
     keep(staying(home))
     database = keep(closing(Database.open(home, url or os.environ.get(DATABASE_VARIABLE))))
     share_plan(Plans(home), Access(home.access), database)
     return database
 
 
-public_url_option = click.option(
-    "--public-url",
-    metavar="URL",
-    help="Where devices reach the broker, for `enroll` to print. It is remembered.",
-)
+PublicUrlOption = Annotated[
+    str | None,
+    Option(
+        metavar="URL",
+        help="Where devices reach the broker, for `enroll` to print. It is remembered.",
+    ),
+]
 
 
 def remember_public_url(home: "ServerHome", text: str | None) -> None:

@@ -3,29 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-import click
+from typer import Argument, Option
 
-from broker_server.cli.options import open_database, pass_home
-from edge_sdk.cli.console import json_option, note, say, say_fields, say_json, say_table
+from broker_server.cli.options import OpenHome, open_database
+from edge_sdk.cli.console import JsonFlag, note, say, say_fields, say_json, say_table
+from edge_sdk.cli.console.programs import Commands
 from edge_sdk.cli.options import FILE
 from edge_sdk.errors import InputError
 
 if TYPE_CHECKING:
     from broker_server.admin.obstacles import Obstacle
-    from broker_server.home import ServerHome
     from edge_sdk.protocol.plan import Space
 
 _OBSTACLES_SHOWN = 20
 
-_force = click.option("--force", is_flag=True, help="Go on although teaching would be lost.")
-# A step that would lose anything refuses instead of asking; scripts may still pass the usual flag.
-_never_asks = click.option("--yes", "-y", hidden=True, is_flag=True, expose_value=False)
+_Force = Annotated[bool, Option("--force", help="Go on although teaching would be lost.")]
 
 
-@click.group()
-def rollout() -> None:
+rollout = Commands(
     """Move the fleet to another encoder, with its classes.
 
     \b
@@ -34,12 +31,13 @@ def rollout() -> None:
       broker-server rollout status
       broker-server rollout activate
     """
+)
 
 
 @rollout.command()
-@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=FILE)
-@pass_home
-def stage(home: "ServerHome", files: tuple[Path, ...]) -> None:
+def stage(
+    files: Annotated[list[Path], Argument(metavar="FILE...", click_type=FILE)], home: OpenHome
+) -> None:
     """Hand devices an encoder, in one or more copies.
 
     Each device fetches the copy that suits it and re-embeds its pictures, while it goes on
@@ -62,9 +60,7 @@ def stage(home: "ServerHome", files: tuple[Path, ...]) -> None:
 
 
 @rollout.command()
-@pass_home
-@json_option
-def status(home: "ServerHome", as_json: bool) -> None:
+def status(home: OpenHome, as_json: JsonFlag = False) -> None:
     """Show how far each class and each device has come, and what is in the way.
 
     \b
@@ -113,10 +109,7 @@ def status(home: "ServerHome", as_json: bool) -> None:
 
 
 @rollout.command()
-@_force
-@_never_asks
-@pass_home
-def activate(home: "ServerHome", force: bool) -> None:
+def activate(*, force: _Force = False, home: OpenHome) -> None:
     """Switch the fleet to the staged encoder.
 
     This refuses while any teaching would be lost, or a device could not follow, and says whose.
@@ -154,10 +147,7 @@ def activate(home: "ServerHome", force: bool) -> None:
 
 
 @rollout.command()
-@_force
-@_never_asks
-@pass_home
-def rollback(home: "ServerHome", force: bool) -> None:
+def rollback(*, force: _Force = False, home: OpenHome) -> None:
     """Call off the staged encoder, or return to the previous one.
 
     Devices then re-embed what they were taught since the activation. Returning refuses while any

@@ -1,20 +1,21 @@
 """`broker-server rounds`."""
 
 import time
-from collections.abc import Callable
-from dataclasses import asdict, fields
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Annotated
 
-import click
+from typer import Option
 
-from broker_server.cli.options import pass_home
+from broker_server.cli.options import OpenHome
 from broker_server.rounds.hiding import HIDING_QUORUM
 from broker_server.rounds.run import MAX_DEADLINE_S, MAX_SAMPLE, Rules
 from edge_sdk.cli.console import (
+    JsonFlag,
+    YesFlag,
     confirm,
     counted,
-    json_option,
     note,
     progress_bars,
     say,
@@ -22,32 +23,58 @@ from edge_sdk.cli.console import (
     say_json,
     say_table,
     show_time,
-    yes_option,
 )
-from edge_sdk.cli.options import FILE
+from edge_sdk.cli.console.groups import From
+from edge_sdk.cli.console.programs import Commands
+from edge_sdk.cli.options import (
+    FILE,
+    above_zero,
+)
 from edge_sdk.protocol import recipe as limits
-from edge_sdk.protocol.recipe import BUILT_IN, Augmentation, Precision, Recipe, Strategy
+from edge_sdk.protocol.recipe import BUILT_IN, Recipe
 from edge_sdk.protocol.rounds import MAX_ROUNDS
 
 if TYPE_CHECKING:
-    from broker_server.home import ServerHome
     from broker_server.rounds.operator import Report
 
 _LOOK_EVERY_S = 0.5
 
+_RECIPE = From(
+    partial(Recipe, architecture="conv4"),
+    strategy=Option(help="FedAvg, or FedFusion."),
+    architecture=Option(
+        help=f"{', '.join(BUILT_IN)}, or a backbone that the participants were given."
+    ),
+    size=Option(min=1, max=limits.MAX_SIZE, help="The input's side, in pixels."),
+    grey=Option("--grey/--colour", "--grayscale/--color", help="One channel or three."),
+    epochs=Option(min=1, max=limits.MAX_EPOCHS, help="Local epochs a round."),
+    batch_size=Option(min=2, max=limits.MAX_BATCH_SIZE, help="For SGD."),
+    rate=Option(
+        "--learning-rate", click_type=above_zero(limits.MAX_RATE), help="In the first round."
+    ),
+    rate_decay=Option(click_type=above_zero(1), help="Multiplies the rate after each round."),
+    momentum=Option(min=0, max=1, help="For SGD."),
+    weight_decay=Option(min=0, max=1, help="For SGD."),
+    augment=Option(help="As in `exporter train`."),
+    precision=Option(help="Of the updates."),
+    seed=Option(min=0, max=2**32, help="Decides the sampling and the batches."),
+)
+_RULES = From(
+    Rules,
+    rounds=Option(min=1, max=MAX_ROUNDS, help="How many to play."),
+    quorum=Option(
+        min=1,
+        max=MAX_SAMPLE,
+        help="The fewest updates in a round. "
+        f"It takes {HIDING_QUORUM} to hide them from each other.",
+    ),
+    sample=Option(min=1, max=MAX_SAMPLE, help="The most participants to invite."),
+    deadline_s=Option(
+        "--deadline", click_type=above_zero(MAX_DEADLINE_S), help="Seconds to wait for stragglers."
+    ),
+)
 
-def _setting(flag: str, field: str, kind: Any, meaning: str) -> Callable[[Any], Any]:
-    """An option that sets a field of the rules or the recipe, and has its default."""
-    default = getattr(Rules, field, None) or getattr(Recipe, field)
-    return click.option(flag, field, type=kind, default=default, show_default=True, help=meaning)
-
-
-def _up_to(most: float) -> click.FloatRange:
-    return click.FloatRange(0, most, min_open=True)
-
-
-@click.group()
-def rounds() -> None:
+rounds = Commands(
     """Train the fleet's encoder together, on images that stay on the devices.
 
     Devices take part by running `exporter federate`.
@@ -58,46 +85,25 @@ def rounds() -> None:
       broker-server rounds status
       broker-server rounds result --wait --output better.safetensors
     """
+)
 
 
 @rounds.command()
-@_setting("--strategy", "strategy", click.Choice(get_args(Strategy)), "FedAvg, or FedFusion.")
-@click.option(
-    "--architecture",
-    default="conv4",
-    show_default=True,
-    help=f"{', '.join(BUILT_IN)}, or a backbone that the participants were given.",
-)
-@click.option(
-    "--checkpoint",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="The safetensors weights to start from.  [default: random ones]",
-)
-@_setting("--size", "size", click.IntRange(1, limits.MAX_SIZE), "The input's side, in pixels.")
-@click.option(
-    "--grey/--colour", "--grayscale/--color", "grey", default=None, help="One channel or three."
-)
-@_setting("--rounds", "rounds", click.IntRange(1, MAX_ROUNDS), "How many to play.")
-@_setting(
-    "--quorum",
-    "quorum",
-    click.IntRange(1, MAX_SAMPLE),
-    f"The fewest updates in a round. It takes {HIDING_QUORUM} to hide them from each other.",
-)
-@_setting("--sample", "sample", click.IntRange(1, MAX_SAMPLE), "The most participants to invite.")
-@_setting("--deadline", "deadline_s", _up_to(MAX_DEADLINE_S), "Seconds to wait for stragglers.")
-@_setting("--epochs", "epochs", click.IntRange(1, limits.MAX_EPOCHS), "Local epochs a round.")
-@_setting("--batch-size", "batch_size", click.IntRange(2, limits.MAX_BATCH_SIZE), "For SGD.")
-@_setting("--learning-rate", "rate", _up_to(limits.MAX_RATE), "In the first round.")
-@_setting("--rate-decay", "rate_decay", _up_to(1), "Multiplies the rate after each round.")
-@_setting("--momentum", "momentum", click.FloatRange(0, 1), "For SGD.")
-@_setting("--weight-decay", "weight_decay", click.FloatRange(0, 1), "For SGD.")
-@_setting("--augment", "augment", click.Choice(get_args(Augmentation)), "As in `exporter train`.")
-@_setting("--precision", "precision", click.Choice(get_args(Precision)), "Of the updates.")
-@_setting("--seed", "seed", click.IntRange(0, 2**32), "Decides the sampling and the batches.")
-@yes_option
-@pass_home
-def start(home: "ServerHome", checkpoint: Path | None, yes: bool, **settings: Any) -> None:
+def start(
+    *,
+    checkpoint: Annotated[
+        Path | None,
+        Option(
+            exists=True,
+            dir_okay=False,
+            help="The safetensors weights to start from.  [default: random ones]",
+        ),
+    ] = None,
+    recipe: Annotated[Recipe, _RECIPE],
+    rules: Annotated[Rules, _RULES],
+    yes: YesFlag = False,
+    home: OpenHome,
+) -> None:
     """Start a run. Its first round opens once a quorum of participants is present.
 
     \b
@@ -106,11 +112,10 @@ def start(home: "ServerHome", checkpoint: Path | None, yes: bool, **settings: An
     """
     from broker_server.rounds.operator import describe_run, start_run
 
-    rules = Rules(**{field.name: settings.pop(field.name) for field in fields(Rules)})
     last = describe_run(home)
     if last.state != "running" and last.rounds_done:
         confirm("This deletes the last run's weights; `rounds result` saves them.", yes=yes)
-    start_run(home, Recipe(**settings), rules, checkpoint)
+    start_run(home, recipe, rules, checkpoint)
     if rules.quorum < HIDING_QUORUM:
         note(f"With --quorum {rules.quorum}, a participant can work out another's update.")
     if home.settings().database.startswith("postgres"):
@@ -122,9 +127,7 @@ def start(home: "ServerHome", checkpoint: Path | None, yes: bool, **settings: An
 
 
 @rounds.command()
-@pass_home
-@json_option
-def status(home: "ServerHome", as_json: bool) -> None:
+def status(home: OpenHome, as_json: JsonFlag = False) -> None:
     """Show the participants, the open round, and each finished round's loss, accuracy and bytes.
 
     \b
@@ -155,8 +158,7 @@ def status(home: "ServerHome", as_json: bool) -> None:
 
 
 @rounds.command()
-@pass_home
-def stop(home: "ServerHome") -> None:
+def stop(home: OpenHome) -> None:
     """End the run early. The last finished round is its result.
 
     \b
@@ -170,10 +172,14 @@ def stop(home: "ServerHome") -> None:
 
 
 @rounds.command()
-@click.option("--output", "-o", required=True, type=FILE, help="The .safetensors file to write.")
-@click.option("--wait", is_flag=True, help="Wait until the run is over.")
-@pass_home
-def result(home: "ServerHome", output: Path, wait: bool) -> None:
+def result(
+    *,
+    output: Annotated[
+        Path, Option("--output", "-o", click_type=FILE, help="The .safetensors file to write.")
+    ],
+    wait: Annotated[bool, Option("--wait", help="Wait until the run is over.")] = False,
+    home: OpenHome,
+) -> None:
     """Write the global weights, for `exporter build --checkpoint`.
 
     \b

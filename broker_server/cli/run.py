@@ -5,21 +5,26 @@ import logging
 from contextlib import AbstractContextManager, closing
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-import click
+from typer import Option
 
-from broker_server.cli.listening import choose_listeners, choose_topics, listening_options
+from broker_server.cli.listening import ListeningOptions, choose_listeners, choose_topics
 from broker_server.cli.options import (
     DATABASE_VARIABLE,
+    OpenHome,
+    PublicUrlOption,
     open_database,
-    pass_home,
-    public_url_option,
     remember_public_url,
 )
 from broker_server.merging.limits import BROADCAST_RATE, DEFAULT_QUOTA_MB, EMBEDDED_BROADCAST_RATE
-from edge_sdk.cli.console import log_as_a_service, say, stop_signal
-from edge_sdk.cli.options import FILE
+from edge_sdk.cli.console import keep, log_as_a_service, say, stop_signal
+from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.console.vendored import UsageError
+from edge_sdk.cli.options import (
+    FILE,
+    above_zero,
+)
 from edge_sdk.errors import EdgeError
 from edge_sdk.mqtt.tls import TlsFiles
 from edge_sdk.mqtt.url import FleetUrl
@@ -36,66 +41,67 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 log = logging.getLogger(__name__)
 
 
-@click.command()
-@listening_options
-@click.option(
-    "--require-credentials", is_flag=True, help="Demand them on loopback too. It is remembered."
-)
-@click.option(
-    "--allow-anonymous",
-    is_flag=True,
-    help="Let any program on this machine join again, as a revoked device could by a new name.",
-)
-@public_url_option
-@click.option(
-    "--broker",
-    metavar="URL",
-    envvar="BROKER_SERVER_BROKER",
-    show_envvar=True,
-    help="Join this broker, instead of starting one. --cert-file is then a client certificate.",
-)
-@click.option("--ca-file", type=FILE, help="With --broker: the certificate of a private CA.")
-@click.option(
-    "--database",
-    metavar="URL",
-    envvar=DATABASE_VARIABLE,
-    show_envvar=True,
-    help="A postgresql:// or sqlite:// URL. It is remembered.  [default: SQLite, in the home]",
-)
-@click.option(
-    "--http", metavar="HOST:PORT", help="Serve the dashboard, /healthz and /metrics there."
-)
-@click.option(
-    "--quota-mb",
-    type=click.FloatRange(0, 1e9, min_open=True),
-    metavar="MB",
-    help=f"What one device may store here. It is remembered.  [default: {DEFAULT_QUOTA_MB:g}]",
-)
-@click.option(
-    "--broadcast-rate",
-    type=click.FloatRange(1, 1e9),
-    metavar="N",
-    help="Deliveries a second, of 5 KB each, that announcements may cost the broker.  "
-    f"[default: {EMBEDDED_BROADCAST_RATE:g}, or {BROADCAST_RATE:g} with --broker]",
-)
-@pass_home
+@command()
 def run(
-    home: "ServerHome",
-    listen: str | None,
-    listen_websockets: str | None,
-    fleet: str | None,
-    cert_file: Path | None,
-    key_file: Path | None,
-    allow_plaintext: bool,
-    require_credentials: bool,
-    allow_anonymous: bool,
-    public_url: str | None,
-    broker: str | None,
-    ca_file: Path | None,
-    database: str | None,
-    http: str | None,
-    quota_mb: float | None,
-    broadcast_rate: float | None,
+    *,
+    listening: ListeningOptions,
+    require_credentials: Annotated[
+        bool, Option("--require-credentials", help="Demand them on loopback too. It is remembered.")
+    ] = False,
+    allow_anonymous: Annotated[
+        bool,
+        Option(
+            "--allow-anonymous",
+            help="Let any program on this machine join again, "
+            "as a revoked device could by a new name.",
+        ),
+    ] = False,
+    public_url: PublicUrlOption = None,
+    broker: Annotated[
+        str | None,
+        Option(
+            metavar="URL",
+            envvar="BROKER_SERVER_BROKER",
+            help="Join this broker, instead of starting one. "
+            "--cert-file is then a client certificate.",
+        ),
+    ] = None,
+    ca_file: Annotated[
+        Path | None, Option(click_type=FILE, help="With --broker: the certificate of a private CA.")
+    ] = None,
+    database: Annotated[
+        str | None,
+        Option(
+            metavar="URL",
+            envvar=DATABASE_VARIABLE,
+            help="A postgresql:// or sqlite:// URL. It is remembered.  "
+            "[default: SQLite, in the home]",
+        ),
+    ] = None,
+    http: Annotated[
+        str | None,
+        Option(metavar="HOST:PORT", help="Serve the dashboard, /healthz and /metrics there."),
+    ] = None,
+    quota_mb: Annotated[
+        float | None,
+        Option(
+            click_type=above_zero(1e9),
+            metavar="MB",
+            help="What one device may store here. It is remembered.  "
+            f"[default: {DEFAULT_QUOTA_MB:g}]",
+        ),
+    ] = None,
+    broadcast_rate: Annotated[
+        float | None,
+        Option(
+            min=1,
+            max=1e9,
+            metavar="N",
+            help="Deliveries a second, of 5 KB each, that announcements may cost the broker.  "
+            f"[default: {EMBEDDED_BROADCAST_RATE:g}, or {BROADCAST_RATE:g} with --broker]",
+        ),
+    ] = None,
+    home: OpenHome,
 ) -> None:
     """Serve the fleet until stopped.
 
@@ -122,30 +128,29 @@ def run(
     from broker_server.vitals import Vitals
     from broker_server.worker import Worker
 
-    admission = allow_plaintext or require_credentials or allow_anonymous
-    if broker and (listen or listen_websockets or admission):
-        raise click.UsageError("With --broker, that broker's own settings decide who may connect.")
+    admission = listening.allow_plaintext or require_credentials or allow_anonymous
+    if broker and (listening.listen or listening.listen_websockets or admission):
+        raise UsageError("With --broker, that broker's own settings decide who may connect.")
     if ca_file and not broker:
-        raise click.UsageError("--ca-file goes with --broker.")
+        raise UsageError("--ca-file goes with --broker.")
     log_as_a_service("broker_server")
-    stop, tls = stop_signal(), TlsFiles(ca_file, cert_file, key_file)
-    keep = click.get_current_context().with_resource
+    stop, tls = stop_signal(), TlsFiles(ca_file, listening.cert_file, listening.key_file)
     merge_database, access = open_database(home, database), Access(home.access)
     slot = keep(serving(home, merge_database))
     keep(following_revocations(home, merge_database))
     source: EmbeddedBroker | ExternalBroker
     if broker:
         url = FleetUrl.parse(broker)
-        url = replace(url, topics=choose_topics(home, fleet, url.topics))
+        url = replace(url, topics=choose_topics(home, listening.fleet, url.topics))
         source = ExternalBroker(home, url, tls, slot=slot, shared=merge_database.shared)
         closed = bool(source.login().url.username)
     else:
-        listeners = choose_listeners(listen, listen_websockets, tls, allow_plaintext)
-        topics = choose_topics(home, fleet)
+        listeners = choose_listeners(listening, tls)
+        topics = choose_topics(home, listening.fleet)
         source = keep(closing(_embedded(home, listeners, topics, tls, require_credentials)))
         closed = not source.allows_anonymous
     if closed and allow_anonymous:
-        raise click.UsageError("--allow-anonymous is for loopback, without --require-credentials.")
+        raise UsageError("--allow-anonymous is for loopback, without --require-credentials.")
     remember_public_url(home, public_url)
     settle_guests(
         home, merge_database, allowed=allow_anonymous if closed or allow_anonymous else None
@@ -201,7 +206,7 @@ def _embedded(
     from broker_server.broker.embedded import EmbeddedBroker
 
     try:
-        click.get_current_context().with_resource(home.lock("embedded", timeout_s=0))
+        keep(home.lock("embedded", timeout_s=0))
     except Timeout:
         raise EdgeError(f"A server is running in {home.path} already.") from None
     return EmbeddedBroker(home, listeners, topics, tls, require_credentials=strict)

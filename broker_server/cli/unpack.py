@@ -1,22 +1,18 @@
 """`broker-server unpack`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Annotated
 
-import click
+from typer import Argument
 
-from broker_server.cli.options import open_database, pass_home
+from broker_server.cli.options import OpenHome, open_database
 from edge_sdk.cli.console import counted, note, say
+from edge_sdk.cli.console.programs import command
 from edge_sdk.cli.options import FILE
 
-if TYPE_CHECKING:
-    from broker_server.home import ServerHome
 
-
-@click.command()
-@click.argument("file", type=FILE)
-@pass_home
-def unpack(home: "ServerHome", file: Path) -> None:
+@command()
+def unpack(file: Annotated[Path, Argument(click_type=FILE)], home: OpenHome) -> None:
     """Give the fleet all that a device's pack knows.
 
     This moves a fleet's classes to a new server, those whose teachers are gone included. Nothing

@@ -1,8 +1,6 @@
 """The `edge-sdk` command."""
 
-import click
-
-from edge_sdk.cli.console import Program
+from edge_sdk.cli.console.programs import program
 
 _COMMANDS = {
     "learn": "learn",
@@ -26,14 +24,14 @@ _COMMANDS = {
     "bench": "bench",
 }
 
-
-@click.group(cls=Program, package=__name__, modules=_COMMANDS)
-@click.version_option(package_name="edge-fewshot")
-def main() -> None:
-    """Learn classes from a few images, and share them with a fleet.
+main = program(
+    __name__,
+    _COMMANDS,
+    help="""Learn classes from a few images, and share them with a fleet.
 
     \b
     Example:
       edge-sdk learn --class cat images/
       edge-sdk predict photo.jpg
-    """
+    """,
+)

@@ -6,50 +6,53 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-import click
+from typer import Option
 
 from edge_sdk.base.progress import Progress
 from edge_sdk.cli.console import (
+    JsonFlag,
     interruptible,
-    json_option,
     note,
     progress_bars,
     say,
     say_json,
     say_table,
 )
-from edge_sdk.cli.options import DEVICE_HOMES, FILE, provider_options_option, unchecked_home_option
+from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.options import (
+    DEVICE_HOMES,
+    FILE,
+    ProviderOptions,
+    UncheckedHome,
+    above_zero,
+)
 from edge_sdk.errors import EncoderError
 
 if TYPE_CHECKING:
     from edge_sdk.tools.bench import Trial
 
 
-@click.command()
-@unchecked_home_option
-@click.option("--encoder", type=FILE, help="Time this one.  [default: the home's, or DINOv2-small]")
-@click.option("--provider", default="auto", metavar="NAME", help="Try only this provider.")
-@provider_options_option
-@click.option("--threads", type=click.IntRange(1, 1024), metavar="N", help="Try only this many.")
-@click.option(
-    "--duration",
-    type=click.FloatRange(0, 3600, min_open=True),
-    default=2.0,
-    show_default=True,
-    metavar="S",
-    help="Seconds for each setting.",
-)
-@json_option
+@command()
 def bench(
-    home: Path | None,
-    encoder: Path | None,
-    provider: str,
-    provider_options: dict[str, str],
-    threads: int | None,
-    duration: float,
-    as_json: bool,
+    *,
+    home: UncheckedHome = None,
+    encoder: Annotated[
+        Path | None,
+        Option(click_type=FILE, help="Time this one.  [default: the home's, or DINOv2-small]"),
+    ] = None,
+    provider: Annotated[
+        str, Option(metavar="NAME", show_default=False, help="Try only this provider.")
+    ] = "auto",
+    provider_options: ProviderOptions,
+    threads: Annotated[
+        int | None, Option(min=1, max=1024, metavar="N", help="Try only this many.")
+    ] = None,
+    duration: Annotated[
+        float, Option(click_type=above_zero(3600), metavar="S", help="Seconds for each setting.")
+    ] = 2.0,
+    as_json: JsonFlag = False,
 ) -> None:
     """Measure latency and memory on this machine.
 

@@ -1,33 +1,32 @@
 """`edge-sdk classes`, `examples` and `forget`."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import Annotated
 
-import click
+from typer import Option
 
 from edge_sdk.cli.console import (
+    JsonFlag,
+    YesFlag,
     at_a_terminal,
     confirm,
     counted,
-    json_option,
     note,
     say,
     say_json,
     say_table,
     show_time,
-    yes_option,
 )
+from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.console.vendored import UsageError
 from edge_sdk.cli.fleet import share_briefly
-from edge_sdk.cli.options import pass_device
+from edge_sdk.cli.options import (
+    OpenDevice,
+)
 
-if TYPE_CHECKING:
-    from edge_sdk.device import Device
 
-
-@click.command()
-@pass_device
-@json_option
-def classes(device: "Device", as_json: bool) -> None:
+@command()
+def classes(device: OpenDevice, as_json: JsonFlag = False) -> None:
     """List the classes that this device knows.
 
     \b
@@ -45,11 +44,15 @@ def classes(device: "Device", as_json: bool) -> None:
         note("No classes yet. Teach one with `edge-sdk learn --class LABEL PATH`.")
 
 
-@click.command()
-@click.option("--class", "label", metavar="LABEL", help="Only this class's.")
-@pass_device
-@json_option
-def examples(device: "Device", label: str | None, as_json: bool) -> None:
+@command()
+def examples(
+    *,
+    label: Annotated[
+        str | None, Option("--class", metavar="LABEL", help="Only this class's.")
+    ] = None,
+    device: OpenDevice,
+    as_json: JsonFlag = False,
+) -> None:
     """List the examples that this device was taught.
 
     \b
@@ -70,14 +73,19 @@ def examples(device: "Device", label: str | None, as_json: bool) -> None:
         note("No examples.")
 
 
-@click.command()
-@click.option("--class", "label", metavar="LABEL", help="All that this device taught of a class.")
-@click.option("--example", metavar="ID", help="One example, by its id in `examples`.")
-@yes_option
-@pass_device
-@json_option
+@command()
 def forget(
-    device: "Device", label: str | None, example: str | None, yes: bool, as_json: bool
+    *,
+    label: Annotated[
+        str | None,
+        Option("--class", metavar="LABEL", help="All that this device taught of a class."),
+    ] = None,
+    example: Annotated[
+        str | None, Option(metavar="ID", help="One example, by its id in `examples`.")
+    ] = None,
+    yes: YesFlag = False,
+    device: OpenDevice,
+    as_json: JsonFlag = False,
 ) -> None:
     """Withdraw what this device taught, here and from the fleet.
 
@@ -96,7 +104,7 @@ def forget(
             confirm(f"This withdraws {counted(held, 'example')} of {label} for good.", yes=yes)
         count = device.forget_class(label)
     else:
-        raise click.UsageError("Give either --class or --example.")
+        raise UsageError("Give either --class or --example.")
     if as_json:
         say_json({"forgotten": count})
     else:

@@ -2,24 +2,32 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Annotated
 
-import click
+from typer import Exit, Option
 
-from edge_sdk.cli.console import json_option, say, say_json
-from edge_sdk.cli.options import FILE, home_option
-
-
-@click.command()
-@home_option
-@click.option("--encoder", type=FILE, help="Try this encoder instead of the home's.")
-@click.option(
-    "--start-afresh",
-    "afresh",
-    is_flag=True,
-    help="If the database is damaged, set it aside and make an empty one.",
+from edge_sdk.cli.console import JsonFlag, say, say_json
+from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.options import (
+    FILE,
+    CheckedHome,
 )
-@json_option
-def doctor(home: Path | None, encoder: Path | None, afresh: bool, as_json: bool) -> None:
+
+
+@command()
+def doctor(
+    home: CheckedHome,
+    encoder: Annotated[
+        Path | None, Option(click_type=FILE, help="Try this encoder instead of the home's.")
+    ] = None,
+    afresh: Annotated[
+        bool,
+        Option(
+            "--start-afresh", help="If the database is damaged, set it aside and make an empty one."
+        ),
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
     """Check the home, the install and the fleet's link.
 
     Whatever is wrong comes with its repair. Exits 1 on a problem, but not on a warning.
@@ -43,4 +51,4 @@ def doctor(home: Path | None, encoder: Path | None, afresh: bool, as_json: bool)
             say(margin + line)
             margin = " " * len(margin)
     if not healthy:
-        click.get_current_context().exit(1)
+        raise Exit(1)

@@ -2,13 +2,13 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-import click
+from typer import Option
 
 from edge_sdk.cli.console import (
+    JsonFlag,
     counted,
-    json_option,
     note,
     progress_bars,
     say,
@@ -16,35 +16,37 @@ from edge_sdk.cli.console import (
     say_json,
     say_table,
 )
-from edge_sdk.cli.options import FILE, pass_running_device, region_option, threshold_option
+from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.options import (
+    FILE,
+    RegionOption,
+    RunningDevice,
+    ThresholdOption,
+)
 
 if TYPE_CHECKING:
-    from edge_sdk.device import Device
-    from edge_sdk.images.loading import Region
     from edge_sdk.tools.evaluation import Evaluation
 
 _CONFUSIONS_SHOWN = 10
 
 
-@click.command()
-@click.argument("folder", type=click.Path(path_type=Path))
-@click.option(
-    "--report",
-    type=FILE,
-    metavar="FILE.html",
-    help="Also write a page with charts and thumbnails of the mistakes, which only you can read.",
-)
-@threshold_option
-@region_option
-@pass_running_device
-@json_option
+@command()
 def evaluate(
-    device: "Device",
     folder: Path,
-    report: Path | None,
-    threshold: float | None,
-    region: "Region | None",
-    as_json: bool,
+    *,
+    report: Annotated[
+        Path | None,
+        Option(
+            click_type=FILE,
+            metavar="FILE.html",
+            help="Also write a page with charts and thumbnails of the mistakes, "
+            "which only you can read.",
+        ),
+    ] = None,
+    threshold: ThresholdOption = None,
+    region: RegionOption = None,
+    device: RunningDevice,
+    as_json: JsonFlag = False,
 ) -> None:
     """Measure accuracy on labelled images.
 

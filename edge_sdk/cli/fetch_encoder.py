@@ -1,28 +1,35 @@
 """`edge-sdk fetch-encoder`."""
 
 from pathlib import Path
+from typing import Annotated
 
-import click
+from typer import Option
 
-from edge_sdk.cli.console import json_option, progress_bars, say, say_json
-from edge_sdk.cli.options import FILE
+from edge_sdk.cli.console import JsonFlag, progress_bars, say, say_json
+from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.console.vendored import Choice
+from edge_sdk.cli.options import (
+    FILE,
+)
 from edge_sdk.encoder.default.making import DEFAULT_SIZE, SIZES, fetch_default
 from edge_sdk.encoder.metadata import read_info
 from edge_sdk.errors import StorageError
 
 
-@click.command("fetch-encoder")
-@click.option("--output", "-o", required=True, type=FILE, help="The .onnx file to write.")
-@click.option(
-    "--size",
-    type=click.Choice(SIZES),
-    default=DEFAULT_SIZE,
-    show_default=True,
-    help="The side of the picture that it sees. Larger is more accurate, and slower.",
-)
-@click.option("--home", expose_value=False, hidden=True)  # Every command takes it.
-@json_option
-def fetch_encoder(output: Path, size: int, as_json: bool) -> None:
+@command()
+def fetch_encoder(
+    output: Annotated[
+        Path, Option("--output", "-o", click_type=FILE, help="The .onnx file to write.")
+    ],
+    size: Annotated[
+        int,
+        Option(
+            click_type=Choice(SIZES),
+            help="The side of the picture that it sees. Larger is more accurate, and slower.",
+        ),
+    ] = DEFAULT_SIZE,
+    as_json: JsonFlag = False,
+) -> None:
     """Save the default encoder, for devices with no network.
 
     The weights (88 MB) come once from huggingface.co, or from the mirror in HF_ENDPOINT.

@@ -2,14 +2,14 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-import click
+from typer import Option, prompt
 
 from edge_sdk.cli.console import (
+    JsonFlag,
     at_a_terminal,
     counted,
-    json_option,
     log_as_a_service,
     note,
     progress_bars,
@@ -17,7 +17,14 @@ from edge_sdk.cli.console import (
     say_json,
     stop_signal,
 )
-from edge_sdk.cli.options import FILE, pass_device, pass_running_device
+from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.options import (
+    FILE,
+    KeyFileOption,
+    OpenDevice,
+    RunningDevice,
+    above_zero,
+)
 from edge_sdk.errors import SyncError
 from edge_sdk.mqtt.url import MAX_URL_LENGTH
 from edge_sdk.results import Status
@@ -44,34 +51,36 @@ def share_briefly(device: "Device", as_json: bool) -> None:
         tell(f"Shared with the fleet in {device.status().bytes_sent - before.bytes_sent:,} bytes.")
 
 
-@click.command()
-@click.argument("url")
-@click.option("--name", help="This device's name.  [default: the URL's user, or a random one]")
-@click.option("--ca-file", type=FILE, help="The certificate of a private CA to trust.")
-@click.option("--cert-file", type=FILE, help="A client certificate, if the broker wants one.")
-@click.option("--key-file", type=FILE, help="That certificate's key.")
-@click.option(
-    "--bring-classes",
-    is_flag=True,
-    help="For a home from another fleet: teach this one what the device was taught.",
-)
-@click.option(
-    "--start-afresh",
-    is_flag=True,
-    help="Delete the device's classes, examples and pictures, and take this fleet's.",
-)
-@pass_running_device
-@json_option
+@command()
 def join(
-    device: "Device",
     url: str,
-    name: str | None,
-    ca_file: Path | None,
-    cert_file: Path | None,
-    key_file: Path | None,
-    bring_classes: bool,
-    start_afresh: bool,
-    as_json: bool,
+    *,
+    name: Annotated[
+        str | None, Option(help="This device's name.  [default: the URL's user, or a random one]")
+    ] = None,
+    ca_file: Annotated[
+        Path | None, Option(click_type=FILE, help="The certificate of a private CA to trust.")
+    ] = None,
+    cert_file: Annotated[
+        Path | None, Option(click_type=FILE, help="A client certificate, if the broker wants one.")
+    ] = None,
+    key_file: KeyFileOption = None,
+    bring_classes: Annotated[
+        bool,
+        Option(
+            "--bring-classes",
+            help="For a home from another fleet: teach this one what the device was taught.",
+        ),
+    ] = False,
+    start_afresh: Annotated[
+        bool,
+        Option(
+            "--start-afresh",
+            help="Delete the device's classes, examples and pictures, and take this fleet's.",
+        ),
+    ] = False,
+    device: RunningDevice,
+    as_json: JsonFlag = False,
 ) -> None:
     """Join a fleet, and sync if it can be reached.
 
@@ -86,7 +95,7 @@ def join(
       edge-sdk join --ca-file ca.pem - < url.txt
     """
     if url == "-" and at_a_terminal():
-        url = click.prompt("The fleet's URL", hide_input=True, err=True)
+        url = prompt("The fleet's URL", hide_input=True, err=True)
     elif url == "-":
         url = sys.stdin.buffer.read(4 * MAX_URL_LENGTH).decode("utf-8-sig", errors="replace")
     device.join(
@@ -123,9 +132,8 @@ def join(
         say(f"Joined {status.fleet} as {status.name}, {known}.")
 
 
-@click.command()
-@pass_device
-def leave(device: "Device") -> None:
+@command()
+def leave(device: OpenDevice) -> None:
     """Stop sharing, and delete the credentials.
 
     The device keeps its classes, and the fleet keeps what the device has sent.
@@ -140,17 +148,23 @@ def leave(device: "Device") -> None:
         note(f"Not sent: {counted(queued, 'change')}. Joining again sends them.")
 
 
-@click.command()
-@click.option("--follow", is_flag=True, help="Keep in step until stopped, through any outage.")
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0, 1e9, min_open=True),
-    metavar="S",
-    help="Give up after this many seconds.  [default: after 20 without progress]",
-)
-@pass_running_device
-@json_option
-def sync(device: "Device", follow: bool, timeout: float | None, as_json: bool) -> None:
+@command()
+def sync(
+    *,
+    follow: Annotated[
+        bool, Option("--follow", help="Keep in step until stopped, through any outage.")
+    ] = False,
+    timeout: Annotated[
+        float | None,
+        Option(
+            click_type=above_zero(1e9),
+            metavar="S",
+            help="Give up after this many seconds.  [default: after 20 without progress]",
+        ),
+    ] = None,
+    device: RunningDevice,
+    as_json: JsonFlag = False,
+) -> None:
     """Exchange classes with the fleet.
 
     Exits 0 only when the server has acknowledged everything and the merged set is current.

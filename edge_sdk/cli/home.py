@@ -2,32 +2,32 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Annotated, Literal
 
-import click
+from typer import Argument, Option
 
 from edge_sdk.cli.console import (
+    JsonFlag,
+    YesFlag,
     at_a_terminal,
     confirm,
     counted,
-    json_option,
     progress_bars,
     say,
     say_fields,
     say_json,
     show_time,
-    yes_option,
 )
-from edge_sdk.cli.options import FILE, pass_device, pass_switching_device
+from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.options import (
+    FILE,
+    OpenDevice,
+    SwitchingDevice,
+)
 
-if TYPE_CHECKING:
-    from edge_sdk.device import Device
 
-
-@click.command()
-@pass_device
-@json_option
-def status(device: "Device", as_json: bool) -> None:
+@command()
+def status(device: OpenDevice, as_json: JsonFlag = False) -> None:
     """Show what is known and queued, and how the last sync went.
 
     \b
@@ -59,37 +59,29 @@ def status(device: "Device", as_json: bool) -> None:
     )
 
 
-@click.command()
-@click.option(
-    "--share-spread/--no-share-spread",
-    default=None,
-    help="Tell the fleet in which directions each class's examples vary.",
-)
-@click.option(
-    "--keep-pictures/--no-keep-pictures",
-    default=None,
-    help="Keep a small copy of each taught image, so that it can follow to another encoder. "
-    "Switching this off deletes the copies.",
-)
-@click.option(
-    "--picture-cap-mb", type=click.IntRange(min=0), metavar="MB", help="The room for those copies."
-)
-@click.option(
-    "--classifier",
-    type=click.Choice(["metric", "euclidean"]),
-    help="The fleet's learned metric, or plain nearest mean.",
-)
-@yes_option
-@pass_device
-@json_option
+@command()
 def configure(
-    device: "Device",
-    share_spread: bool | None,
-    keep_pictures: bool | None,
-    picture_cap_mb: int | None,
-    classifier: Literal["metric", "euclidean"] | None,
-    yes: bool,
-    as_json: bool,
+    *,
+    share_spread: Annotated[
+        bool | None, Option(help="Tell the fleet in which directions each class's examples vary.")
+    ] = None,
+    keep_pictures: Annotated[
+        bool | None,
+        Option(
+            help="Keep a small copy of each taught image, so that it can follow to another "
+            "encoder. Switching this off deletes the copies."
+        ),
+    ] = None,
+    picture_cap_mb: Annotated[
+        int | None, Option(min=0, metavar="MB", help="The room for those copies.")
+    ] = None,
+    classifier: Annotated[
+        Literal["metric", "euclidean"] | None,
+        Option(help="The fleet's learned metric, or plain nearest mean."),
+    ] = None,
+    yes: YesFlag = False,
+    device: OpenDevice,
+    as_json: JsonFlag = False,
 ) -> None:
     """Show or change this device's settings.
 
@@ -111,11 +103,15 @@ def configure(
         say_fields({name.replace("_", "-"): value for name, value in asdict(settings).items()})
 
 
-@click.command("switch-encoder")
-@click.argument("file", type=FILE)
-@click.option("--force", is_flag=True, help="Switch even if some examples cannot follow.")
-@pass_switching_device
-def switch_encoder(device: "Device", file: Path, force: bool) -> None:
+@command()
+def switch_encoder(
+    file: Annotated[Path, Argument(click_type=FILE)],
+    *,
+    force: Annotated[
+        bool, Option("--force", help="Switch even if some examples cannot follow.")
+    ] = False,
+    device: SwitchingDevice,
+) -> None:
     """Move this device and its classes to another encoder.
 
     The kept pictures are embedded again. This refuses if any example has none, or came by

@@ -5,19 +5,23 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
-import click
+from typer import Argument, Option
 
 from edge_sdk.base.labels import clean_label
-from edge_sdk.cli.console import counted, json_option, note, progress_bars, say, say_json
+from edge_sdk.cli.console import JsonFlag, counted, note, progress_bars, say, say_json
+from edge_sdk.cli.console.programs import command
 from edge_sdk.cli.fleet import share_briefly
-from edge_sdk.cli.options import pass_running_device, region_option
+from edge_sdk.cli.options import (
+    RegionOption,
+    RunningDevice,
+    above_zero,
+)
 from edge_sdk.errors import ImageError, InputError
 from edge_sdk.results import Learned
 
 if TYPE_CHECKING:
-    from edge_sdk.device import Device
     from edge_sdk.images.loading import ImageInput, Region
 
 
@@ -28,36 +32,33 @@ class _Lesson(NamedTuple):
     noun: str = "image"
 
 
-@click.command()
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True, envvar="EDGE_SDK_SOURCE")
-@click.option("--class", "label", metavar="LABEL", help="The class that all the images show.")
-@click.option("--variant", metavar="NAME", help='One look of the class, such as "bagged".')
-@click.option(
-    "--frames",
-    type=click.IntRange(1, 100),
-    default=10,
-    show_default=True,
-    metavar="N",
-    help="The most frames to pick from each camera or video.",
-)
-@click.option(
-    "--duration",
-    type=click.FloatRange(0, 1e9, min_open=True),
-    metavar="S",
-    help="Pick them from this many seconds.  [default: all of a file, 5 of a live source]",
-)
-@region_option
-@pass_running_device
-@json_option
+@command()
 def learn(
-    device: "Device",
-    paths: tuple[str, ...],
-    label: str | None,
-    variant: str | None,
-    frames: int,
-    duration: float | None,
-    region: "Region | None",
-    as_json: bool,
+    paths: Annotated[list[str], Argument(metavar="PATH...", envvar="EDGE_SDK_SOURCE")],
+    *,
+    label: Annotated[
+        str | None, Option("--class", metavar="LABEL", help="The class that all the images show.")
+    ] = None,
+    variant: Annotated[
+        str | None, Option(metavar="NAME", help='One look of the class, such as "bagged".')
+    ] = None,
+    frames: Annotated[
+        int,
+        Option(
+            min=1, max=100, metavar="N", help="The most frames to pick from each camera or video."
+        ),
+    ] = 10,
+    duration: Annotated[
+        float | None,
+        Option(
+            click_type=above_zero(1e9),
+            metavar="S",
+            help="Pick them from this many seconds.  [default: all of a file, 5 of a live source]",
+        ),
+    ] = None,
+    region: RegionOption = None,
+    device: RunningDevice,
+    as_json: JsonFlag = False,
 ) -> None:
     """Teach a class from images, folders, a video or a camera.
 

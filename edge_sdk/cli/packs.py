@@ -2,24 +2,27 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Annotated
 
-import click
+from typer import Argument, Option
 
-from edge_sdk.cli.console import counted, json_option, say, say_json
+from edge_sdk.cli.console import JsonFlag, counted, say, say_json
+from edge_sdk.cli.console.programs import command
 from edge_sdk.cli.fleet import share_briefly
-from edge_sdk.cli.options import FILE, pass_device, pass_running_device
+from edge_sdk.cli.options import (
+    FILE,
+    OpenDevice,
+    RunningDevice,
+)
 from edge_sdk.results import Transfer
 
-if TYPE_CHECKING:
-    from edge_sdk.device import Device
 
-
-@click.command()
-@click.option("--output", "-o", required=True, type=FILE, help="The file to write.")
-@pass_device
-@json_option
-def pack(device: "Device", output: Path, as_json: bool) -> None:
+@command()
+def pack(
+    output: Annotated[Path, Option("--output", "-o", click_type=FILE, help="The file to write.")],
+    device: OpenDevice,
+    as_json: JsonFlag = False,
+) -> None:
     """Write what this device knows to a file.
 
     It is for a site with no broker, and holds no pictures.
@@ -35,11 +38,12 @@ def pack(device: "Device", output: Path, as_json: bool) -> None:
         say(f"Wrote {output}: {_describe(packed)}.")
 
 
-@click.command()
-@click.argument("file", type=FILE)
-@pass_running_device
-@json_option
-def unpack(device: "Device", file: Path, as_json: bool) -> None:
+@command()
+def unpack(
+    file: Annotated[Path, Argument(click_type=FILE)],
+    device: RunningDevice,
+    as_json: JsonFlag = False,
+) -> None:
     """Learn what another device packed.
 
     Unpacking twice counts once, and so does a fleet that both devices join later.

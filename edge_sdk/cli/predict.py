@@ -5,39 +5,40 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-import click
+from typer import Argument, Option
 
-from edge_sdk.cli.console import counted, json_option, note, progress_bars, say, say_json
+from edge_sdk.cli.console import JsonFlag, counted, note, progress_bars, say, say_json
 from edge_sdk.cli.console.output import require_reader
-from edge_sdk.cli.options import labels_option, pass_running_device, region_option, threshold_option
+from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.options import (
+    LabelsOption,
+    RegionOption,
+    RunningDevice,
+    ThresholdOption,
+)
 from edge_sdk.errors import ImageError, InputError
 from edge_sdk.results import Prediction
 
 if TYPE_CHECKING:
     from edge_sdk.device import Device
-    from edge_sdk.images.loading import Region
 
-paths_argument = click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+_Paths = Annotated[list[str], Argument(metavar="PATH...")]
 
 
-@click.command()
-@paths_argument
-@threshold_option
-@labels_option
-@click.option("--explain", is_flag=True, help="Show this device's nearest examples.")
-@region_option
-@pass_running_device
-@json_option
+@command()
 def predict(
-    device: "Device",
-    paths: tuple[str, ...],
-    threshold: float | None,
-    labels: tuple[str, ...],
-    explain: bool,
-    region: "Region | None",
-    as_json: bool,
+    paths: _Paths,
+    *,
+    threshold: ThresholdOption = None,
+    labels: LabelsOption = None,
+    explain: Annotated[
+        bool, Option("--explain", help="Show this device's nearest examples.")
+    ] = False,
+    region: RegionOption = None,
+    device: RunningDevice,
+    as_json: JsonFlag = False,
 ) -> None:
     """Name the class of each image, or say that it is unknown.
 
@@ -53,7 +54,7 @@ def predict(
 
     def answer(path: str) -> None:
         result = device.predict(
-            path, labels=labels or None, threshold=threshold, region=region, explain=explain
+            path, labels=labels, threshold=threshold, region=region, explain=explain
         )
         if as_json:
             record = {"path": path, **asdict(result)}
@@ -67,12 +68,10 @@ def predict(
     _for_each_image(device, paths, "Predicting", answer)
 
 
-@click.command()
-@paths_argument
-@region_option
-@pass_running_device
-@json_option
-def embed(device: "Device", paths: tuple[str, ...], region: "Region | None", as_json: bool) -> None:
+@command()
+def embed(
+    paths: _Paths, *, region: RegionOption = None, device: RunningDevice, as_json: JsonFlag = False
+) -> None:
     """Print each image's vector.
 
     \b

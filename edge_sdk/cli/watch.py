@@ -6,18 +6,21 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-import click
+from typer import Argument, Option
 
 from edge_sdk.cli.console import counted, interruptible, note, progress_bars, say_json
 from edge_sdk.cli.console.output import require_reader
+from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.console.vendored import UsageError
 from edge_sdk.cli.options import (
     FILE,
-    labels_option,
-    pass_running_device,
-    region_option,
-    threshold_option,
+    KeyFileOption,
+    LabelsOption,
+    RegionOption,
+    RunningDevice,
+    ThresholdOption,
 )
 from edge_sdk.errors import EdgeError, InputError, SyncError
 from edge_sdk.mqtt.tls import TlsFiles
@@ -33,34 +36,34 @@ _TAUGHT_FRAMES, _TEACHING_S = 5, 2.0
 _FLUSH_S, _LAST_FLUSH_S = 10.0, 1.0
 
 
-@click.command()
-@click.argument("source", envvar="EDGE_SDK_SOURCE")
-@threshold_option
-@labels_option
-@region_option
-@click.option("--show", is_flag=True, help="Show the answer in a window, where you can teach.")
-@click.option(
-    "--publish",
-    metavar="URL",
-    envvar="EDGE_SDK_PUBLISH",
-    help="Also send each change to mqtt://user:password@host/some/topic.",
-)
-@click.option("--ca-file", type=FILE, help="For --publish: a private CA's certificate to trust.")
-@click.option("--cert-file", type=FILE, help="For --publish: a client certificate.")
-@click.option("--key-file", type=FILE, help="That certificate's key.")
-@pass_running_device
-@click.option("--json", is_flag=True, expose_value=False, help="The output is JSON in any case.")
+@command()
 def watch(
-    device: "Device",
-    source: str,
-    threshold: float | None,
-    labels: tuple[str, ...],
-    region: "Region | None",
-    show: bool,
-    publish: str | None,
-    ca_file: Path | None,
-    cert_file: Path | None,
-    key_file: Path | None,
+    source: Annotated[str, Argument(envvar="EDGE_SDK_SOURCE")],
+    *,
+    threshold: ThresholdOption = None,
+    labels: LabelsOption = None,
+    region: RegionOption = None,
+    show: Annotated[
+        bool, Option("--show", help="Show the answer in a window, where you can teach.")
+    ] = False,
+    publish: Annotated[
+        str | None,
+        Option(
+            metavar="URL",
+            envvar="EDGE_SDK_PUBLISH",
+            show_envvar=False,
+            help="Also send each change to mqtt://user:password@host/some/topic.",
+        ),
+    ] = None,
+    ca_file: Annotated[
+        Path | None,
+        Option(click_type=FILE, help="For --publish: a private CA's certificate to trust."),
+    ] = None,
+    cert_file: Annotated[
+        Path | None, Option(click_type=FILE, help="For --publish: a client certificate.")
+    ] = None,
+    key_file: KeyFileOption = None,
+    device: RunningDevice,
 ) -> None:
     """Say what a camera sees, in JSON, whenever that changes.
 
@@ -81,7 +84,7 @@ def watch(
 
     tls = TlsFiles(ca_file, cert_file, key_file)
     if tls and publish is None:
-        raise click.UsageError("Certificates are for --publish, which is not given.")
+        raise UsageError("Certificates are for --publish, which is not given.")
     logging.getLogger("edge_sdk").setLevel(logging.INFO)
     with _until_stopped(device), ExitStack() as stack:
         chosen, status = Source.parse(source), device.status()
@@ -99,7 +102,7 @@ def watch(
         camera = stack.enter_context(Camera(feed, region))
 
         def report() -> None:
-            for change in camera.watch(device, labels=labels or None, threshold=threshold):
+            for change in camera.watch(device, labels=labels, threshold=threshold):
                 for listener in listeners:
                     listener(change)
 

@@ -1,24 +1,30 @@
 """`exporter build` and `exporter default-graphs`."""
 
 from pathlib import Path
+from typing import Annotated
 
-import click
+from typer import Argument
 
-from edge_sdk.cli.console import json_option, note, say, say_json
-from exporter.cli.options import network_options, output_option
+from edge_sdk.cli.console import JsonFlag, note, say, say_json
+from edge_sdk.cli.console.programs import command
+from exporter.cli.options import (
+    CheckpointOption,
+    NetworkOptions,
+    OutputOption,
+)
 from exporter.cli.report import describe, say_description
 from exporter.extra import require_exporter
-from exporter.options import Options
 from exporter.outputs import protect_source
 
 
-@click.command()
-@click.argument("backbone")
-@output_option
-@network_options
-@json_option
+@command()
 def build(
-    backbone: str, output: Path, options: Options, checkpoint: Path | None, as_json: bool
+    backbone: str,
+    *,
+    output: OutputOption,
+    checkpoint: CheckpointOption = None,
+    options: NetworkOptions,
+    as_json: JsonFlag = False,
 ) -> None:
     """Trace a network into an encoder.
 
@@ -49,9 +55,8 @@ def build(
         say(f"It matches torch on photographs to a cosine of {export.cosine:.6f}.")
 
 
-@click.command("default-graphs", hidden=True)
-@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
-def default_graphs(folder: Path) -> None:
+@command(hidden=True)
+def default_graphs(folder: Annotated[Path, Argument(file_okay=False)]) -> None:
     """Write the weightless graphs that edge_sdk ships. For work on the project itself.
 
     \b

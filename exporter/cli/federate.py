@@ -2,49 +2,52 @@
 
 from contextlib import closing
 from pathlib import Path
+from typing import Annotated
 
-import click
+from typer import Argument, Option
 
 from edge_sdk.cli.console import (
+    JsonFlag,
     counted,
-    json_option,
     note,
     progress_bars,
     say,
     say_json,
     stop_signal,
 )
-from edge_sdk.cli.options import home_option
+from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.console.vendored import UsageError
+from edge_sdk.cli.options import (
+    EXISTING_FOLDER,
+    CheckedHome,
+)
 from edge_sdk.protocol.recipe import BUILT_IN
 from edge_sdk.protocol.rounds import MAX_ARCHITECTURES, Task, Update
-from exporter.cli.options import device_option, existing_folder
+from exporter.cli.options import (
+    DeviceOption,
+)
 from exporter.extra import require_exporter
 
 _MOST_GIVEN = MAX_ARCHITECTURES - len(BUILT_IN)
 
 
-@click.command()
-@click.argument("data", required=False, type=existing_folder)
-@home_option
-@click.option(
-    "--backbone",
-    "given",
-    multiple=True,
-    metavar="NAME",
-    help="Also let the server ask for this one: anything that build takes. Repeatable.",
-)
-@device_option
-@click.option("--threads", type=click.IntRange(min=1), metavar="N", help="Threads for torch.")
-@click.option("--follow", is_flag=True, help="Stay for further runs.")
-@json_option
+@command()
 def federate(
-    data: Path | None,
-    home: Path | None,
-    given: tuple[str, ...],
-    device: str,
-    threads: int | None,
-    follow: bool,
-    as_json: bool,
+    data: Annotated[Path | None, Argument(click_type=EXISTING_FOLDER)] = None,
+    *,
+    home: CheckedHome,
+    backbones: Annotated[
+        list[str] | None,
+        Option(
+            "--backbone",
+            metavar="NAME",
+            help="Also let the server ask for this one: anything that build takes. Repeatable.",
+        ),
+    ] = None,
+    device: DeviceOption = "auto",
+    threads: Annotated[int | None, Option(min=1, metavar="N", help="Threads for torch.")] = None,
+    follow: Annotated[bool, Option("--follow", help="Stay for further runs.")] = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Take part in the fleet's training, until the run ends.
 
@@ -57,8 +60,9 @@ def federate(
       exporter federate --home line-3/
       exporter federate photos/ --home gateway/ --backbone timm:resnet34 --threads 2
     """
+    given = tuple(backbones or ())
     if len(given) > _MOST_GIVEN:
-        raise click.UsageError(f"Give --backbone at most {_MOST_GIVEN} times.")
+        raise UsageError(f"Give --backbone at most {_MOST_GIVEN} times.")
     require_exporter()
     from edge_sdk.device import Device
     from edge_sdk.store import Store

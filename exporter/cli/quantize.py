@@ -2,40 +2,47 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import get_args
+from typing import Annotated, Literal
 
-import click
+from typer import Argument, Option
 
-from edge_sdk.cli.console import json_option, progress_bars, say_fields, say_json
-from edge_sdk.encoder.metadata import Precision, Target
-from exporter.cli.options import existing_file, existing_folder, output_option
+from edge_sdk.cli.console import JsonFlag, progress_bars, say_fields, say_json
+from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.console.vendored import UsageError
+from edge_sdk.cli.options import (
+    EXISTING_FILE,
+    EXISTING_FOLDER,
+)
+from edge_sdk.encoder.metadata import Target
+from exporter.cli.options import (
+    OutputOption,
+)
 from exporter.extra import require_quantiser
 
 
-@click.command()
-@click.argument("file", type=existing_file)
-@output_option
-@click.option(
-    "--precision",
-    type=click.Choice(["float16", "int8", "qdq"]),
-    help="float16 suits GPUs, int8 CPUs, qdq NPUs. Default: int8, or qdq with --calibration.",
-)
-@click.option(
-    "--calibration", type=existing_folder, help="For qdq: pictures like those devices will see."
-)
-@click.option("--target", type=click.Choice(get_args(Target)), help="For qdq: Qualcomm's NPU.")
-@click.option(
-    "--check", type=existing_folder, help="Judge the copy on these, not on stock photographs."
-)
-@json_option
+@command()
 def quantize(
-    file: Path,
-    output: Path,
-    precision: Precision | None,
-    calibration: Path | None,
-    target: Target | None,
-    check: Path | None,
-    as_json: bool,
+    file: Annotated[Path, Argument(click_type=EXISTING_FILE)],
+    output: OutputOption,
+    precision: Annotated[
+        Literal["float16", "int8", "qdq"] | None,
+        Option(
+            help="float16 suits GPUs, int8 CPUs, qdq NPUs. "
+            "Default: int8, or qdq with --calibration."
+        ),
+    ] = None,
+    calibration: Annotated[
+        Path | None,
+        Option(click_type=EXISTING_FOLDER, help="For qdq: pictures like those devices will see."),
+    ] = None,
+    target: Annotated[Target | None, Option(help="For qdq: Qualcomm's NPU.")] = None,
+    check: Annotated[
+        Path | None,
+        Option(
+            click_type=EXISTING_FOLDER, help="Judge the copy on these, not on stock photographs."
+        ),
+    ] = None,
+    as_json: JsonFlag = False,
 ) -> None:
     """Make a smaller copy of an encoder, in the same space. A collapsed copy is refused.
 
@@ -46,9 +53,9 @@ def quantize(
     """
     precision = precision or ("qdq" if calibration or target else "int8")
     if precision == "qdq" and not calibration:
-        raise click.UsageError("A qdq copy needs --calibration DIR, with typical pictures in it.")
+        raise UsageError("A qdq copy needs --calibration DIR, with typical pictures in it.")
     if precision != "qdq" and (calibration or target):
-        raise click.UsageError(f"--calibration and --target are for qdq, not for {precision}.")
+        raise UsageError(f"--calibration and --target are for qdq, not for {precision}.")
     require_quantiser()
     from exporter.quantising.copies import quantize as make_copy
 

@@ -3,22 +3,26 @@
 from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-import click
+from typer import Argument
 
 from edge_sdk.base.extras import require_extra
 from edge_sdk.base.files import sha256_of
-from edge_sdk.cli.console import json_option, say, say_fields, say_json
+from edge_sdk.cli.console import JsonFlag, say, say_fields, say_json
+from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.options import (
+    EXISTING_FILE,
+)
 from edge_sdk.encoder.metadata import read_info
 from edge_sdk.errors import EncoderError
-from exporter.cli.options import existing_file
 
 
-@click.command()
-@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=existing_file)
-@json_option
-def inspect(files: tuple[Path, ...], as_json: bool) -> None:
+@command()
+def inspect(
+    files: Annotated[list[Path], Argument(metavar="FILE...", click_type=EXISTING_FILE)],
+    as_json: JsonFlag = False,
+) -> None:
     """Show an encoder's space, preprocessing and graph.
 
     \b

@@ -1,98 +1,82 @@
 """`exporter train`."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, get_args
+from typing import Annotated
 
-import click
+from typer import Argument, Option
 
-from edge_sdk.cli.console import counted, json_option, note, progress_bars, say, say_json
-from edge_sdk.protocol.recipe import Augmentation
-from exporter.cli.options import device_option, existing_folder, network_options, output_option
+from edge_sdk.cli.console import JsonFlag, counted, note, progress_bars, say, say_json
+from edge_sdk.cli.console.groups import From
+from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.console.vendored import UsageError
+from edge_sdk.cli.options import (
+    EXISTING_FOLDER,
+)
+from exporter.cli.options import (
+    CheckpointOption,
+    DeviceOption,
+    NetworkOptions,
+    OutputOption,
+)
 from exporter.cli.report import describe, say_description
 from exporter.extra import require_exporter
-from exporter.options import Options
 from exporter.training.history import Check, best_of
-from exporter.training.recipe import Optimiser, Recipe
+from exporter.training.recipe import Recipe
+
+_RECIPE = From(
+    Recipe,
+    episodes=Option(help="How long to train."),
+    ways=Option(help="Classes in an episode: 60 for small images, fewer for large."),
+    shots=Option(help="Images that make a prototype."),
+    queries=Option(help="Further images of each class in an episode."),
+    random_shots=Option("--random-shots", help="Draw each episode's shots from 1 to --shots."),
+    leave_one_out=Option(
+        help="Classify every image against the others, or only the queries against the shots."
+    ),
+    look_alikes=Option(help="The share of classes picked for resembling the rest."),
+    rotate_classes=Option("--rotate-classes", help="Count quarter turns as new classes."),
+    mirror_classes=Option("--mirror-classes", help="Count mirror images as new classes."),
+    augmentation=Option(
+        "--augment",
+        help="affine turns, shifts and stretches a little; photo also mirrors and relights.",
+    ),
+    dropout=Option(help="The share of a vector's coordinates to drop."),
+    prototype_noise=Option(help="The deviation of noise added to prototypes."),
+    optimiser=Option("--optimiser", "--optimizer", help="muon, or adamw when fine-tuning."),
+    learning_rate=Option(help="Its peak. By default it suits the backbone."),
+    weight_decay=Option(help="Decoupled, as in AdamW."),
+    seed=Option(help="Decides the weights, the episodes and the held-out tenth."),
+    validate_every=Option(help="Episodes between validations and saves."),
+)
 
 
-def _setting(flag: str, field: str, meaning: str, kind: Any = None) -> Callable[[Any], Any]:
-    """An option that sets a field of the recipe, and has its default."""
-    default = getattr(Recipe, field)
-    is_flag = isinstance(default, bool)
-    return click.option(
-        *flag.split(),
-        field,
-        type=kind,
-        default=default,
-        is_flag=is_flag,
-        show_default=True,
-        help=meaning,
-    )
-
-
-@click.command()
-@click.argument("data", type=existing_folder)
-@click.option("--backbone", default="conv4", show_default=True, help="Anything that build takes.")
-@output_option
-@network_options
-@_setting("--episodes", "episodes", "How long to train.")
-@_setting("--ways", "ways", "Classes in an episode: 60 for small images, fewer for large.", int)
-@_setting("--shots", "shots", "Images that make a prototype.")
-@_setting("--queries", "queries", "Further images of each class in an episode.")
-@_setting("--random-shots", "random_shots", "Draw each episode's shots from 1 to --shots.")
-@_setting(
-    "--leave-one-out/--no-leave-one-out",
-    "leave_one_out",
-    "Classify every image against the others, or only the queries against the shots.",
-)
-@_setting("--look-alikes", "look_alikes", "The share of classes picked for resembling the rest.")
-@_setting("--rotate-classes", "rotate_classes", "Count quarter turns as new classes.")
-@_setting("--mirror-classes", "mirror_classes", "Count mirror images as new classes.")
-@_setting(
-    "--augment",
-    "augmentation",
-    "affine turns, shifts and stretches a little; photo also mirrors and relights.",
-    click.Choice(get_args(Augmentation)),
-)
-@_setting("--dropout", "dropout", "The share of a vector's coordinates to drop.")
-@_setting("--prototype-noise", "prototype_noise", "The deviation of noise added to prototypes.")
-@_setting(
-    "--optimiser --optimizer",
-    "optimiser",
-    "muon, or adamw when fine-tuning.",
-    click.Choice(get_args(Optimiser)),
-)
-@_setting("--learning-rate", "learning_rate", "Its peak. By default it suits the backbone.", float)
-@_setting("--weight-decay", "weight_decay", "Decoupled, as in AdamW.")
-@_setting("--seed", "seed", "Decides the weights, the episodes and the held-out tenth.")
-@_setting("--validate-every", "validate_every", "Episodes between validations and saves.")
-@click.option(
-    "--hold-out",
-    multiple=True,
-    metavar="PATTERN",
-    help="Validate on the classes that match, such as 'Greek*', instead of a random tenth.",
-)
-@click.option(
-    "--validation", type=existing_folder, help="Validate on this folder's classes instead."
-)
-@device_option
-@click.option("--restart", is_flag=True, help="Discard an earlier run, finished or not.")
-@json_option
+@command()
 def train(
-    data: Path,
-    backbone: str,
-    output: Path,
-    options: Options,
-    checkpoint: Path | None,
-    hold_out: tuple[str, ...],
-    validation: Path | None,
-    device: str,
-    restart: bool,
-    as_json: bool,
-    **settings: Any,
+    data: Annotated[Path, Argument(click_type=EXISTING_FOLDER)],
+    *,
+    backbone: Annotated[str, Option(help="Anything that build takes.")] = "conv4",
+    output: OutputOption,
+    checkpoint: CheckpointOption = None,
+    options: NetworkOptions,
+    recipe: Annotated[Recipe, _RECIPE],
+    hold_out: Annotated[
+        list[str] | None,
+        Option(
+            metavar="PATTERN",
+            help="Validate on the classes that match, such as 'Greek*', instead of a random tenth.",
+        ),
+    ] = None,
+    validation: Annotated[
+        Path | None,
+        Option(click_type=EXISTING_FOLDER, help="Validate on this folder's classes instead."),
+    ] = None,
+    device: DeviceOption = "auto",
+    restart: Annotated[
+        bool, Option("--restart", help="Discard an earlier run, finished or not.")
+    ] = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Train an encoder in episodes. Each subfolder of DATA is a class.
 
@@ -105,8 +89,7 @@ def train(
       exporter train parts/ --backbone resnet18 --size 112 --augment photo --output parts.onnx
     """
     if hold_out and validation:
-        raise click.UsageError("Give --hold-out or --validation, not both.")
-    recipe = Recipe(**settings)
+        raise UsageError("Give --hold-out or --validation, not both.")
     require_exporter("matplotlib")
     from exporter.hardware import pick_device
     from exporter.training import run
@@ -120,7 +103,7 @@ def train(
             options=options,
             recipe=recipe,
             checkpoint=checkpoint,
-            held_out=validation or hold_out,
+            held_out=validation or tuple(hold_out or ()),
             device=pick_device(device),
             restart=restart,
             progress=progress,

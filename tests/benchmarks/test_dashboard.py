@@ -1,6 +1,6 @@
 import json
 
-from click.testing import CliRunner
+from typer.testing import CliRunner
 
 from benchmarks.dashboard import main
 

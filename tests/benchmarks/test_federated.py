@@ -4,7 +4,7 @@ import runpy
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
+from typer.testing import CliRunner
 
 from benchmarks.federated.comparison import MEASURES, summarise
 from benchmarks.federated.data import Labelled

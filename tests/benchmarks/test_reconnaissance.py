@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 import torch
-from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from typer.testing import CliRunner
 
 from benchmarks.incremental.baselines import Learner, Rule
 from benchmarks.incremental.draws import Data, files_of, plan_campaign, pooled

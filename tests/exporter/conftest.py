@@ -1,7 +1,7 @@
 import pytest
-from click.testing import CliRunner
 from PIL import Image
 from skimage import data
+from typer.testing import CliRunner
 
 from exporter.cli import main
 

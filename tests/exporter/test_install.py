@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from exporter.cli import main
+from tests.commands import every_command
 
 
 def run_without(modules, code, *words, **options):
@@ -25,9 +25,9 @@ def test_help_imports_nothing_heavy():
     assert "quantize" in result.stdout
 
 
-@pytest.mark.parametrize("name", main.commands)
+@pytest.mark.parametrize("name", [one for one in every_command() if one.startswith("exporter ")])
 def test_help_has_an_example(exporter_command, name):
-    assert f"  exporter {name} " in exporter_command(name, "--help").stdout
+    assert f"  {name} " in exporter_command(name.split()[1], "--help").stdout
 
 
 @pytest.mark.parametrize(

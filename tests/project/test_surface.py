@@ -4,13 +4,13 @@ import dataclasses
 import inspect
 import re
 
-import click
+from typer.core import TyperArgument
 
 import edge_sdk
 import edge_sdk.camera
 import exporter
 from tests import GOLDEN, ROOT
-from tests.project.test_docs import COMMANDS
+from tests.commands import every_command
 
 GOLDEN_FILE = GOLDEN / "surface.txt"
 
@@ -41,7 +41,7 @@ def of_command(name, command):
     yield name
     for one in command.params:
         yield from [f"{name} ${one.envvar}"] if one.envvar else []
-        if isinstance(one, click.Argument):
+        if isinstance(one, TyperArgument):
             yield f"{name} {one.name.upper()}"
         elif not one.hidden:
             yield from (f"{name} {flag}" for flag in (*one.opts, *one.secondary_opts))
@@ -54,9 +54,9 @@ def surface():
             value = getattr(package, name)
             describe = of_class if inspect.isclass(value) else of_function
             yield from describe(f"{package.__name__}.{name}", value)
-    for name, command in COMMANDS.items():
-        if not command.hidden:
-            yield from of_command(name, command)
+    for name, context in every_command().items():
+        if not context.command.hidden:
+            yield from of_command(name, context.command)
     for package in ("edge_sdk", "broker_server"):
         for file in (ROOT / package).rglob("*.py"):
             found = re.findall(r'"((?:EDGE_SDK|BROKER_SERVER)_[A-Z_]+)"', file.read_text("utf-8"))

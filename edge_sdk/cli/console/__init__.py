@@ -1,6 +1,5 @@
 """How every command of the project reports: results on stdout, all else on stderr."""
 
-import io
 import json
 import logging
 import os
@@ -9,70 +8,32 @@ import sys
 import threading
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stdout
 from datetime import datetime
-from importlib import import_module
-from typing import Any
+from typing import Annotated, Any, TypeVar
 
-import click
+import typer
 
 from edge_sdk.base.labels import printable
 from edge_sdk.base.progress import Progress
-from edge_sdk.cli.console.output import echo, outlasting_readers, shows_bars
-from edge_sdk.cli.console.repeats import refuse_repeats
-from edge_sdk.errors import EdgeError
+from edge_sdk.cli.console.output import echo, shows_bars
+from edge_sdk.cli.console.vendored import Failure, current_context
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
-yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
+YesFlag = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")]
+
+_Resource = TypeVar("_Resource")
 
 
-class Program(click.Group):
-    """A command group that turns an expected failure into a short message and exit 1.
+def keep(resource: AbstractContextManager[_Resource]) -> _Resource:
+    """Enter it for the rest of the command."""
+    return current_context().with_resource(resource)
 
-    `modules` says in which module of `package` each command is, to be imported when it is called.
-    """
 
-    def __init__(
-        self, *args: Any, package: str = "", modules: Mapping[str, str] | None = None, **kwargs: Any
-    ) -> None:
-        super().__init__(*args, **kwargs)
-        self.context_settings.update(help_option_names=["-h", "--help"], max_content_width=100)
-        self._package = package
-        self._modules = modules or {}
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*self._modules, *super().list_commands(ctx)]
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self._modules:
-            return super().get_command(ctx, cmd_name)
-        module = import_module(f"{self._package}.{self._modules[cmd_name]}")
-        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
-        return command
-
-    def resolve_command(
-        self, ctx: click.Context, args: list[str]
-    ) -> tuple[str | None, click.Command | None, list[str]]:
-        name, command, words = super().resolve_command(ctx, args)
-        if command and not ctx.resilient_parsing:
-            refuse_repeats(command, name, words, ctx)
-        return name, command, words
-
-    def invoke(self, ctx: click.Context) -> Any:
-        if isinstance(sys.stdout, io.TextIOWrapper):  # A label may not fit the console's code page.
-            sys.stdout.reconfigure(errors="backslashreplace")
-        handler = logging.StreamHandler()
-        handler.setFormatter(_PlainFormatter())
-        logging.basicConfig(level=logging.WARNING, handlers=[handler])
-        try:
-            with outlasting_readers():
-                return super().invoke(ctx)
-        except BrokenPipeError:
-            raise  # click ends quietly when the reader, such as `head`, has seen enough.
-        except MemoryError as error:
-            raise click.ClickException("This machine's memory ran out.") from error
-        except (EdgeError, OSError) as error:
-            raise click.ClickException(_printable_lines(str(error))) from error
+def log_plainly() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PlainFormatter())
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
 
 
 def log_as_a_service(package: str) -> None:
@@ -90,10 +51,10 @@ class _PlainFormatter(logging.Formatter):
         prefix = f"{record.levelname.capitalize()}: " if record.levelno > logging.INFO else ""
         if self.timed:
             prefix = f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S')} {prefix}"
-        return prefix + _printable_lines(super().format(record))
+        return prefix + printable_lines(super().format(record))
 
 
-def _printable_lines(text: str) -> str:
+def printable_lines(text: str) -> str:
     return "\n".join(map(printable, text.split("\n")))
 
 
@@ -104,7 +65,7 @@ def say(line: str) -> None:
 
 def note(line: str) -> None:
     """Print a remark that is no result."""
-    echo(_printable_lines(line), err=True)
+    echo(printable_lines(line), err=True)
 
 
 def say_json(record: Mapping[str, Any]) -> None:
@@ -151,11 +112,12 @@ def confirm(consequence: str, *, yes: bool) -> None:
     """Say what is about to happen and, unless `yes`, ask."""
     note(consequence)
     try:
-        agreed = yes or click.confirm("Go on?", err=True)
-    except click.Abort:
+        with redirect_stdout(sys.stderr):  # typer leaks a space from the prompt.
+            agreed = yes or typer.confirm("Go on?", err=True)
+    except typer.Abort:
         agreed = False
     if not agreed:
-        raise click.ClickException("Nothing was changed. To go on without being asked, add --yes.")
+        raise Failure("Nothing was changed. To go on without being asked, add --yes.")
 
 
 def at_a_terminal() -> bool:

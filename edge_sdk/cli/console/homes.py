@@ -6,9 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import click
-
 from edge_sdk.cli.console import note
+from edge_sdk.cli.console.vendored import current_context
 from edge_sdk.errors import InputError
 
 # What a fresh volume has, and what `bench` leaves.
@@ -54,7 +53,7 @@ class HomeKind:
 
 def command_name() -> str:
     """The running command as it is typed after the program's name, such as "rollout stage"."""
-    context = click.get_current_context()
+    context = current_context()
     return context.command_path.removeprefix(context.find_root().command_path).strip()
 
 

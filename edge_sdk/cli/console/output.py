@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 
-import click
+import typer
 
 from edge_sdk.errors import EdgeError
 
@@ -36,7 +36,7 @@ def echo(text: str, *, err: bool = False) -> None:
     bars = sys.modules.get("tqdm")
     try:
         with bars.tqdm.external_write_mode() if bars and shows_bars() else nullcontext():
-            click.echo(text, err=err)
+            typer.echo(text, err=err)
         if not err and _stdout.patience_s > 0:
             _await_reader()
     except OSError as error:
@@ -49,7 +49,7 @@ def shows_bars() -> bool:
 
 
 def require_reader() -> None:
-    """Raise what kept a result from stdout. click ends quietly on a `BrokenPipeError`."""
+    """Raise what kept a result from stdout. typer ends quietly on a `BrokenPipeError`."""
     if _stdout.failure:
         raise _stdout.failure
 

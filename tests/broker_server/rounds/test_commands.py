@@ -3,9 +3,9 @@ import time
 import zipfile
 
 import pytest
-from click.testing import CliRunner
 from filelock import FileLock
 from safetensors.numpy import load_file
+from typer.testing import CliRunner
 
 import exporter.cli
 from benchmarks.services import free_port

@@ -51,7 +51,7 @@ def test_watch_prints_each_change_of_a_file_and_ends(home, clip):
     keys = ["label", "score", "candidates", "position_s", "reported_at", "connected"]
     assert list(records(result)[0]) == keys
     assert result.stderr == ""
-    narrowed = sdk("watch", clip, "--home", home, "--json", "--class", "dog", "--threshold", 0)
+    narrowed = sdk("watch", clip, "--home", home, "--class", "dog", "--threshold", 0)
     assert labels(narrowed) == ["dog"]
 
 

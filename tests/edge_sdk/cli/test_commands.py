@@ -89,6 +89,16 @@ def test_labels_and_names_cannot_drive_the_terminal(run, tmp_path):
     assert records(run("predict", folder, "--json"))[0]["label"] == label
 
 
+@pytest.mark.parametrize("text", ["[bold]x[/]", "[/oops]", ":cat:"])
+def test_users_text_is_not_read_as_markup(run, text):
+    assert f"Learned {text} from" in run("learn", "--class", text, "set/cat").stdout
+    assert text in run("classes").stdout
+    assert f": {text} (score" in run("predict", "set/cat/0.png").stdout
+    assert text in run("predict", text, expect=1).stderr
+    assert text in run("predict", "set", "--threshold", text, expect=2).stderr
+    assert text in run(text, expect=2).stderr
+
+
 def test_settings_stay_and_status_reports(run):
     run("configure", "--classifier", "euclidean", "--no-share-spread")
     assert records(run("configure", "--json")) == [
@@ -133,8 +143,9 @@ def test_with_an_encoder_no_socket_opens_and_nothing_heavy_loads(run):
         for words in (["learn", "--class", "new", "set/cat"], ["predict", "set"]):
             main(words, standalone_mode=False)
         assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
-        heavy = {"torch", "onnx", "paho", "tqdm", "asyncio", "sqlalchemy"} & set(sys.modules)
-        assert not heavy, heavy
+        heavy = {"torch", "onnx", "paho", "tqdm", "asyncio", "sqlalchemy", "rich", "pydantic"}
+        heavy |= {"click", "edge_sdk.cli.watch"}
+        assert not heavy & set(sys.modules), heavy & set(sys.modules)
     """
     environment = {k: v for k, v in os.environ.items() if k != "ORT_DISABLE_TELEMETRY"}
     result = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True)

@@ -1,5 +1,5 @@
 import pytest
-from click.testing import CliRunner
+from typer.testing import CliRunner
 
 import exporter.cli
 from tests.commands import operator, records, sdk

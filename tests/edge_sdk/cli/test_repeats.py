@@ -1,9 +1,9 @@
-import click
 import pytest
-from click.testing import CliRunner
+from typer.core import TyperOption
+from typer.models import TyperPath
+from typer.testing import CliRunner
 
-from tests.commands import operator, records, sdk
-from tests.project.test_docs import COMMANDS
+from tests.commands import PROGRAMS, every_command, operator, records, sdk
 
 
 def test_two_classes_in_one_call_teach_nothing(tmp_path):
@@ -15,31 +15,38 @@ def test_two_classes_in_one_call_teach_nothing(tmp_path):
 
 
 def two_values(option):
-    if isinstance(option.type, click.Choice):
+    if hasattr(option.type, "choices"):
         return option.type.choices[:2]
     if option.name == "region":
         return "0,0,5,5", "0,0,9,9"
-    if isinstance(option.type, click.Path):
+    if isinstance(option.type, TyperPath):
         return ("tiny.onnx", "tree/class-0/0.png") if option.type.file_okay else ("tree", ".")
     return ("0.5", "1") if getattr(option.type, "max", None) == 1 else ("2", "3")
 
 
 def contradictions(command):
     for option in command.params:
-        if isinstance(option, click.Option) and option.secondary_opts:
+        if isinstance(option, TyperOption) and option.secondary_opts:
             yield option.opts[-1], option.secondary_opts[-1]
-        elif isinstance(option, click.Option) and not (option.is_flag or option.multiple):
+        elif isinstance(option, TyperOption) and not (option.is_flag or option.multiple):
             first, second = two_values(option) if len(two_values(option)) > 1 else (None, None)
             if first is not None:
                 yield f"{option.opts[0]}={first}", option.opts[-1], str(second)
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+CONTRADICTIONS = {
+    name: calls
+    for name, context in every_command().items()
+    if (calls := list(contradictions(context.command)))
+}
+
+
+@pytest.mark.parametrize("name", CONTRADICTIONS)
 def test_no_option_of_any_command_takes_two_values(name):
     program, *path = name.split()
-    for words in contradictions(COMMANDS[name]):
+    for words in CONTRADICTIONS[name]:
         # With --help, a command that let them pass would not go on to run.
-        result = CliRunner().invoke(COMMANDS[program], [*path, *words, "--help"])
+        result = CliRunner().invoke(PROGRAMS[program], [*path, *words, "--help"])
         assert result.exit_code == 2, words
         assert "more than once" in result.stderr or "not both" in result.stderr, words
 

@@ -3,11 +3,10 @@ import stat
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
+from typer.testing import CliRunner
 
 from edge_sdk import Device, EdgeError
-from tests.commands import sdk
-from tests.project.test_docs import COMMANDS
+from tests.commands import PROGRAMS, sdk
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs named pipes")
 
@@ -38,7 +37,7 @@ def pipe(workplace):
 )
 def test_a_command_does_not_wait_on_a_pipe(call):
     program, *words = call.split()
-    result = CliRunner().invoke(COMMANDS[program], words, catch_exceptions=False)
+    result = CliRunner().invoke(PROGRAMS[program], words, catch_exceptions=False)
     assert result.exit_code != 0
     assert "a pipe, not a" in result.stderr
 

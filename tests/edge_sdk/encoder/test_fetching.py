@@ -8,7 +8,7 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from click.testing import CliRunner
+from typer.testing import CliRunner
 
 from edge_sdk.cli.fetch_encoder import fetch_encoder
 from edge_sdk.encoder.default import fetching as module

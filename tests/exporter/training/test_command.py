@@ -5,9 +5,9 @@ import sys
 import numpy as np
 import pytest
 import torch
-from click.testing import CliRunner
 from PIL import Image
 from safetensors.torch import load_file
+from typer.testing import CliRunner
 
 from edge_sdk.device import Device
 from exporter.building.checkpoints import save_checkpoint

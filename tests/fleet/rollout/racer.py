@@ -3,7 +3,7 @@
 import os
 from importlib import import_module
 
-from click.testing import CliRunner
+from typer.testing import CliRunner
 
 _start = []
 
