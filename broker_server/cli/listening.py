@@ -7,10 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from edge_sdk.cli.console.groups import From
-from edge_sdk.cli.options import (
-    FILE,
-    KeyFileOption,
-)
+from edge_sdk.cli.options import FILE, KeyFileOption
 from edge_sdk.mqtt.tls import TlsFiles
 from edge_sdk.mqtt.url import FleetUrl
 from edge_sdk.protocol.topics import Topics

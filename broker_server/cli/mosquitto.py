@@ -10,10 +10,7 @@ from broker_server.cli.options import OpenHome
 from edge_sdk.cli.console import say
 from edge_sdk.cli.console.programs import command
 from edge_sdk.cli.console.vendored import UsageError
-from edge_sdk.cli.options import (
-    FILE,
-    FOLDER,
-)
+from edge_sdk.cli.options import FILE, FOLDER
 from edge_sdk.mqtt.tls import TlsFiles
 
 

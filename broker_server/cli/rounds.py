@@ -26,10 +26,7 @@ from edge_sdk.cli.console import (
 )
 from edge_sdk.cli.console.groups import From
 from edge_sdk.cli.console.programs import Commands
-from edge_sdk.cli.options import (
-    FILE,
-    above_zero,
-)
+from edge_sdk.cli.options import FILE, above_zero
 from edge_sdk.protocol import recipe as limits
 from edge_sdk.protocol.recipe import BUILT_IN, Recipe
 from edge_sdk.protocol.rounds import MAX_ROUNDS

@@ -21,10 +21,7 @@ from broker_server.merging.limits import BROADCAST_RATE, DEFAULT_QUOTA_MB, EMBED
 from edge_sdk.cli.console import keep, log_as_a_service, say, stop_signal
 from edge_sdk.cli.console.programs import command
 from edge_sdk.cli.console.vendored import UsageError
-from edge_sdk.cli.options import (
-    FILE,
-    above_zero,
-)
+from edge_sdk.cli.options import FILE, above_zero
 from edge_sdk.errors import EdgeError
 from edge_sdk.mqtt.tls import TlsFiles
 from edge_sdk.mqtt.url import FleetUrl

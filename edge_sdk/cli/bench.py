@@ -21,13 +21,7 @@ from edge_sdk.cli.console import (
     say_table,
 )
 from edge_sdk.cli.console.programs import command
-from edge_sdk.cli.options import (
-    DEVICE_HOMES,
-    FILE,
-    ProviderOptions,
-    UncheckedHome,
-    above_zero,
-)
+from edge_sdk.cli.options import DEVICE_HOMES, FILE, ProviderOptions, UncheckedHome, above_zero
 from edge_sdk.errors import EncoderError
 
 if TYPE_CHECKING:

@@ -20,9 +20,7 @@ from edge_sdk.cli.console import (
 from edge_sdk.cli.console.programs import command
 from edge_sdk.cli.console.vendored import UsageError
 from edge_sdk.cli.fleet import share_briefly
-from edge_sdk.cli.options import (
-    OpenDevice,
-)
+from edge_sdk.cli.options import OpenDevice
 
 
 @command()

@@ -8,10 +8,7 @@ from typer import Exit, Option
 
 from edge_sdk.cli.console import JsonFlag, say, say_json
 from edge_sdk.cli.console.programs import command
-from edge_sdk.cli.options import (
-    FILE,
-    CheckedHome,
-)
+from edge_sdk.cli.options import FILE, CheckedHome
 
 
 @command()

@@ -17,12 +17,7 @@ from edge_sdk.cli.console import (
     say_table,
 )
 from edge_sdk.cli.console.programs import command
-from edge_sdk.cli.options import (
-    FILE,
-    RegionOption,
-    RunningDevice,
-    ThresholdOption,
-)
+from edge_sdk.cli.options import FILE, RegionOption, RunningDevice, ThresholdOption
 
 if TYPE_CHECKING:
     from edge_sdk.tools.evaluation import Evaluation

@@ -8,9 +8,7 @@ from typer import Option
 from edge_sdk.cli.console import JsonFlag, progress_bars, say, say_json
 from edge_sdk.cli.console.programs import command
 from edge_sdk.cli.console.vendored import Choice
-from edge_sdk.cli.options import (
-    FILE,
-)
+from edge_sdk.cli.options import FILE
 from edge_sdk.encoder.default.making import DEFAULT_SIZE, SIZES, fetch_default
 from edge_sdk.encoder.metadata import read_info
 from edge_sdk.errors import StorageError

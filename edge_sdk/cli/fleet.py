@@ -18,13 +18,7 @@ from edge_sdk.cli.console import (
     stop_signal,
 )
 from edge_sdk.cli.console.programs import command
-from edge_sdk.cli.options import (
-    FILE,
-    KeyFileOption,
-    OpenDevice,
-    RunningDevice,
-    above_zero,
-)
+from edge_sdk.cli.options import FILE, KeyFileOption, OpenDevice, RunningDevice, above_zero
 from edge_sdk.errors import SyncError
 from edge_sdk.mqtt.url import MAX_URL_LENGTH
 from edge_sdk.results import Status

@@ -19,11 +19,7 @@ from edge_sdk.cli.console import (
     show_time,
 )
 from edge_sdk.cli.console.programs import command
-from edge_sdk.cli.options import (
-    FILE,
-    OpenDevice,
-    SwitchingDevice,
-)
+from edge_sdk.cli.options import FILE, OpenDevice, SwitchingDevice
 
 
 @command()

@@ -9,11 +9,7 @@ from typer import Argument, Option
 from edge_sdk.cli.console import JsonFlag, counted, say, say_json
 from edge_sdk.cli.console.programs import command
 from edge_sdk.cli.fleet import share_briefly
-from edge_sdk.cli.options import (
-    FILE,
-    OpenDevice,
-    RunningDevice,
-)
+from edge_sdk.cli.options import FILE, OpenDevice, RunningDevice
 from edge_sdk.results import Transfer
 
 

@@ -12,12 +12,7 @@ from typer import Argument, Option
 from edge_sdk.cli.console import JsonFlag, counted, note, progress_bars, say, say_json
 from edge_sdk.cli.console.output import require_reader
 from edge_sdk.cli.console.programs import command
-from edge_sdk.cli.options import (
-    LabelsOption,
-    RegionOption,
-    RunningDevice,
-    ThresholdOption,
-)
+from edge_sdk.cli.options import LabelsOption, RegionOption, RunningDevice, ThresholdOption
 from edge_sdk.errors import ImageError, InputError
 from edge_sdk.results import Prediction
 

@@ -7,11 +7,7 @@ from typer import Argument
 
 from edge_sdk.cli.console import JsonFlag, note, say, say_json
 from edge_sdk.cli.console.programs import command
-from exporter.cli.options import (
-    CheckpointOption,
-    NetworkOptions,
-    OutputOption,
-)
+from exporter.cli.options import CheckpointOption, NetworkOptions, OutputOption
 from exporter.cli.report import describe, say_description
 from exporter.extra import require_exporter
 from exporter.outputs import protect_source

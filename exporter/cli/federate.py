@@ -6,26 +6,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from edge_sdk.cli.console import (
-    JsonFlag,
-    counted,
-    note,
-    progress_bars,
-    say,
-    say_json,
-    stop_signal,
-)
+from edge_sdk.cli.console import JsonFlag, counted, note, progress_bars, say, say_json, stop_signal
 from edge_sdk.cli.console.programs import command
 from edge_sdk.cli.console.vendored import UsageError
-from edge_sdk.cli.options import (
-    EXISTING_FOLDER,
-    CheckedHome,
-)
+from edge_sdk.cli.options import EXISTING_FOLDER, CheckedHome
 from edge_sdk.protocol.recipe import BUILT_IN
 from edge_sdk.protocol.rounds import MAX_ARCHITECTURES, Task, Update
-from exporter.cli.options import (
-    DeviceOption,
-)
+from exporter.cli.options import DeviceOption
 from exporter.extra import require_exporter
 
 _MOST_GIVEN = MAX_ARCHITECTURES - len(BUILT_IN)

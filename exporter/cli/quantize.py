@@ -9,14 +9,9 @@ from typer import Argument, Option
 from edge_sdk.cli.console import JsonFlag, progress_bars, say_fields, say_json
 from edge_sdk.cli.console.programs import command
 from edge_sdk.cli.console.vendored import UsageError
-from edge_sdk.cli.options import (
-    EXISTING_FILE,
-    EXISTING_FOLDER,
-)
+from edge_sdk.cli.options import EXISTING_FILE, EXISTING_FOLDER
 from edge_sdk.encoder.metadata import Target
-from exporter.cli.options import (
-    OutputOption,
-)
+from exporter.cli.options import OutputOption
 from exporter.extra import require_quantiser
 
 

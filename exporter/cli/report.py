@@ -11,9 +11,7 @@ from edge_sdk.base.extras import require_extra
 from edge_sdk.base.files import sha256_of
 from edge_sdk.cli.console import JsonFlag, say, say_fields, say_json
 from edge_sdk.cli.console.programs import command
-from edge_sdk.cli.options import (
-    EXISTING_FILE,
-)
+from edge_sdk.cli.options import EXISTING_FILE
 from edge_sdk.encoder.metadata import read_info
 from edge_sdk.errors import EncoderError
 

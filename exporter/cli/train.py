@@ -11,15 +11,8 @@ from edge_sdk.cli.console import JsonFlag, counted, note, progress_bars, say, sa
 from edge_sdk.cli.console.groups import From
 from edge_sdk.cli.console.programs import command
 from edge_sdk.cli.console.vendored import UsageError
-from edge_sdk.cli.options import (
-    EXISTING_FOLDER,
-)
-from exporter.cli.options import (
-    CheckpointOption,
-    DeviceOption,
-    NetworkOptions,
-    OutputOption,
-)
+from edge_sdk.cli.options import EXISTING_FOLDER
+from exporter.cli.options import CheckpointOption, DeviceOption, NetworkOptions, OutputOption
 from exporter.cli.report import describe, say_description
 from exporter.extra import require_exporter
 from exporter.training.history import Check, best_of

@@ -11,12 +11,13 @@ from importlib.metadata import version
 from typing import Annotated
 
 import pytest
-from typer import Option, TyperException
+from typer import Option
 from typer.testing import CliRunner
 
 from edge_sdk.cli.console import say
 from edge_sdk.cli.console.groups import From
 from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.console.vendored import Failure
 from tests import ROOT
 from tests.commands import PROGRAMS, every_command, operator, sdk
 
@@ -47,7 +48,7 @@ def test_version(program):
 
 def test_a_failure_is_one_message_or_for_a_caller_in_python_an_exception():
     assert re.fullmatch("Error: There is no device .*\n", call("edge-sdk status --home x").stderr)
-    with pytest.raises(TyperException, match="There is no device home"):
+    with pytest.raises(Failure, match="There is no device home"):
         PROGRAMS["edge-sdk"](["status", "--home", "x"], standalone_mode=False)
 
 
