@@ -61,7 +61,7 @@ def lessons(devices: int, classes: int) -> Iterator[Group]:
             batch = Batch(chance.bytes(16), f"product {which}")
             part = Contribution(batch, SPACE.id, ids, mean.astype("<f2"), Spread(0.19))
             request = SyncRequest(
-                chance.bytes(8), bytes(8), space=SPACE, contributions=[part.encode()], more=True
+                chance.bytes(8), bytes(8), space=SPACE, items={"contributions": [part.encode()]}, more=True
             )
             group.append((f"till-{number % devices}", request.encode()))
         yield group

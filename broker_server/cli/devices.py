@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from broker_server.cli.options import (
     DATABASE_VARIABLE,
+    AnyHome,
     OpenHome,
     PublicUrlOption,
     open_database,
@@ -20,6 +21,7 @@ from edge_sdk.cli.console import (
     YesFlag,
     confirm,
     counted,
+    keep,
     note,
     progress_bars,
     say,
@@ -27,6 +29,7 @@ from edge_sdk.cli.console import (
     say_table,
     show_time,
 )
+from edge_sdk.cli.console.output import handing_over
 from edge_sdk.cli.console.programs import command
 from edge_sdk.errors import InputError, StorageError
 from edge_sdk.protocol.topics import check_name
@@ -39,13 +42,19 @@ if TYPE_CHECKING:
 _NAMES_SHOWN = 5
 
 
+_SECRETS_LOST = (
+    "The devices are enrolled, and a secret cannot be shown twice. "
+    "Enroll again each one whose URL you lack."
+)
+
+
 @command()
 def enroll(
     names: Annotated[list[str], Argument(metavar="NAME...")],
     *,
     public_url: PublicUrlOption = None,
     yes: YesFlag = False,
-    home: OpenHome,
+    home: AnyHome,
 ) -> None:
     """Give each device its own secret, and print the URLs to join with, one a line.
 
@@ -61,6 +70,7 @@ def enroll(
     from broker_server.admin.revocations import enrolment_stamps, give_revocations, tell_mosquitto
     from broker_server.home import ANYONE
 
+    keep(handing_over(_SECRETS_LOST))
     _check_names(names)
     access = Access(home.access)
     known, database = any(map(access.find, names)), None

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from broker_server.cli.listening import ListeningOptions, choose_listeners, choose_topics
-from broker_server.cli.options import OpenHome
+from broker_server.cli.options import AnyHome
 from edge_sdk.cli.console import say
 from edge_sdk.cli.console.programs import command
 from edge_sdk.cli.console.vendored import UsageError
@@ -24,7 +24,7 @@ def mosquitto(
     ca_file: Annotated[
         Path | None, Option(click_type=FILE, help="Demand client certificates from this CA.")
     ] = None,
-    home: OpenHome,
+    home: AnyHome,
 ) -> None:
     """Write a Mosquitto configuration, with passwords and access rules.
 

@@ -11,8 +11,7 @@ from typer import Option
 from edge_sdk.base.extras import require_extra
 from edge_sdk.cli.console import keep
 from edge_sdk.cli.console.groups import From
-from edge_sdk.cli.console.homes import HomeKind, command_name
-from edge_sdk.cli.console.output import handing_over
+from edge_sdk.cli.console.homes import HomeKind
 from edge_sdk.cli.options import home_path
 from edge_sdk.mqtt.url import FleetUrl
 
@@ -27,7 +26,6 @@ _SERVER_MODULES = [
     "flask",
     "prometheus_client",
     "psutil",
-    "safetensors",
     "sqlalchemy",
     "waitress",
 ]
@@ -37,38 +35,36 @@ _SERVER_HOMES = HomeKind(
     {"merge.db", "server.json", "plan.msgpack", "access", "locks"},
     "`broker-server run` makes a new one.",
 )
-_MAKE_A_HOME = {"run", "enroll", "mosquitto", "unpack", "rollout stage", "rounds start"}
-_SECRETS_LOST = (
-    "The devices are enrolled, and a secret cannot be shown twice. "
-    "Enroll again each one whose URL you lack."
-)
+_Folder = Annotated[
+    Path | None,
+    Option(
+        parser=home_path,
+        metavar="DIR",
+        help="The server's folder.  [default: $BROKER_SERVER_HOME, or the platform's data folder]",
+    ),
+]
 
 
-def _home(
-    home: Annotated[
-        Path | None,
-        Option(
-            parser=home_path,
-            metavar="DIR",
-            help="The server's folder.  "
-            "[default: $BROKER_SERVER_HOME, or the platform's data folder]",
-        ),
-    ] = None,
-) -> "ServerHome":
-    """Only a command that is meant to make a home does so."""
+def _home(folder: Path | None, *, may_make: bool) -> "ServerHome":
     require_extra("server", *_SERVER_MODULES)
     from broker_server.home import ServerHome
 
-    name = command_name()
-    # Given a database, any command finds the fleet from an empty home.
-    may_make = name in _MAKE_A_HOME or bool(os.environ.get(DATABASE_VARIABLE))
-    _SERVER_HOMES.check(home, may_make=may_make)
-    if name == "enroll":
-        keep(handing_over(_SECRETS_LOST))
-    return ServerHome.create(home)
+    _SERVER_HOMES.check(folder, may_make=may_make)
+    return ServerHome.create(folder)
 
 
-OpenHome = Annotated["ServerHome", From(_home)]
+def _existing_home(home: _Folder = None) -> "ServerHome":
+    """Given a database, any command finds the fleet from an empty home."""
+    return _home(home, may_make=bool(os.environ.get(DATABASE_VARIABLE)))
+
+
+def _any_home(home: _Folder = None) -> "ServerHome":
+    return _home(home, may_make=True)
+
+
+OpenHome = Annotated["ServerHome", From(_existing_home)]
+AnyHome = Annotated["ServerHome", From(_any_home)]
+"""For a command that is meant to make a home where there is none."""
 
 
 def open_database(home: "ServerHome", url: str | None = None) -> "Database":

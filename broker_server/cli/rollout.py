@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from broker_server.cli.options import OpenHome, open_database
+from broker_server.cli.options import AnyHome, OpenHome, open_database
 from edge_sdk.cli.console import JsonFlag, note, say, say_fields, say_json, say_table
 from edge_sdk.cli.console.programs import Commands
 from edge_sdk.cli.options import FILE
@@ -36,7 +36,7 @@ rollout = Commands(
 
 @rollout.command()
 def stage(
-    files: Annotated[list[Path], Argument(metavar="FILE...", click_type=FILE)], home: OpenHome
+    files: Annotated[list[Path], Argument(metavar="FILE...", click_type=FILE)], home: AnyHome
 ) -> None:
     """Hand devices an encoder, in one or more copies.
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from broker_server.cli.options import OpenHome
+from broker_server.cli.options import AnyHome, OpenHome
 from broker_server.rounds.hiding import HIDING_QUORUM
 from broker_server.rounds.run import MAX_DEADLINE_S, MAX_SAMPLE, Rules
 from edge_sdk.cli.console import (
@@ -99,7 +99,7 @@ def start(
     recipe: Annotated[Recipe, _RECIPE],
     rules: Annotated[Rules, _RULES],
     yes: YesFlag = False,
-    home: OpenHome,
+    home: AnyHome,
 ) -> None:
     """Start a run. Its first round opens once a quorum of participants is present.
 

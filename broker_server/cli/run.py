@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 from contextlib import AbstractContextManager, closing
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from typer import Option
 from broker_server.cli.listening import ListeningOptions, choose_listeners, choose_topics
 from broker_server.cli.options import (
     DATABASE_VARIABLE,
-    OpenHome,
+    AnyHome,
     PublicUrlOption,
     open_database,
     remember_public_url,
@@ -98,7 +99,7 @@ def run(
             f"[default: {EMBEDDED_BROADCAST_RATE:g}, or {BROADCAST_RATE:g} with --broker]",
         ),
     ] = None,
-    home: OpenHome,
+    home: AnyHome,
 ) -> None:
     """Serve the fleet until stopped.
 
@@ -118,6 +119,7 @@ def run(
     from broker_server.admin.revocations import following_revocations
     from broker_server.broker.external import ExternalBroker
     from broker_server.broker.guests import settle_guests
+    from broker_server.database import Database
     from broker_server.home import ANYONE
     from broker_server.plan.plans import Plans
     from broker_server.rounds.coordinator import Coordinator
@@ -132,6 +134,7 @@ def run(
         raise UsageError("--ca-file goes with --broker.")
     log_as_a_service("broker_server")
     stop, tls = stop_signal(), TlsFiles(ca_file, listening.cert_file, listening.key_file)
+    Database.wait_for(home, database or os.environ.get(DATABASE_VARIABLE), stop)
     merge_database, access = open_database(home, database), Access(home.access)
     slot = keep(serving(home, merge_database))
     keep(following_revocations(home, merge_database))

@@ -5,14 +5,14 @@ from typing import Annotated
 
 from typer import Argument
 
-from broker_server.cli.options import OpenHome, open_database
+from broker_server.cli.options import AnyHome, open_database
 from edge_sdk.cli.console import counted, note, say
 from edge_sdk.cli.console.programs import command
 from edge_sdk.cli.options import FILE
 
 
 @command()
-def unpack(file: Annotated[Path, Argument(click_type=FILE)], home: OpenHome) -> None:
+def unpack(file: Annotated[Path, Argument(click_type=FILE)], home: AnyHome) -> None:
     """Give the fleet all that a device's pack knows.
 
     This moves a fleet's classes to a new server, those whose teachers are gone included. Nothing

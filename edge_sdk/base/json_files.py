@@ -1,7 +1,10 @@
-"""Small versioned JSON files, such as those that hold credentials."""
+"""JSON: small versioned files, such as those that hold credentials, and results."""
 
 import json
+from collections.abc import Mapping
+from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from edge_sdk.base.fields import Checked
 from edge_sdk.base.files import write_file
@@ -26,3 +29,8 @@ def write_record(path: Path, **fields: object) -> None:
     """Replace the file in one step, readable by its owner alone."""
     text = json.dumps({"v": VERSION, **fields}, indent=2) + "\n"
     write_file(path, text.encode())
+
+
+def dumps(record: Mapping[str, Any]) -> str:
+    """One line, as every front end gives a result."""
+    return json.dumps(record, allow_nan=False, default=datetime.isoformat)

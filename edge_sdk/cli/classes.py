@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from edge_sdk import shapes
 from edge_sdk.cli.console import (
     JsonFlag,
     YesFlag,
@@ -104,7 +105,7 @@ def forget(
     else:
         raise UsageError("Give either --class or --example.")
     if as_json:
-        say_json({"forgotten": count})
+        say_json(shapes.forgotten(count))
     else:
         say(f"Forgot {counted(count, 'example')}.")
     share_briefly(device, as_json)

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from edge_sdk.cli.console import JsonFlag, say, say_json
+from edge_sdk.cli.console.advice import with_flags
 from edge_sdk.cli.console.programs import command
 from edge_sdk.cli.options import FILE, CheckedHome
 
@@ -39,11 +40,12 @@ def doctor(
     healthy = True
     for finding in examine(Home.create(home), encoder, afresh=afresh):
         healthy &= finding.status != "problem"
+        summary, repair = with_flags(finding.summary), finding.repair and with_flags(finding.repair)
         if as_json:
-            say_json(asdict(finding))
+            say_json({**asdict(finding), "summary": summary, "repair": repair})
             continue
         margin = f"{finding.status:9}{finding.check:13}"
-        text = finding.summary + (f"\nRepair: {finding.repair}" if finding.repair else "")
+        text = summary + (f"\nRepair: {repair}" if repair else "")
         for line in text.split("\n"):
             say(margin + line)
             margin = " " * len(margin)

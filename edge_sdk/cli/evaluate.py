@@ -1,6 +1,5 @@
 """`edge-sdk evaluate`."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -64,7 +63,7 @@ def evaluate(
         note(f"Skipped {skipped.source}: {skipped.reason}")
     # The figures come first, so that a report that cannot be written does not lose them.
     if as_json:
-        say_json(_record(result))
+        say_json(result.record())
     else:
         _say_figures(result)
     for caution in result.cautions:
@@ -73,29 +72,6 @@ def evaluate(
         encoder = device.status().encoder or ""
         write_file(report, render_report(result, folder=folder, encoder=encoder, region=region))
         note(f"Wrote {report}.")
-
-
-def _record(result: "Evaluation") -> dict[str, object]:
-    return {
-        "threshold": result.threshold,
-        "images": result.taught.images,
-        "accuracy": result.taught.accuracy,
-        "accuracy_at_threshold_0": result.at(0).taught.accuracy,
-        "unknown_rate": result.taught.unknown_rate,
-        "untaught_images": result.untaught.images,
-        "untaught_unknown_rate": result.untaught.unknown_rate,
-        "classes": [
-            {
-                "label": label,
-                "taught": label not in result.untaught_labels,
-                "accuracy": None if label in result.untaught_labels else tally.accuracy,
-                **asdict(tally),
-            }
-            for label, tally in result.by_class.items()
-        ],
-        "confusions": [asdict(one) for one in result.confusions],
-        "skipped": [{"path": one.source, "reason": one.reason} for one in result.skipped],
-    }
 
 
 def _say_figures(result: "Evaluation") -> None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, prompt
 
+from edge_sdk import shapes
 from edge_sdk.cli.console import (
     JsonFlag,
     at_a_terminal,
@@ -16,7 +17,9 @@ from edge_sdk.cli.console import (
     say,
     say_json,
     stop_signal,
+    warn,
 )
+from edge_sdk.cli.console.advice import with_flags
 from edge_sdk.cli.console.programs import command
 from edge_sdk.cli.options import FILE, KeyFileOption, OpenDevice, RunningDevice, above_zero
 from edge_sdk.errors import SyncError
@@ -40,7 +43,7 @@ def share_briefly(device: "Device", as_json: bool) -> None:
     except SyncError as error:
         if device.status().queued:
             tell("The change works here, and is queued for the fleet.")
-        note(str(error))
+        note(error)
     else:
         tell(f"Shared with the fleet in {device.status().bytes_sent - before.bytes_sent:,} bytes.")
 
@@ -114,13 +117,13 @@ def join(
                 device.sync(progress=progress)
     except SyncError as error:
         in_step = False
-        note(f"Warning: the first sync did not finish. {error}")
+        warn(f"the first sync did not finish. {with_flags(error)}")
     status = device.status()
     if status.fleet is None:
         raise SyncError("Another command has left the fleet again.")
     _warn(status)
     if as_json:
-        say_json({"fleet": status.fleet, "name": status.name, "classes": status.classes})
+        say_json(shapes.joined(status))
     else:
         known = f"knowing {counted(status.classes, 'class')}" if in_step else "not yet in step"
         say(f"Joined {status.fleet} as {status.name}, {known}.")
@@ -180,18 +183,14 @@ def sync(
         device.sync(timeout_s=timeout, progress=progress)
     after = device.status()
     _warn(after)
-    sent, received = (
-        after.bytes_sent - before.bytes_sent,
-        after.bytes_received - before.bytes_received,
-    )
+    record = shapes.synced(before, after)
     if as_json:
-        say_json({"classes": after.classes, "bytes_sent": sent, "bytes_received": received})
+        say_json(record)
     else:
-        say(
-            f"Synced {counted(after.classes, 'class')}: {sent:,} bytes sent, {received:,} received."
-        )
+        traffic = f"{record['bytes_sent']:,} bytes sent, {record['bytes_received']:,} received"
+        say(f"Synced {counted(after.classes, 'class')}: {traffic}.")
 
 
 def _warn(status: Status) -> None:
     if status.warning:
-        note(f"Warning: {status.warning}")
+        warn(status.warning)

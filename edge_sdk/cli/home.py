@@ -1,8 +1,9 @@
 """`edge-sdk status`, `configure` and `switch-encoder`."""
 
-from dataclasses import asdict
+from dataclasses import Field, asdict, fields
+from inspect import Parameter, Signature
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -18,8 +19,10 @@ from edge_sdk.cli.console import (
     say_json,
     show_time,
 )
+from edge_sdk.cli.console.groups import From
 from edge_sdk.cli.console.programs import command
 from edge_sdk.cli.options import FILE, OpenDevice, SwitchingDevice
+from edge_sdk.results import Settings
 
 
 @command()
@@ -55,26 +58,25 @@ def status(device: OpenDevice, as_json: JsonFlag = False) -> None:
     )
 
 
+def _option(setting: Field[Any]) -> Parameter:
+    about = setting.metadata
+    unit = setting.name.rpartition("_")[2].upper() if "min" in about else None
+    option = Option(help=about["about"], min=about.get("min"), max=about.get("max"), metavar=unit)
+    kind = Annotated[setting.type | None, option]  # type: ignore[name-defined]
+    return Parameter(setting.name, Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+
+
+def _changes(**given: object) -> dict[str, object]:
+    return given
+
+
+_changes.__signature__ = Signature(list(map(_option, fields(Settings))))  # type: ignore[attr-defined]
+
+
 @command()
 def configure(
     *,
-    share_spread: Annotated[
-        bool | None, Option(help="Tell the fleet in which directions each class's examples vary.")
-    ] = None,
-    keep_pictures: Annotated[
-        bool | None,
-        Option(
-            help="Keep a small copy of each taught image, so that it can follow to another "
-            "encoder. Switching this off deletes the copies."
-        ),
-    ] = None,
-    picture_cap_mb: Annotated[
-        int | None, Option(min=0, metavar="MB", help="The room for those copies.")
-    ] = None,
-    classifier: Annotated[
-        Literal["metric", "euclidean"] | None,
-        Option(help="The fleet's learned metric, or plain nearest mean."),
-    ] = None,
+    changes: Annotated[dict[str, Any], From(_changes)],
     yes: YesFlag = False,
     device: OpenDevice,
     as_json: JsonFlag = False,
@@ -85,14 +87,10 @@ def configure(
     Example:
       edge-sdk configure --no-share-spread
     """
-    if keep_pictures is False and at_a_terminal() and (kept := device.status().picture_bytes):
+    deleting = changes.get("keep_pictures") is False
+    if deleting and at_a_terminal() and (kept := device.status().picture_bytes):
         confirm(f"This deletes {kept / 1e6:,.1f} MB of pictures, for good.", yes=yes)
-    settings = device.configure(
-        share_spread=share_spread,
-        keep_pictures=keep_pictures,
-        picture_cap_mb=picture_cap_mb,
-        classifier=classifier,
-    )
+    settings = device.configure(**changes)
     if as_json:
         say_json(asdict(settings))
     else:

@@ -1,16 +1,13 @@
 """`edge-sdk learn`."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from edge_sdk.base.labels import clean_label
-from edge_sdk.cli.console import JsonFlag, counted, note, progress_bars, say, say_json
+from edge_sdk.cli.console import JsonFlag, counted, note, progress_bars, say, say_json, warn
 from edge_sdk.cli.console.programs import command
 from edge_sdk.cli.fleet import share_briefly
 from edge_sdk.cli.options import RegionOption, RunningDevice, above_zero
@@ -19,13 +16,6 @@ from edge_sdk.results import Learned
 
 if TYPE_CHECKING:
     from edge_sdk.images.loading import ImageInput, Region
-
-
-class _Lesson(NamedTuple):
-    label: str
-    images: Sequence["ImageInput"]
-    region: "Region | None"
-    noun: str = "image"
 
 
 @command()
@@ -71,44 +61,30 @@ def learn(
       edge-sdk learn products/
     """
     from edge_sdk.camera.sources import is_source
+    from edge_sdk.device.lessons import Lesson, by_subfolder, learn_each
 
-    sources = [path for path in paths if is_source(path)]
-    lessons: list[_Lesson] = []
+    sources, lessons, filmed = list(filter(is_source, paths)), list[Lesson](), None
     if label is None:
         if sources:
             raise InputError("A camera or a video shows one class. Name it with --class LABEL.")
-        lessons += [_Lesson(name, images, region) for name, images in _by_subfolder(paths).items()]
+        lessons, disputes = by_subfolder(paths, region)
+        for dispute in disputes:
+            note(dispute)
     else:
         # Checked now, not after somebody has posed for the camera.
         label = clean_label(label)
         variant = None if variant is None else clean_label(variant, "variant")
         if files := [path for path in paths if not is_source(path)]:
-            lessons.append(_Lesson(label, files, region))
+            lessons.append(Lesson(label, files, region))
         if sources:
             picked = [one for source in sources for one in _pick(source, frames, duration, region)]
-            lessons.append(_Lesson(label, picked, None, "frame"))
-
-    total, before, taught = sum(len(lesson.images) for lesson in lessons), 0, 0
-    with progress_bars() as bars:
-
-        def progress(task: str, done: int, of: int) -> None:
-            if task == "Learning" and label is None:
-                done, of = before + done, total
-            bars(task, done, of)
-
-        for name, images, cut, noun in lessons:
-            try:
-                learned = device.learn(name, images, variant=variant, region=cut, progress=progress)
-            except ImageError as error:
-                if len(lessons) == 1:
-                    raise
-                note(str(error))
+            lessons.append(filmed := Lesson(label, picked))
+    with progress_bars() as progress:
+        for lesson, outcome in learn_each(device, lessons, variant=variant, progress=progress):
+            if isinstance(outcome, ImageError):
+                note(outcome)
             else:
-                _report(learned, noun, as_json)
-                taught += 1
-            before += len(images)
-    if not taught:
-        raise ImageError("No class had a usable image.")
+                _report(outcome, "frame" if lesson is filmed else "image", as_json)
     share_briefly(device, as_json)
 
 
@@ -128,55 +104,13 @@ def _pick(
     return picked
 
 
-def _by_subfolder(paths: Sequence[str]) -> Mapping[str, Sequence[str | Path]]:
-    from edge_sdk.folders import class_folders
-
-    classes: dict[str, list[Path]] = {}
-    for path in map(Path, paths):
-        try:
-            if path.is_file():
-                raise InputError(f"{path} is a file, not a folder of classes.")
-            for label, images in class_folders(path).items():
-                classes.setdefault(label, []).extend(images)
-        except InputError as error:
-            raise InputError(f"{error}\nTo teach one class, name it with --class LABEL.") from error
-    return _without_disputed(classes)
-
-
-def _without_disputed(classes: Mapping[str, Sequence[Path]]) -> dict[str, list[Path]]:
-    """Leave out, with a message, each picture that stands in more than one class."""
-    from edge_sdk.base.files import sha256_of
-
-    by_size, by_content = defaultdict(list), defaultdict[str, dict[Path, str]](dict)
-    for label, images in classes.items():
-        for image in images:
-            with suppress(OSError):  # Learning says what is wrong with it.
-                by_size[image.stat().st_size].append((image, label))
-    for size, alike in by_size.items():
-        for image, label in alike if size and len({label for _, label in alike}) > 1 else ():
-            with suppress(OSError):
-                by_content[sha256_of(image)][image] = label
-    disputed = [copies for copies in by_content.values() if len(set(copies.values())) > 1]
-    for copies in disputed:
-        labels = " and ".join(f"'{label}'" for label in dict.fromkeys(copies.values()))
-        note(
-            f"Skipped {' and '.join(map(str, copies))}: one picture cannot be {labels}. "
-            "Delete the wrong copy, and teach again."
-        )
-    skipped = {image for copies in disputed for image in copies}
-    rests = {
-        label: [one for one in images if one not in skipped] for label, images in classes.items()
-    }
-    return {label: rest for label, rest in rests.items() if rest or not classes[label]}
-
-
 def _report(learned: Learned, noun: str, as_json: bool) -> None:
     duplicates = sum(skipped.duplicate for skipped in learned.skipped)
     for skipped in learned.skipped:
         if not skipped.duplicate:
             note(f"Skipped {skipped.source}: {skipped.reason}")
     for warning in learned.warnings:
-        note(f"Warning: {warning}")
+        warn(warning)
     if as_json:
         say_json(asdict(learned))
     else:

@@ -1,7 +1,7 @@
 """The options that several commands share."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,6 +13,7 @@ from edge_sdk.cli.console import keep, note
 from edge_sdk.cli.console.groups import From
 from edge_sdk.cli.console.homes import HomeKind, NoHomeError, command_name
 from edge_sdk.cli.console.vendored import FloatRange, ParameterSource, current_context
+from edge_sdk.results import Settings
 
 if TYPE_CHECKING:
     from edge_sdk.device import Device
@@ -30,7 +31,7 @@ _MAKE_A_HOME_WITH = {
     "predict": {"encoder"},
     "embed": {"encoder"},
     "watch": {"encoder", "show"},
-    "configure": {"share_spread", "keep_pictures", "picture_cap_mb", "classifier"},
+    "configure": {setting.name for setting in fields(Settings)},
 }
 
 

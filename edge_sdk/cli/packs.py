@@ -1,11 +1,11 @@
 """`edge-sdk pack` and `unpack`."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from edge_sdk import shapes
 from edge_sdk.cli.console import JsonFlag, counted, say, say_json
 from edge_sdk.cli.console.programs import command
 from edge_sdk.cli.fleet import share_briefly
@@ -29,7 +29,7 @@ def pack(
     """
     packed = device.pack(output)
     if as_json:
-        say_json({"path": str(output), **asdict(packed)})
+        say_json(shapes.transferred(str(output), packed))
     else:
         say(f"Wrote {output}: {_describe(packed)}.")
 
@@ -50,7 +50,7 @@ def unpack(
     """
     new = device.unpack(file)
     if as_json:
-        say_json({"path": str(file), **asdict(new)})
+        say_json(shapes.transferred(str(file), new))
     else:
         say(f"New in {file}: {_describe(new)}.")
     share_briefly(device, as_json)

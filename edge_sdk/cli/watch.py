@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from edge_sdk.cli.console import counted, interruptible, note, progress_bars, say_json
+from edge_sdk.cli.console.advice import with_flags
 from edge_sdk.cli.console.output import require_reader
 from edge_sdk.cli.console.programs import command
 from edge_sdk.cli.console.vendored import UsageError
@@ -179,6 +180,6 @@ def _teach(device: "Device", camera: "Camera", text: str) -> str:
 
     learned = device.learn(clean_label(text), camera.pick(_TAUGHT_FRAMES, duration_s=_TEACHING_S))
     outcome = f"Learned {learned.label} from {counted(len(learned.example_ids), 'frame')}."
-    said = " ".join([outcome, *learned.warnings])
+    said = " ".join([outcome, *map(with_flags, learned.warnings)])
     note(said)
     return said

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, suppress
 from typing import Literal
 
 from edge_sdk.base.files import locking
-from edge_sdk.errors import EdgeError, Notice, SyncError
+from edge_sdk.errors import EdgeError, Notice, SyncError, notice_of, together
 from edge_sdk.home import belonging
 from edge_sdk.home.spaces import active
 from edge_sdk.mqtt.client import CONNECT_TIMEOUT_S, LinkError
@@ -104,14 +104,18 @@ def _welcome(wanted: Membership, state: State, *, required: bool) -> Welcome | N
         return greet(wanted, fleet=state.fleet or None, receipt=state.receipt, timeout_s=timeout_s)
     except LinkError as error:
         if not error.passing:
-            raise SyncError(Notice(error.kind, str(error), "Nothing was changed.")) from error
+            raise SyncError(_adding(error, "Nothing was changed.")) from error
         if required:
             advice = (
                 "This home keeps the fleet and the secret that it has. To replace them without "
                 "trying the new ones, run `edge-sdk leave` first."
             )
-            raise SyncError(Notice(error.kind, str(error), advice)) from error
+            raise SyncError(_adding(error, advice)) from error
         return None
+
+
+def _adding(error: LinkError, advice: str) -> Notice | None:
+    return together([notice_of(error), Notice("unchanged", "", advice)])
 
 
 def _is_same_fleet(

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -135,6 +135,29 @@ class Evaluation:
         unknown = sum(self.answer(one) is None for one in outcomes)
         right = sum(self.answer(one) == one.truth for one in outcomes)
         return Tally(right, len(outcomes) - right - unknown, unknown)
+
+    def record(self) -> dict[str, object]:
+        """As JSON, for every front end."""
+        return {
+            "threshold": self.threshold,
+            "images": self.taught.images,
+            "accuracy": self.taught.accuracy,
+            "accuracy_at_threshold_0": self.at(0).taught.accuracy,
+            "unknown_rate": self.taught.unknown_rate,
+            "untaught_images": self.untaught.images,
+            "untaught_unknown_rate": self.untaught.unknown_rate,
+            "classes": [
+                {
+                    "label": label,
+                    "taught": label not in self.untaught_labels,
+                    "accuracy": None if label in self.untaught_labels else tally.accuracy,
+                    **asdict(tally),
+                }
+                for label, tally in self.by_class.items()
+            ],
+            "confusions": [asdict(one) for one in self.confusions],
+            "skipped": [{"path": one.source, "reason": one.reason} for one in self.skipped],
+        }
 
 
 def evaluate(

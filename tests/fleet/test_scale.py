@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import numpy as np
@@ -56,6 +57,22 @@ def test_workers_share_the_requests_and_one_carries_on_alone(chain, member, tmp_
     teach(teacher, "cat", 0, range(5))
     teacher.sync()
     eventually(lambda: counts(pupil) == {"cat": 5})
+
+
+def test_a_worker_that_is_up_before_its_database_waits_for_it(chain, member, postgres):
+    device = member(chain, "till")
+    teach(device, "cat", 0, range(3))
+    chain.kill_server()
+    postgres.crash()
+    with ThreadPoolExecutor(1) as pool:
+        starting = pool.submit(chain.start_server)
+        try:
+            eventually(lambda: "Waiting for it." in chain.server.log.read_text())
+        finally:
+            postgres.start()
+        starting.result()
+    device.sync()
+    assert chain.counts() == {"cat": 3}
 
 
 def test_a_database_crash_loses_nothing_and_needs_no_restart(chain, member, postgres):

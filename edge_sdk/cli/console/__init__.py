@@ -1,6 +1,5 @@
 """How every command of the project reports: results on stdout, all else on stderr."""
 
-import json
 import logging
 import os
 import signal
@@ -14,10 +13,13 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
+from edge_sdk.base.json_files import dumps
 from edge_sdk.base.labels import printable
 from edge_sdk.base.progress import Progress
+from edge_sdk.cli.console.advice import with_flags
 from edge_sdk.cli.console.output import echo, shows_bars
 from edge_sdk.cli.console.vendored import Failure, current_context
+from edge_sdk.errors import EdgeError, Notice
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 YesFlag = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")]
@@ -51,6 +53,9 @@ class _PlainFormatter(logging.Formatter):
         prefix = f"{record.levelname.capitalize()}: " if record.levelno > logging.INFO else ""
         if self.timed:
             prefix = f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S')} {prefix}"
+        if isinstance(record.args, tuple):
+            args = (with_flags(a) if isinstance(a, Notice | EdgeError) else a for a in record.args)
+            record = logging.makeLogRecord({**vars(record), "args": tuple(args)})
         return prefix + printable_lines(super().format(record))
 
 
@@ -63,13 +68,17 @@ def say(line: str) -> None:
     echo(printable(line))
 
 
-def note(line: str) -> None:
-    """Print a remark that is no result."""
-    echo(printable_lines(line), err=True)
+def note(remark: str | Exception) -> None:
+    """Print what is no result."""
+    echo(printable_lines(with_flags(remark)), err=True)
+
+
+def warn(warning: str | Exception) -> None:
+    note(f"Warning: {with_flags(warning)}")
 
 
 def say_json(record: Mapping[str, Any]) -> None:
-    echo(json.dumps(record, allow_nan=False, default=datetime.isoformat))
+    echo(dumps(record))
 
 
 def say_fields(fields: Mapping[str, object]) -> None:
@@ -77,7 +86,7 @@ def say_fields(fields: Mapping[str, object]) -> None:
     room = max(map(len, fields))
     for name, value in fields.items():
         if value is not None:
-            shown = ("yes" if value else "no") if isinstance(value, bool) else value
+            shown = ("yes" if value else "no") if isinstance(value, bool) else with_flags(value)
             say(f"{name:{room}}  {shown}")
 
 

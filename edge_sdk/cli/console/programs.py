@@ -11,6 +11,7 @@ import typer
 from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 from edge_sdk.cli.console import log_plainly, note, printable_lines, say
+from edge_sdk.cli.console.advice import with_flags
 from edge_sdk.cli.console.groups import with_groups_spelled_out
 from edge_sdk.cli.console.output import outlasting_readers
 from edge_sdk.cli.console.repeats import refuse_repeats
@@ -146,4 +147,4 @@ def _reporting_plainly() -> Iterator[None]:
     except MemoryError as error:
         raise Failure("This machine's memory ran out.") from error
     except (EdgeError, OSError) as error:
-        raise Failure(printable_lines(str(error))) from error
+        raise Failure(printable_lines(with_flags(error))) from error

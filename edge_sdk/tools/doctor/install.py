@@ -9,7 +9,7 @@ from pathlib import Path
 from edge_sdk.encoder.metadata import EncoderInfo, read_info
 from edge_sdk.encoder.providers import Provider, choose, requirements
 from edge_sdk.encoder.runtime import LOW_GRAPH_SHARE, require_onnxruntime, start_session
-from edge_sdk.errors import EncoderError
+from edge_sdk.errors import notice_of, EncoderError
 from edge_sdk.tools.doctor.finding import Finding
 
 _REPLACE_ENCODER = "Copy the encoder again, or make one with `edge-sdk fetch-encoder`."
@@ -71,7 +71,7 @@ def _check_encoder(encoder: Path | None) -> tuple[Finding, EncoderInfo | None]:
     try:
         info = read_info(encoder)
     except EncoderError as error:
-        return Finding("encoder", "problem", str(error), _REPLACE_ENCODER), None
+        return Finding("encoder", "problem", notice_of(error), _REPLACE_ENCODER), None
     summary = f"{info.name}, {info.precision}, {info.preprocessing.size} px, space {info.space}."
     details = {"path": str(encoder), "space": info.space, "precision": info.precision}
     return Finding("encoder", "ok", summary, details=details), info

@@ -1,9 +1,6 @@
 """Results as JSON, for every front end. A result that has no function here is its `asdict`."""
 
-import json
-from collections.abc import Mapping
 from dataclasses import asdict
-from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from edge_sdk.results import Prediction, Status, Transfer
@@ -12,10 +9,6 @@ if TYPE_CHECKING:
     from edge_sdk.base.arrays import Floats
 
 Record = dict[str, Any]
-
-
-def dumps(record: Mapping[str, Any]) -> str:
-    return json.dumps(record, allow_nan=False, default=datetime.isoformat)
 
 
 def predicted(path: str, prediction: Prediction, *, explain: bool) -> Record:
