@@ -14,6 +14,7 @@ lint: .venv/installed
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+	.venv/bin/lint-imports
 
 ## The sync rules under 10,000 random mixtures of faults; `make test` runs the first 200.
 simulate: .venv/installed

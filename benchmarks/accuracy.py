@@ -24,10 +24,7 @@ from benchmarks.photo_sets import Lessons, PhotoSet, flatten, write_empty_frames
 from benchmarks.vectors import CachedEncoder
 from edge_sdk import Device
 from edge_sdk.base.arrays import Floats
-from edge_sdk.cli.console import progress_bars, say, say_table
-from edge_sdk.cli.console.programs import command
-from edge_sdk.cli.console.vendored import Choice
-from edge_sdk.cli.options import EXISTING_FOLDER
+from edge_sdk.cli.console import EXISTING_FOLDER, Choice, command, progress_bars, say, say_table
 from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.images.listing import find_images
 from edge_sdk.results import Prediction

@@ -16,10 +16,14 @@ from typer import Argument, Option
 from benchmarks.vectors import CachedEncoder
 from edge_sdk.base.arrays import Floats
 from edge_sdk.base.files import sha256_of
-from edge_sdk.cli.console import progress_bars, say_table
-from edge_sdk.cli.console.programs import command
-from edge_sdk.cli.console.vendored import UsageError
-from edge_sdk.cli.options import EXISTING_FILE, EXISTING_FOLDER
+from edge_sdk.cli.console import (
+    EXISTING_FILE,
+    EXISTING_FOLDER,
+    UsageError,
+    command,
+    progress_bars,
+    say_table,
+)
 from edge_sdk.encoder.metadata import EncoderInfo
 from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.folders import class_folders

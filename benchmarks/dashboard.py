@@ -27,8 +27,7 @@ from broker_server.home import ServerHome
 from broker_server.plan.plans import Plans
 from broker_server.vitals import Vitals
 from broker_server.worker import Worker
-from edge_sdk.cli.console import JsonFlag, note, say_fields, say_json
-from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.console import JsonFlag, command, note, say_fields, say_json
 from edge_sdk.protocol.items.contribution import Batch, Contribution
 from edge_sdk.protocol.items.spread import Spread
 from edge_sdk.protocol.messages import SyncReply, SyncRequest
@@ -61,7 +60,11 @@ def lessons(devices: int, classes: int) -> Iterator[Group]:
             batch = Batch(chance.bytes(16), f"product {which}")
             part = Contribution(batch, SPACE.id, ids, mean.astype("<f2"), Spread(0.19))
             request = SyncRequest(
-                chance.bytes(8), bytes(8), space=SPACE, items={"contributions": [part.encode()]}, more=True
+                chance.bytes(8),
+                bytes(8),
+                space=SPACE,
+                items={"contributions": [part.encode()]},
+                more=True,
             )
             group.append((f"till-{number % devices}", request.encode()))
         yield group

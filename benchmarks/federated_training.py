@@ -12,9 +12,7 @@ import numpy as np
 import torch
 from typer import Option
 
-from edge_sdk.cli.console.programs import command
-from edge_sdk.cli.console.vendored import Choice, Failure
-from edge_sdk.cli.options import FOLDER
+from edge_sdk.cli.console import FOLDER, Choice, Failure, command
 
 if not __package__:  # Run by its path, so the checkout is not yet on the import path.
     sys.path[0] = str(Path(__file__).resolve().parent.parent)

@@ -19,8 +19,7 @@ from typing import Annotated
 import psutil
 from typer import Option
 
-from edge_sdk.cli.console.programs import command
-from edge_sdk.cli.console.vendored import Failure
+from edge_sdk.cli.console import Failure, command
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 # As in deploy/: each process computes on one core.

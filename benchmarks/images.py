@@ -14,9 +14,7 @@ import numpy as np
 from PIL import Image
 from typer import Argument
 
-from edge_sdk.cli.console.programs import command
-from edge_sdk.cli.console.vendored import UsageError
-from edge_sdk.cli.options import EXISTING_FILE, EXISTING_FOLDER
+from edge_sdk.cli.console import EXISTING_FILE, EXISTING_FOLDER, UsageError, command
 from edge_sdk.encoder.preprocess import prepare
 from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.images.kept import shrink_to_keep

@@ -15,8 +15,7 @@ from PIL import ExifTags, Image
 from typer import Argument, Option
 
 from benchmarks.speed_parts.measuring import run_python
-from edge_sdk.cli.console.programs import command
-from edge_sdk.cli.options import EXISTING_FILE
+from edge_sdk.cli.console import EXISTING_FILE, command
 
 _DECODE = "import sys; from PIL import PngImagePlugin as p; p.PngImageFile(sys.argv[1]).load()"
 _CHANNELS = {0: 1, 2: 3, 3: 1, 6: 4}  # By PNG's colour type.

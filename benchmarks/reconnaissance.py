@@ -25,10 +25,19 @@ from benchmarks.incremental.scores import accuracy
 from benchmarks.incremental.single import Curve, float32_accuracy, run_devices, tasks_of
 from benchmarks.incremental.start import Start
 from benchmarks.vectors import CachedEncoder
-from edge_sdk.cli.console import JsonFlag, keep, note, progress_bars, say, say_json, say_table
-from edge_sdk.cli.console.groups import From
-from edge_sdk.cli.console.programs import Commands
-from edge_sdk.cli.options import EXISTING_FILE, EXISTING_FOLDER
+from edge_sdk.cli.console import (
+    EXISTING_FILE,
+    EXISTING_FOLDER,
+    Commands,
+    From,
+    JsonFlag,
+    keep,
+    note,
+    progress_bars,
+    say,
+    say_json,
+    say_table,
+)
 from edge_sdk.encoder.runtime import Encoder
 
 TUNING_SEED = "tuning"

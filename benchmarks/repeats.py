@@ -15,8 +15,7 @@ from benchmarks.photo_sets import PhotoSet
 from benchmarks.vectors import CachedEncoder
 from edge_sdk.base.arrays import Floats
 from edge_sdk.base.progress import Progress
-from edge_sdk.cli.console import JsonFlag, progress_bars, say_json, say_table
-from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.console import JsonFlag, command, progress_bars, say_json, say_table
 from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.images.loading import load_image
 from edge_sdk.recognition.fitting import fit_metric

@@ -20,10 +20,17 @@ from typer import Argument, Option
 from benchmarks.speed_parts import growth, lasting, predicting, sizes, starting, waiting
 from benchmarks.speed_parts.measuring import Figure
 from benchmarks.speed_parts.setting import Setting
-from edge_sdk.cli.console import JsonFlag, say, say_json
-from edge_sdk.cli.console.programs import command
-from edge_sdk.cli.console.vendored import Choice, UsageError
-from edge_sdk.cli.options import EXISTING_FILE, FOLDER, above_zero
+from edge_sdk.cli.console import (
+    EXISTING_FILE,
+    FOLDER,
+    Choice,
+    JsonFlag,
+    UsageError,
+    above_zero,
+    command,
+    say,
+    say_json,
+)
 
 PARTS: dict[str, Callable[[Setting], Iterator[Figure]]] = {
     "torch": predicting.against_torch,

@@ -11,8 +11,7 @@ from typer import Argument, Option
 from benchmarks.lessons import Lessons, Vectors, classifier_of, seal_all, with_looks
 from benchmarks.photo_sets import PhotoSet
 from benchmarks.vectors import CachedEncoder
-from edge_sdk.cli.console import JsonFlag, progress_bars, say_json, say_table
-from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.console import JsonFlag, command, progress_bars, say_json, say_table
 from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.protocol.items.contribution import Contribution
 from edge_sdk.protocol.merging.prototype import Prototype

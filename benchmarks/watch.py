@@ -24,9 +24,7 @@ from benchmarks.photo_sets import PhotoSet
 from edge_sdk import Device, from_bgr
 from edge_sdk.base.arrays import Pixels
 from edge_sdk.camera import Camera
-from edge_sdk.cli.console import say, say_table
-from edge_sdk.cli.console.programs import command
-from edge_sdk.cli.options import EXISTING_FILE, EXISTING_FOLDER
+from edge_sdk.cli.console import EXISTING_FILE, EXISTING_FOLDER, command, say, say_table
 from edge_sdk.images.loading import load_image
 
 RATE = 30

@@ -28,10 +28,7 @@ from benchmarks.local_fleet import device_with
 from benchmarks.photo_sets import Lessons, PhotoSet
 from edge_sdk import Device, Prediction
 from edge_sdk.base.arrays import Floats
-from edge_sdk.cli.console import say, say_table
-from edge_sdk.cli.console.programs import command
-from edge_sdk.cli.console.vendored import Choice
-from edge_sdk.cli.options import EXISTING_FILE
+from edge_sdk.cli.console import EXISTING_FILE, Choice, command, say, say_table
 from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.images.loading import ImageInput, Region, load_image
 from edge_sdk.images.views import Size

@@ -10,9 +10,9 @@ from base64 import b64decode, b64encode
 from dataclasses import dataclass
 from pathlib import Path
 
-from edge_sdk.base.json_files import read_record, write_record
-from edge_sdk.errors import FormatError, InputError
-from edge_sdk.protocol.topics import check_name, is_name
+from edge_sdk import FormatError, InputError
+from edge_sdk.base import read_record, write_record
+from edge_sdk.protocol import check_name, is_name
 
 SERVER_USER = "_server"
 """No device's name starts with an underscore."""

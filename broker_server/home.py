@@ -12,11 +12,9 @@ from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 
-from edge_sdk.base.files import LOCK_TIMEOUT_S, locking, write_file
-from edge_sdk.base.homes import make_home
-from edge_sdk.base.json_files import read_record, write_record
-from edge_sdk.errors import FormatError, InputError
-from edge_sdk.mqtt.url import FleetUrl, is_loopback
+from edge_sdk import FormatError, InputError
+from edge_sdk.base import LOCK_TIMEOUT_S, locking, make_home, read_record, write_file, write_record
+from edge_sdk.mqtt import FleetUrl, is_loopback
 
 DEFAULT_URL = "mqtt://127.0.0.1:1883"
 ANYONE = ("*",)

@@ -11,9 +11,9 @@ from collections.abc import Callable
 from broker_server.broker.login import Broker, Login
 from broker_server.vitals import MUTE_S, Vitals
 from broker_server.worker import Worker
-from edge_sdk.errors import EdgeError
-from edge_sdk.mqtt.client import Inbox, Link, LinkError
-from edge_sdk.protocol.topics import Topics
+from edge_sdk import EdgeError
+from edge_sdk.mqtt import Inbox, Link, LinkError
+from edge_sdk.protocol import Topics
 
 HEAD_EVERY_S = 0.2
 _INBOX_MESSAGES = 8192

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from edge_sdk.mqtt.traffic import Traffic
-from edge_sdk.protocol.messages import Refusal, Reply, SyncReply
+from edge_sdk.mqtt import Traffic
+from edge_sdk.protocol import Refusal, Reply, SyncReply
 
 MUTE_S = 4.0
 """A worker whose broker acknowledges nothing for this long is not being heard."""

@@ -26,13 +26,14 @@ from broker_server.merging.receipts import Receipts
 from broker_server.merging.results import current_results, result_content
 from broker_server.plan.plans import Plans
 from broker_server.rounds.coordinator import Coordinator
-from edge_sdk.errors import EdgeError, FormatError
-from edge_sdk.protocol.chunks import CHUNK_BYTES
-from edge_sdk.protocol.messages import (
+from edge_sdk import EdgeError, FormatError
+from edge_sdk.protocol import (
+    CHUNK_BYTES,
     Chunk,
     FetchRequest,
     Head,
     Hello,
+    Plan,
     PutRequest,
     Refusal,
     Reply,
@@ -44,7 +45,6 @@ from edge_sdk.protocol.messages import (
     decode_request,
     salvage_id,
 )
-from edge_sdk.protocol.plan import Plan
 
 GROUP = 512
 """The most requests that share a commit. More would wait until their senders retry."""

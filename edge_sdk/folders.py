@@ -7,6 +7,8 @@ from edge_sdk.base.labels import clean_label
 from edge_sdk.errors import InputError
 from edge_sdk.images.listing import find_images, is_image, list_folder, name_some
 
+__all__ = ["class_folders", "find_images"]
+
 logger = logging.getLogger(__name__)
 
 

@@ -12,8 +12,7 @@ from exporter.outputs import protect_source
 if TYPE_CHECKING:
     from torch import nn
 
-    from edge_sdk.encoder.metadata import EncoderInfo
-    from edge_sdk.encoder.preprocess import Interpolation
+    from edge_sdk.encoder import EncoderInfo, Interpolation
     from exporter.options import Pool
 
 __all__ = ["ExportError", "build"]

@@ -1,6 +1,6 @@
 """The exporter's own failure."""
 
-from edge_sdk.errors import EdgeError
+from edge_sdk import EdgeError
 
 
 class ExportError(EdgeError):

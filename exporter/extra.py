@@ -1,6 +1,6 @@
 """The checks that come before the exporter's heavy imports."""
 
-from edge_sdk.base.extras import require_extra
+from edge_sdk.base import require_extra
 
 
 def require_exporter(*more: str) -> None:

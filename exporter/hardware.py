@@ -2,7 +2,7 @@
 
 import torch
 
-from edge_sdk.errors import EdgeError
+from edge_sdk import EdgeError
 
 
 def pick_device(name: str) -> torch.device:

@@ -3,8 +3,8 @@
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, get_args
 
-from edge_sdk.encoder.preprocess import Centring, Interpolation, Preprocessing
-from edge_sdk.errors import InputError
+from edge_sdk import InputError
+from edge_sdk.encoder import Centring, Interpolation, Preprocessing
 
 Pool = Literal["own", "average", "gem", "flatten", "class-token"]
 

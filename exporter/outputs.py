@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from edge_sdk.errors import InputError
+from edge_sdk import InputError
 
 
 def protect_source(source: Path | None, *outputs: Path) -> None:

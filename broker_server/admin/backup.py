@@ -15,9 +15,8 @@ from broker_server.home import ServerHome
 from broker_server.plan.encoder_files import describe_damage
 from broker_server.plan.plans import Plans
 from broker_server.rounds.shelf import Shelf
-from edge_sdk.base.files import flush_folder, locking, move_into_place
-from edge_sdk.base.json_files import write_record
-from edge_sdk.errors import InputError
+from edge_sdk import InputError
+from edge_sdk.base import flush_folder, locking, move_into_place, write_record
 
 log = logging.getLogger(__name__)
 

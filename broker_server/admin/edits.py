@@ -9,24 +9,22 @@ from broker_server.database import Database
 from broker_server.database.queries import Transaction
 from broker_server.database.rows import ContributionRow
 from broker_server.merging.merge import Merge, withdrawals_by_batch
-from edge_sdk.errors import InputError
-from edge_sdk.protocol.items.contribution import (
+from edge_sdk import InputError
+from edge_sdk.protocol import (
+    EVERY_EXAMPLE,
     LESSON_ID_BYTES,
     MAX_BATCH_EXAMPLES,
     MAX_RENAMES,
-    Contribution,
-)
-from edge_sdk.protocol.items.edits import (
-    EVERY_EXAMPLE,
     NONCE_BYTES,
+    Contribution,
     Edit,
+    Prototype,
     Removal,
     Rename,
     Withdrawal,
+    is_later,
     withdrawn_ids,
 )
-from edge_sdk.protocol.merging.looks import is_later
-from edge_sdk.protocol.merging.prototype import Prototype
 
 
 @dataclass(frozen=True)

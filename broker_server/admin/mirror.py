@@ -15,8 +15,8 @@ from broker_server.database.queries import Transaction
 from broker_server.home import ServerHome
 from broker_server.plan.plan_file import PlanLostError, serial_of
 from broker_server.plan.plans import Plans
-from edge_sdk.errors import InputError
-from edge_sdk.protocol.plan import Plan
+from edge_sdk import InputError
+from edge_sdk.protocol import Plan
 
 _PIECE_BYTES = 2**20
 

@@ -14,8 +14,8 @@ from broker_server.database.copying import copy_database
 from broker_server.home import ServerHome
 from broker_server.plan.encoder_files import describe_damage
 from broker_server.plan.plans import Plans
-from edge_sdk.base.progress import Progress, no_progress
-from edge_sdk.errors import InputError
+from edge_sdk import InputError
+from edge_sdk.base import Progress, no_progress
 
 log = logging.getLogger(__name__)
 

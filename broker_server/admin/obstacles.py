@@ -12,10 +12,8 @@ from broker_server.database.holdings import Giver, inventory, senders
 from broker_server.database.survey import Contact, Survey
 from broker_server.home import ServerHome
 from broker_server.plan.plans import Plans
-from edge_sdk.errors import FormatError
-from edge_sdk.protocol.merging.inventory import Lot, by_name
-from edge_sdk.protocol.outlook import Loss, Outlook
-from edge_sdk.protocol.plan import Plan
+from edge_sdk import FormatError
+from edge_sdk.protocol import Loss, Lot, Outlook, Plan, by_name
 
 # A connected device sends a lesson at once, and speaks at least every five minutes.
 _IN_TOUCH_S = 600

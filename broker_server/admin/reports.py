@@ -14,8 +14,7 @@ from broker_server.database.survey import Contact, Survey
 from broker_server.home import ServerHome
 from broker_server.merging.strays import Stray, find_strays
 from broker_server.plan.plans import Coverage, Plans, coverage
-from edge_sdk.protocol.merging.looks import variant_of
-from edge_sdk.protocol.topics import is_name
+from edge_sdk.protocol import is_name, variant_of
 
 _TWIN_WARNING_S = 3600
 

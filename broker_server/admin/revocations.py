@@ -18,10 +18,9 @@ from broker_server.database.identity_file import FILE_NAME, read_identity
 from broker_server.database.queries import Transaction
 from broker_server.database.rows import Verdict
 from broker_server.home import ServerHome
-from edge_sdk.base.json_files import read_record
-from edge_sdk.errors import EdgeError
-from edge_sdk.protocol.items.edits import Ruling
-from edge_sdk.protocol.topics import is_name
+from edge_sdk import EdgeError
+from edge_sdk.base import read_record
+from edge_sdk.protocol import Ruling, is_name
 
 ORIGIN_FILE = "origin.json"
 _LOOK_EVERY_S = 1.0

@@ -7,20 +7,22 @@ from broker_server.admin.edits import merge_edits
 from broker_server.database import Database
 from broker_server.database.queries import Transaction
 from broker_server.merging.merge import Merge, withdrawals_by_batch
-from edge_sdk.errors import InputError
-from edge_sdk.protocol.items.contribution import Contribution
-from edge_sdk.protocol.items.edits import (
+from edge_sdk import InputError
+from edge_sdk.protocol import (
+    Contribution,
+    Pack,
+    Plan,
     Renames,
+    Spare,
     Withdrawal,
     decode_edit,
+    digest,
+    follow_edits,
+    in_turns,
+    sketch_kinds,
     withdrawn_ids,
     without_repeats,
 )
-from edge_sdk.protocol.items.kinds import sketch_kinds
-from edge_sdk.protocol.merging.spares import Spare, follow_edits
-from edge_sdk.protocol.pack import Pack, in_turns
-from edge_sdk.protocol.plan import Plan
-from edge_sdk.protocol.wire import digest
 
 
 def unpack(database: Database, plan: Plan, pack: Pack) -> Counter[str]:

@@ -22,9 +22,8 @@ from websockets.asyncio.server import ServerConnection, serve
 from broker_server.broker.gate import Gate
 from broker_server.broker.guarded import GuardedBroker
 from broker_server.home import ServerHome
-from edge_sdk.mqtt.client import CONNECT_TIMEOUT_S
-from edge_sdk.mqtt.tls import TlsFiles
-from edge_sdk.protocol.topics import Topics
+from edge_sdk.mqtt import CONNECT_TIMEOUT_S, TlsFiles
+from edge_sdk.protocol import Topics
 
 MAX_PACKET_BYTES = 128 * 1024
 _CHECK_ACCESS_EVERY_S = 0.25

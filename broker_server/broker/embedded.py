@@ -16,10 +16,9 @@ from urllib.parse import urlsplit
 from broker_server.access import SERVER_USER, new_secret
 from broker_server.broker.login import Login
 from broker_server.home import ServerHome
-from edge_sdk.errors import EdgeError, InputError
-from edge_sdk.mqtt.tls import TlsFiles
-from edge_sdk.mqtt.url import FleetUrl, is_loopback
-from edge_sdk.protocol.topics import Topics
+from edge_sdk import EdgeError, InputError
+from edge_sdk.mqtt import FleetUrl, TlsFiles, is_loopback
+from edge_sdk.protocol import Topics
 
 log = logging.getLogger(__name__)
 

@@ -7,9 +7,8 @@ from broker_server.access import SERVER_USER
 from broker_server.broker.login import Login
 from broker_server.broker.mosquitto import WORKER_USERS
 from broker_server.home import ServerHome
-from edge_sdk.errors import InputError
-from edge_sdk.mqtt.tls import TlsFiles
-from edge_sdk.mqtt.url import FleetUrl
+from edge_sdk import InputError
+from edge_sdk.mqtt import FleetUrl, TlsFiles
 
 
 class ExternalBroker:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from broker_server.access import SERVER_USER, Access, Enrolment
 from broker_server.home import ANYONE, ServerHome
-from edge_sdk.errors import EdgeError
-from edge_sdk.protocol.topics import Topics, is_name
+from edge_sdk import EdgeError
+from edge_sdk.protocol import Topics, is_name
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from amqtt.session import Session
 
 from broker_server.access import SERVER_USER
 from broker_server.broker.gate import Gate, Pass
-from edge_sdk.mqtt.client import CONNECT_TIMEOUT_S
+from edge_sdk.mqtt import CONNECT_TIMEOUT_S
 
 _MOST_FILTERS = 16
 # Messages on their way to one client. Beyond this they are dropped, as any broker would.

@@ -4,7 +4,7 @@ import ssl
 from dataclasses import dataclass
 from typing import Protocol
 
-from edge_sdk.mqtt.url import FleetUrl
+from edge_sdk.mqtt import FleetUrl
 
 
 @dataclass(frozen=True)

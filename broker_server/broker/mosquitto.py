@@ -10,10 +10,10 @@ import psutil
 from broker_server.access import SERVER_USER, Access, Enrolment, hash_secret, new_secret
 from broker_server.broker.embedded import Listener
 from broker_server.home import ServerHome
-from edge_sdk.base.files import replacing, write_file
-from edge_sdk.errors import InputError
-from edge_sdk.mqtt.tls import TlsFiles
-from edge_sdk.protocol.topics import Topics
+from edge_sdk import InputError
+from edge_sdk.base import replacing, write_file
+from edge_sdk.mqtt import TlsFiles
+from edge_sdk.protocol import Topics
 
 WORKER_USERS = tuple(f"{SERVER_USER}-{number}" for number in range(32))
 

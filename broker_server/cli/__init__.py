@@ -1,6 +1,6 @@
 """The `broker-server` command."""
 
-from edge_sdk.cli.console.programs import program
+from edge_sdk.cli.console import program
 
 _COMMANDS = {
     "run": "run",

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from broker_server.cli.options import DATABASE_VARIABLE, OpenHome, open_database
-from edge_sdk.cli.console import counted, progress_bars, say
-from edge_sdk.cli.console.programs import command
-from edge_sdk.errors import InputError
+from edge_sdk import InputError
+from edge_sdk.cli.console import command, counted, progress_bars, say
 
 if TYPE_CHECKING:
     from broker_server.home import ServerHome

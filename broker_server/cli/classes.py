@@ -7,10 +7,18 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from broker_server.cli.options import OpenHome, open_database
-from edge_sdk.base.labels import clean_label
-from edge_sdk.cli.console import JsonFlag, YesFlag, confirm, counted, say, say_json, say_table
-from edge_sdk.cli.console.programs import command
-from edge_sdk.errors import InputError
+from edge_sdk import InputError
+from edge_sdk.base import clean_label
+from edge_sdk.cli.console import (
+    JsonFlag,
+    YesFlag,
+    command,
+    confirm,
+    counted,
+    say,
+    say_json,
+    say_table,
+)
 
 if TYPE_CHECKING:
     from broker_server.admin.reports import ClassReport

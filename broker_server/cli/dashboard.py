@@ -5,10 +5,8 @@ from typing import Annotated
 from typer import Argument
 
 from broker_server.cli.options import OpenHome
-from edge_sdk.cli.console import note, say
-from edge_sdk.cli.console.output import keep_stdout_private
-from edge_sdk.cli.console.programs import command
-from edge_sdk.errors import InputError
+from edge_sdk import InputError
+from edge_sdk.cli.console import command, keep_stdout_private, note, say
 
 
 @command()

@@ -16,11 +16,14 @@ from broker_server.cli.options import (
     open_database,
     remember_public_url,
 )
+from edge_sdk import InputError, StorageError
 from edge_sdk.cli.console import (
     JsonFlag,
     YesFlag,
+    command,
     confirm,
     counted,
+    handing_over,
     keep,
     note,
     progress_bars,
@@ -29,10 +32,7 @@ from edge_sdk.cli.console import (
     say_table,
     show_time,
 )
-from edge_sdk.cli.console.output import handing_over
-from edge_sdk.cli.console.programs import command
-from edge_sdk.errors import InputError, StorageError
-from edge_sdk.protocol.topics import check_name
+from edge_sdk.protocol import check_name
 
 if TYPE_CHECKING:
     from broker_server.access import Access
@@ -182,7 +182,7 @@ def revoke(
     from broker_server.admin.edits import teachings_of, withdraw_device
     from broker_server.admin.reports import describe_device
     from broker_server.admin.revocations import revoke_everywhere
-    from edge_sdk.protocol.items.contribution import is_keyed
+    from edge_sdk.protocol import is_keyed
 
     database = _open_with_revocations(home)
     device = describe_device(home, database, name)

@@ -6,11 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from edge_sdk.cli.console.groups import From
-from edge_sdk.cli.options import FILE, KeyFileOption
-from edge_sdk.mqtt.tls import TlsFiles
-from edge_sdk.mqtt.url import FleetUrl
-from edge_sdk.protocol.topics import Topics
+from edge_sdk.cli.console import FILE, From, KeyFileOption
+from edge_sdk.mqtt import FleetUrl, TlsFiles
+from edge_sdk.protocol import Topics
 
 if TYPE_CHECKING:
     from broker_server.broker.embedded import Listener

@@ -7,11 +7,8 @@ from typer import Option
 
 from broker_server.cli.listening import ListeningOptions, choose_listeners, choose_topics
 from broker_server.cli.options import AnyHome
-from edge_sdk.cli.console import say
-from edge_sdk.cli.console.programs import command
-from edge_sdk.cli.console.vendored import UsageError
-from edge_sdk.cli.options import FILE, FOLDER
-from edge_sdk.mqtt.tls import TlsFiles
+from edge_sdk.cli.console import FILE, FOLDER, UsageError, command, say
+from edge_sdk.mqtt import TlsFiles
 
 
 @command()

@@ -8,12 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from edge_sdk.base.extras import require_extra
-from edge_sdk.cli.console import keep
-from edge_sdk.cli.console.groups import From
-from edge_sdk.cli.console.homes import HomeKind
-from edge_sdk.cli.options import home_path
-from edge_sdk.mqtt.url import FleetUrl
+from edge_sdk.base import require_extra
+from edge_sdk.cli.console import From, HomeKind, home_path, keep
+from edge_sdk.mqtt import FleetUrl
 
 if TYPE_CHECKING:
     from broker_server.database import Database

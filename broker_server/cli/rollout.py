@@ -8,14 +8,21 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from broker_server.cli.options import AnyHome, OpenHome, open_database
-from edge_sdk.cli.console import JsonFlag, note, say, say_fields, say_json, say_table
-from edge_sdk.cli.console.programs import Commands
-from edge_sdk.cli.options import FILE
-from edge_sdk.errors import InputError
+from edge_sdk import InputError
+from edge_sdk.cli.console import (
+    FILE,
+    Commands,
+    JsonFlag,
+    note,
+    say,
+    say_fields,
+    say_json,
+    say_table,
+)
 
 if TYPE_CHECKING:
     from broker_server.admin.obstacles import Obstacle
-    from edge_sdk.protocol.plan import Space
+    from edge_sdk.protocol import Space
 
 _OBSTACLES_SHOWN = 20
 

@@ -12,8 +12,12 @@ from broker_server.cli.options import AnyHome, OpenHome
 from broker_server.rounds.hiding import HIDING_QUORUM
 from broker_server.rounds.run import MAX_DEADLINE_S, MAX_SAMPLE, Rules
 from edge_sdk.cli.console import (
+    FILE,
+    Commands,
+    From,
     JsonFlag,
     YesFlag,
+    above_zero,
     confirm,
     counted,
     note,
@@ -24,12 +28,15 @@ from edge_sdk.cli.console import (
     say_table,
     show_time,
 )
-from edge_sdk.cli.console.groups import From
-from edge_sdk.cli.console.programs import Commands
-from edge_sdk.cli.options import FILE, above_zero
-from edge_sdk.protocol import recipe as limits
-from edge_sdk.protocol.recipe import BUILT_IN, Recipe
-from edge_sdk.protocol.rounds import MAX_ROUNDS
+from edge_sdk.protocol import (
+    BUILT_IN,
+    MAX_BATCH_SIZE,
+    MAX_EPOCHS,
+    MAX_RATE,
+    MAX_ROUNDS,
+    MAX_SIZE,
+    Recipe,
+)
 
 if TYPE_CHECKING:
     from broker_server.rounds.operator import Report
@@ -42,13 +49,11 @@ _RECIPE = From(
     architecture=Option(
         help=f"{', '.join(BUILT_IN)}, or a backbone that the participants were given."
     ),
-    size=Option(min=1, max=limits.MAX_SIZE, help="The input's side, in pixels."),
+    size=Option(min=1, max=MAX_SIZE, help="The input's side, in pixels."),
     grey=Option("--grey/--colour", "--grayscale/--color", help="One channel or three."),
-    epochs=Option(min=1, max=limits.MAX_EPOCHS, help="Local epochs a round."),
-    batch_size=Option(min=2, max=limits.MAX_BATCH_SIZE, help="For SGD."),
-    rate=Option(
-        "--learning-rate", click_type=above_zero(limits.MAX_RATE), help="In the first round."
-    ),
+    epochs=Option(min=1, max=MAX_EPOCHS, help="Local epochs a round."),
+    batch_size=Option(min=2, max=MAX_BATCH_SIZE, help="For SGD."),
+    rate=Option("--learning-rate", click_type=above_zero(MAX_RATE), help="In the first round."),
     rate_decay=Option(click_type=above_zero(1), help="Multiplies the rate after each round."),
     momentum=Option(min=0, max=1, help="For SGD."),
     weight_decay=Option(min=0, max=1, help="For SGD."),

@@ -19,14 +19,19 @@ from broker_server.cli.options import (
     remember_public_url,
 )
 from broker_server.merging.limits import BROADCAST_RATE, DEFAULT_QUOTA_MB, EMBEDDED_BROADCAST_RATE
-from edge_sdk.cli.console import keep, log_as_a_service, say, stop_signal
-from edge_sdk.cli.console.programs import command
-from edge_sdk.cli.console.vendored import UsageError
-from edge_sdk.cli.options import FILE, above_zero
-from edge_sdk.errors import EdgeError
-from edge_sdk.mqtt.tls import TlsFiles
-from edge_sdk.mqtt.url import FleetUrl
-from edge_sdk.protocol.topics import Topics
+from edge_sdk import EdgeError
+from edge_sdk.cli.console import (
+    FILE,
+    UsageError,
+    above_zero,
+    command,
+    keep,
+    log_as_a_service,
+    say,
+    stop_signal,
+)
+from edge_sdk.mqtt import FleetUrl, TlsFiles
+from edge_sdk.protocol import Topics
 
 if TYPE_CHECKING:
     from broker_server.broker.embedded import EmbeddedBroker, Listener

@@ -6,9 +6,7 @@ from typing import Annotated
 from typer import Argument
 
 from broker_server.cli.options import AnyHome, open_database
-from edge_sdk.cli.console import counted, note, say
-from edge_sdk.cli.console.programs import command
-from edge_sdk.cli.options import FILE
+from edge_sdk.cli.console import FILE, command, counted, note, say
 
 
 @command()
@@ -25,8 +23,7 @@ def unpack(file: Annotated[Path, Argument(click_type=FILE)], home: AnyHome) -> N
     """
     from broker_server.admin import unpacking
     from broker_server.admin.mirror import changing_plan
-    from edge_sdk.protocol.pack import read_pack
-    from edge_sdk.protocol.plan import Plan
+    from edge_sdk.protocol import Plan, read_pack
 
     pack, database = read_pack(file), open_database(home)
     with changing_plan(home, database) as plans:

@@ -15,7 +15,7 @@ from broker_server.dashboard.guard import find_token
 from broker_server.database import Database
 from broker_server.home import ServerHome
 from broker_server.vitals import Vitals
-from edge_sdk.errors import EdgeError
+from edge_sdk import EdgeError
 
 _THREADS = 8
 # A page holds several. Many more would push paho's socket past what `select` can watch.

@@ -18,9 +18,9 @@ from broker_server.dashboard.tickets import Tickets
 from broker_server.database import Database
 from broker_server.home import ServerHome
 from broker_server.vitals import Vitals
-from edge_sdk.errors import EdgeError
-from edge_sdk.mqtt.url import FleetUrl
-from edge_sdk.protocol.wire import digest
+from edge_sdk import EdgeError
+from edge_sdk.mqtt import FleetUrl
+from edge_sdk.protocol import digest
 
 _HEADERS = {
     "Content-Security-Policy": (

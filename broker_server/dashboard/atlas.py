@@ -9,11 +9,9 @@ from numpy.typing import NDArray
 
 from broker_server.dashboard.layout import lay_out
 from broker_server.database.survey import Tally
-from edge_sdk.base.arrays import Floats
-from edge_sdk.protocol.merging.prototype import Key
-from edge_sdk.protocol.metric import Metric
-from edge_sdk.recognition.classifier import Classifier
-from edge_sdk.recognition.rows import Memory
+from edge_sdk.base import Floats
+from edge_sdk.protocol import Key, Metric
+from edge_sdk.recognition import Classifier, Memory
 
 NEIGHBOURS = 6
 PAIRS = 50

@@ -7,7 +7,7 @@ from functools import cached_property
 from broker_server.dashboard.listing import Listing
 from broker_server.database.survey import Tally
 from broker_server.plan.plans import Coverage
-from edge_sdk.protocol.merging.looks import variant_of
+from edge_sdk.protocol import variant_of
 
 
 @dataclass(slots=True)

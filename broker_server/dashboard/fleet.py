@@ -24,11 +24,8 @@ from broker_server.merging.strays import Stray, find_strays
 from broker_server.plan.plans import Plans
 from broker_server.rounds.run import Record, Run
 from broker_server.rounds.shelf import Shelf
-from edge_sdk.errors import EdgeError
-from edge_sdk.protocol.merging.prototype import Key
-from edge_sdk.protocol.metric import Metric
-from edge_sdk.protocol.plan import Plan, Space
-from edge_sdk.protocol.wire import Fields
+from edge_sdk import EdgeError
+from edge_sdk.protocol import Fields, Key, Metric, Plan, Space
 
 MOST_MAPPED = 20_000
 """The neighbours of n prototypes take n squared distances."""

@@ -7,7 +7,7 @@ from prometheus_client.registry import Collector
 
 from broker_server.dashboard.fleet import Fleet
 from broker_server.dashboard.roster import STATES
-from edge_sdk.errors import EdgeError
+from edge_sdk import EdgeError
 
 _PREFIX = "edge_fewshot"
 

@@ -15,8 +15,8 @@ from werkzeug import Response
 
 from broker_server.dashboard.tickets import PARAMETER, Tickets
 from broker_server.home import ServerHome
-from edge_sdk.base.files import write_file
-from edge_sdk.errors import InputError
+from edge_sdk import InputError
+from edge_sdk.base import write_file
 
 TOKEN_VARIABLE = "BROKER_SERVER_HTTP_TOKEN"
 TOKEN_FILE = "http-token"

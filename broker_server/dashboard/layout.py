@@ -7,8 +7,8 @@ A place is a complex number.
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_sdk.base.arrays import Floats
-from edge_sdk.protocol.items.spread import principal_axes
+from edge_sdk.base import Floats
+from edge_sdk.protocol import principal_axes
 
 _Places = NDArray[np.complex64]
 

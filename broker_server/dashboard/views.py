@@ -12,8 +12,7 @@ from broker_server.dashboard.listing import Query
 from broker_server.dashboard.roster import STATES, Member
 from broker_server.database.survey import Effort, Foremost
 from broker_server.rounds.run import Record, Run
-from edge_sdk.protocol.merging.looks import variant_of
-from edge_sdk.protocol.plan import Space
+from edge_sdk.protocol import Space, variant_of
 
 Json = dict[str, Any]
 

@@ -15,8 +15,8 @@ from broker_server.database.postgres import Postgres
 from broker_server.database.queries import Transaction
 from broker_server.database.sqlite import Sqlite
 from broker_server.home import ServerHome
-from edge_sdk.base.interrupts import Turns, block, ensuring
-from edge_sdk.errors import InputError, Notice, StorageError
+from edge_sdk import InputError, Notice, StorageError
+from edge_sdk.base import Turns, block, ensuring
 
 REVISION = "3"
 """The newest one in migrations/versions."""

@@ -3,8 +3,8 @@
 import sqlalchemy as sa
 
 from broker_server.database import Database, tables
-from edge_sdk.base.progress import Progress, no_progress
-from edge_sdk.errors import InputError
+from edge_sdk import InputError
+from edge_sdk.base import Progress, no_progress
 
 _ROWS_AT_ONCE = 500
 # A home's files are the originals of these, and of the plan. See mirror.py.

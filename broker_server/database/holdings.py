@@ -7,7 +7,7 @@ from sqlalchemy import select
 
 from broker_server.database import tables as t
 from broker_server.database.queries import Transaction
-from edge_sdk.protocol.merging.inventory import Inventory, lots_of
+from edge_sdk.protocol import Inventory, lots_of
 
 _c, _s = t.contributions.c, t.senders.c
 

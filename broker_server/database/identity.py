@@ -6,8 +6,7 @@ import secrets
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from edge_sdk.protocol.items.edits import Edit
-from edge_sdk.protocol.wire import FLEET_ID_BYTES
+from edge_sdk.protocol import FLEET_ID_BYTES, Edit
 
 KEY_BYTES = 32
 _SEAL_BYTES = 16

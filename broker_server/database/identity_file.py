@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from broker_server.database.identity import KEY_BYTES, Identity
 from broker_server.database.queries import Transaction
-from edge_sdk.base.json_files import read_record, write_record
-from edge_sdk.errors import FormatError
+from edge_sdk import FormatError
+from edge_sdk.base import read_record, write_record
 
 FILE_NAME = "identity.json"
 

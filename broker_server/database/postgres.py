@@ -6,8 +6,8 @@ from urllib.parse import unquote
 import sqlalchemy as sa
 
 from broker_server.database.postgres_tls import tls_options
-from edge_sdk.base.extras import require_extra
-from edge_sdk.errors import StorageError
+from edge_sdk import StorageError
+from edge_sdk.base import require_extra
 
 # So that a server which vanishes is an error within half a minute. The URL may say otherwise.
 _CONNECTING = {

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from edge_sdk.mqtt.url import is_loopback
+from edge_sdk.mqtt import is_loopback
 
 _STRICT = ("require", "verify-ca", "verify-full")
 _SOCKETS = ("/", "@")

@@ -34,11 +34,7 @@ from broker_server.database.rows import (
     Verdict,
 )
 from broker_server.database.upserts import upsert
-from edge_sdk.protocol.chunks import FileRef
-from edge_sdk.protocol.items.contribution import BATCH_ID_BYTES
-from edge_sdk.protocol.merging.looks import variant_of
-from edge_sdk.protocol.merging.prototype import Prototype
-from edge_sdk.protocol.wire import FLEET_ID_BYTES
+from edge_sdk.protocol import BATCH_ID_BYTES, FLEET_ID_BYTES, FileRef, Prototype, variant_of
 
 _MOST_KEYS = 500
 _READS_BYTES = {"reads_bytes": True}

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from edge_sdk.protocol.items.contribution import Contribution
-from edge_sdk.protocol.merging.prototype import EMPTY_HASH, Prototype
+from edge_sdk.protocol import EMPTY_HASH, Contribution, Prototype
 
 
 @dataclass

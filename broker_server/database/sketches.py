@@ -7,10 +7,7 @@ from sqlalchemy import bindparam, delete, insert, select, update
 
 from broker_server.database import tables as t
 from broker_server.database.queries import Transaction
-from edge_sdk.protocol.chunks import FileRef
-from edge_sdk.protocol.items.edits import Edit
-from edge_sdk.protocol.items.kinds import Basis
-from edge_sdk.protocol.wire import digest
+from edge_sdk.protocol import Basis, Edit, FileRef, digest
 
 _s, _r = t.sketches.c, t.results.c
 _OF_BATCHES = select(_s.digest, _s.kind, _s.batch, _s.ids).where(

@@ -8,8 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from edge_sdk.base.files import keep_private
-from edge_sdk.base.sqlite import DURABLE, Connection, connect, erase_log, trim_log
+from edge_sdk.base import DURABLE, Connection, connect, erase_log, keep_private, trim_log
 
 _BUSY_TIMEOUT_S = 30
 

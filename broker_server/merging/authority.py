@@ -4,9 +4,7 @@ from collections.abc import Collection
 
 from broker_server.database.queries import Transaction
 from broker_server.merging.merge import Merge
-from edge_sdk.protocol.items.contribution import is_keyed
-from edge_sdk.protocol.items.edits import EVERY_EXAMPLE, Edit, Withdrawal
-from edge_sdk.protocol.wire import digest
+from edge_sdk.protocol import EVERY_EXAMPLE, Edit, Withdrawal, digest, is_keyed
 
 
 def admit_edit(

@@ -11,16 +11,30 @@ from broker_server.database.rows import DeviceRow, Sender, SpaceRow
 from broker_server.merging.authority import admit_edit
 from broker_server.merging.merge import Merge
 from broker_server.merging.receipts import Receipts
-from edge_sdk.base.labels import printable
-from edge_sdk.errors import FormatError
-from edge_sdk.protocol.chunks import FileRef
-from edge_sdk.protocol.items.contribution import Contribution
-from edge_sdk.protocol.items.kinds import EDITS, Kind, SketchKind, in_order, sketch_kinds
-from edge_sdk.protocol.merging.prototype import EMPTY_HASH, combine_hashes
-from edge_sdk.protocol.messages import DISOWNED, ID_BYTES, Page, SyncReply, SyncRequest, shorten
-from edge_sdk.protocol.metric import MAX_METRIC_BYTES
-from edge_sdk.protocol.plan import Plan, plan_hash
-from edge_sdk.protocol.wire import MAX_MESSAGE_BYTES, digest
+from edge_sdk import FormatError
+from edge_sdk.base import printable
+from edge_sdk.protocol import (
+    DISOWNED,
+    EDITS,
+    EMPTY_HASH,
+    ID_BYTES,
+    MAX_MESSAGE_BYTES,
+    MAX_METRIC_BYTES,
+    Contribution,
+    FileRef,
+    Kind,
+    Page,
+    Plan,
+    SketchKind,
+    SyncReply,
+    SyncRequest,
+    combine_hashes,
+    digest,
+    in_order,
+    plan_hash,
+    shorten,
+    sketch_kinds,
+)
 
 PAGE_ITEMS = 512
 # A worker that had stalled serves a request of a device's last run, and then the new run speaks.

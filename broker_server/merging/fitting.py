@@ -6,10 +6,8 @@ from collections.abc import Collection
 from broker_server.database import Database
 from broker_server.database.rows import MetricRow, Rest
 from broker_server.merging.limits import broadcast_s
-from edge_sdk.protocol.chunks import FileRef
-from edge_sdk.protocol.metric import Metric, best_founded
-from edge_sdk.protocol.plan import Space
-from edge_sdk.recognition.fitting import MAX_FIT_CONTRIBUTIONS, fit_metric, group_by_variant
+from edge_sdk.protocol import FileRef, Metric, Space, best_founded
+from edge_sdk.recognition import MAX_FIT_CONTRIBUTIONS, fit_metric, group_by_variant
 
 # Fitting, and the downloads that follow, may take this share of the time, after a burst.
 _FIT_SHARE = 0.1

@@ -10,25 +10,26 @@ from broker_server.database.rows import ContributionRow, EditRow, Verdict
 from broker_server.database.sketches import Sketches
 from broker_server.merging.spares import Spares
 from broker_server.merging.sums import Sums
-from edge_sdk.protocol.items.contribution import Contribution
-from edge_sdk.protocol.items.edits import (
+from edge_sdk.protocol import (
     EVERY_EXAMPLE,
+    Basis,
+    Contribution,
     Edit,
+    Prototype,
     Rename,
     Renames,
     Ruling,
+    Sample,
+    Spare,
     Withdrawal,
+    combine_hashes,
     decode_edit,
+    digest,
     labels_of,
     unnamed_batches,
     withdrawn_ids,
     without_repeats,
 )
-from edge_sdk.protocol.items.kinds import Basis
-from edge_sdk.protocol.merging.looks import Sample
-from edge_sdk.protocol.merging.prototype import Prototype, combine_hashes
-from edge_sdk.protocol.merging.spares import Spare
-from edge_sdk.protocol.wire import digest
 
 
 class Merge:

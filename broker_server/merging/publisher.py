@@ -9,10 +9,16 @@ from broker_server.merging.exchange import PAGE_ITEMS
 from broker_server.merging.fitting import references
 from broker_server.merging.limits import broadcast_s
 from broker_server.merging.results import published_results
-from edge_sdk.protocol.merging.prototype import combine_hashes
-from edge_sdk.protocol.messages import MAX_WAIT_S, Head, Page
-from edge_sdk.protocol.plan import Plan, plan_hash
-from edge_sdk.protocol.wire import MAX_MESSAGE_BYTES, digest
+from edge_sdk.protocol import (
+    MAX_MESSAGE_BYTES,
+    MAX_WAIT_S,
+    Head,
+    Page,
+    Plan,
+    combine_hashes,
+    digest,
+    plan_hash,
+)
 
 # A little under the time between a worker's looks, so that it does not skip every other one.
 _LEAST_REST_S = 0.15

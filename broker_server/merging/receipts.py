@@ -3,7 +3,7 @@
 import random
 import struct
 
-from edge_sdk.protocol.messages import ID_BYTES
+from edge_sdk.protocol import ID_BYTES
 
 # A lost reply leaves a device with an older receipt, and clones each hold one of their own.
 # One that is dropped too soon costs its holder a resend, and nothing else.

@@ -3,8 +3,7 @@
 from broker_server.database import Database
 from broker_server.database.queries import Transaction
 from broker_server.database.sketches import Sketches
-from edge_sdk.protocol.chunks import FileRef
-from edge_sdk.protocol.items.kinds import sketch_kinds
+from edge_sdk.protocol import FileRef, sketch_kinds
 
 
 def current_results(database: Database) -> dict[str, FileRef]:

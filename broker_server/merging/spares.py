@@ -7,10 +7,7 @@ from functools import reduce
 from broker_server.database.queries import Transaction
 from broker_server.database.rows import SpareRow
 from broker_server.merging.sums import Sums
-from edge_sdk.protocol.items.edits import Edit, Renames
-from edge_sdk.protocol.merging.prototype import Key, Prototype
-from edge_sdk.protocol.merging.reckoning import Reckoning
-from edge_sdk.protocol.merging.spares import Spare, follow_edits
+from edge_sdk.protocol import Edit, Key, Prototype, Reckoning, Renames, Spare, follow_edits
 
 
 class Spares:

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from broker_server.database.survey import Placement, Survey, Tally
-from edge_sdk.protocol.items.contribution import LESSON_ID_BYTES
-from edge_sdk.protocol.merging.looks import stands_apart
+from edge_sdk.protocol import LESSON_ID_BYTES, stands_apart
 
 # A look that many devices teach is hardly a mistake, so the lists may be short.
 _MOST_DEVICES, _MOST_LESSONS = 3, 100

@@ -6,9 +6,16 @@ from dataclasses import dataclass, field, replace
 
 from broker_server.database.queries import Transaction
 from broker_server.database.rows import PrototypeRow, SpaceRow
-from edge_sdk.protocol.merging.looks import Sample, choose_look
-from edge_sdk.protocol.merging.prototype import MAX_ROSTER, ExactSum, Key, Prototype, combine_hashes
-from edge_sdk.protocol.wire import digest
+from edge_sdk.protocol import (
+    MAX_ROSTER,
+    ExactSum,
+    Key,
+    Prototype,
+    Sample,
+    choose_look,
+    combine_hashes,
+    digest,
+)
 
 
 @dataclass

@@ -8,9 +8,16 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from edge_sdk.base.files import copy_file, has_hash, replacing, sha256_of, sweep_scratch
-from edge_sdk.base.room import noticing_a_full_disk, require_room
-from edge_sdk.protocol.chunks import CHUNK_BYTES, FileRef
+from edge_sdk.base import (
+    copy_file,
+    has_hash,
+    noticing_a_full_disk,
+    replacing,
+    require_room,
+    sha256_of,
+    sweep_scratch,
+)
+from edge_sdk.protocol import CHUNK_BYTES, FileRef
 
 _BLOCK_BYTES = 2**16
 _LOOK_AGAIN_S = 60.0

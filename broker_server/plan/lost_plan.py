@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from broker_server.database import Database
 from broker_server.database.survey import Survey
 from broker_server.plan.encoder_files import EncoderFiles
-from edge_sdk.protocol.plan import MAX_COPIES, Copy, Plan, Space
+from edge_sdk.protocol import MAX_COPIES, Copy, Plan, Space
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Traces:
         return cls(devices, taught - {contact.ready for contact in contacts})
 
     def plan_for(self, active: Space, files: EncoderFiles) -> Plan:
-        from edge_sdk.encoder.metadata import read_info
+        from edge_sdk.encoder import read_info
 
         spaces = {active.id: active}
         for file in files.whole_ones():

@@ -5,9 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from broker_server.home import ServerHome
-from edge_sdk.base.files import write_file
-from edge_sdk.errors import FormatError, StorageError
-from edge_sdk.protocol.plan import MAX_PLAN_BYTES, Plan
+from edge_sdk import FormatError, StorageError
+from edge_sdk.base import write_file
+from edge_sdk.protocol import MAX_PLAN_BYTES, Plan
 
 _HASH_BYTES = 32
 

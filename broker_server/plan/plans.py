@@ -14,10 +14,9 @@ from broker_server.home import ServerHome
 from broker_server.plan.encoder_files import EncoderFiles
 from broker_server.plan.lost_plan import Traces
 from broker_server.plan.plan_file import PlanFile, PlanLostError, serial_of
-from edge_sdk.base.files import BusyError
-from edge_sdk.base.room import NoRoomError
-from edge_sdk.errors import InputError
-from edge_sdk.protocol.plan import MAX_COPIES, MAX_FORSAKEN, Copy, Plan, Space
+from edge_sdk import InputError
+from edge_sdk.base import BusyError, NoRoomError
+from edge_sdk.protocol import MAX_COPIES, MAX_FORSAKEN, Copy, Plan, Space
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +75,7 @@ class Plans:
 
         Giving a damaged file's original repairs it, and changes no space's role.
         """
-        from edge_sdk.encoder.metadata import read_info
+        from edge_sdk.encoder import read_info
 
         infos = {file: read_info(file) for file in files}
         first = infos[files[0]]

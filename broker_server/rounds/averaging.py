@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_sdk.protocol.recipe import FUSION_SHARE_KEY
+from edge_sdk.protocol import FUSION_SHARE_KEY
 
 Tensors = Mapping[str, NDArray[Any]]
 

@@ -12,20 +12,22 @@ from broker_server.rounds import schedule
 from broker_server.rounds.run import Received, Record, Round, Run
 from broker_server.rounds.shelf import Shelf
 from broker_server.rounds.weights import Trained, average_files, check_update
-from edge_sdk.base.files import sha256_of
-from edge_sdk.errors import FormatError
-from edge_sdk.protocol.messages import (
+from edge_sdk import FormatError
+from edge_sdk.base import sha256_of
+from edge_sdk.protocol import (
+    FileDownload,
+    Offer,
     PutRequest,
     Refusal,
     Reply,
     RoundReply,
     RoundRequest,
+    Standing,
     Stored,
+    Update,
+    digest,
     shorten,
 )
-from edge_sdk.protocol.rounds import Offer, Standing, Update
-from edge_sdk.protocol.transfers import FileDownload
-from edge_sdk.protocol.wire import digest
 
 _RETRY_AFTER_FAULT_S = 5.0
 # While one worker averages, the others must go on syncing classes instead of waiting for it.

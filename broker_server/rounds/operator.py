@@ -12,11 +12,16 @@ from broker_server.rounds.coordinator import Coordinator
 from broker_server.rounds.run import Record, Rules, Run
 from broker_server.rounds.shelf import Shelf
 from broker_server.rounds.weights import read_layout
-from edge_sdk.base.files import replacing, require_regular
-from edge_sdk.errors import FormatError, InputError
-from edge_sdk.protocol.chunks import MAX_FILE_BYTES
-from edge_sdk.protocol.recipe import BUILT_IN, CONVOLUTIONAL, Recipe
-from edge_sdk.protocol.rounds import RUN_ID_BYTES, RunState
+from edge_sdk import FormatError, InputError
+from edge_sdk.base import replacing, require_regular
+from edge_sdk.protocol import (
+    BUILT_IN,
+    CONVOLUTIONAL,
+    MAX_FILE_BYTES,
+    RUN_ID_BYTES,
+    Recipe,
+    RunState,
+)
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,20 @@ from dataclasses import dataclass, field, replace
 from typing import Annotated
 
 from broker_server.rounds.hiding import HIDING_QUORUM
-from edge_sdk.protocol.chunks import FileRef
-from edge_sdk.protocol.recipe import Recipe
-from edge_sdk.protocol.rounds import MAX_ROUNDS, RUN_ID_BYTES, RunState, Task, Update
-from edge_sdk.protocol.schema import between, convert, plain
-from edge_sdk.protocol.wire import Fields, encode
+from edge_sdk.protocol import (
+    MAX_ROUNDS,
+    RUN_ID_BYTES,
+    Fields,
+    FileRef,
+    Recipe,
+    RunState,
+    Task,
+    Update,
+    between,
+    convert,
+    encode,
+    plain,
+)
 
 MAX_SAMPLE = 1000
 MAX_DEADLINE_S = 30 * 86_400.0

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from broker_server.rounds.run import Round, Run
-from edge_sdk.protocol.rounds import Offer
+from edge_sdk.protocol import Offer
 
 
 def obstacle(run: Run, offer: Offer) -> str | None:

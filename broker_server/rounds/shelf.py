@@ -11,13 +11,9 @@ from filelock import FileLock
 from broker_server.home import ServerHome
 from broker_server.rounds.run import Record, Round, Run
 from broker_server.rounds.weights import for_participants
-from edge_sdk.base.files import write_file
-from edge_sdk.base.json_files import read_record, write_record
-from edge_sdk.errors import FormatError
-from edge_sdk.protocol.chunks import CHUNK_BYTES, FileRef
-from edge_sdk.protocol.rounds import Offer
-from edge_sdk.protocol.schema import convert
-from edge_sdk.protocol.wire import digest
+from edge_sdk import FormatError
+from edge_sdk.base import read_record, write_file, write_record
+from edge_sdk.protocol import CHUNK_BYTES, FileRef, Offer, convert, digest
 
 PRESENT_FOR_S = 60.0
 _LOCK_TIMEOUT_S = 600.0  # Averaging large weights takes minutes.

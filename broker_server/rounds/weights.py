@@ -16,10 +16,8 @@ from safetensors.numpy import load_file, save
 from broker_server.rounds.averaging import Tensors, average
 from broker_server.rounds.hiding import HIDING_QUORUM, blurred, missing_cover
 from broker_server.rounds.run import Run
-from edge_sdk.errors import FormatError
-from edge_sdk.protocol.recipe import CLASSIFIER_PREFIX, FUSION_PREFIX
-from edge_sdk.protocol.schema import plain
-from edge_sdk.protocol.wire import VERSION, digest
+from edge_sdk import FormatError
+from edge_sdk.protocol import CLASSIFIER_PREFIX, FUSION_PREFIX, VERSION, digest, plain
 
 # The exporter's note of the preprocessing, which the server hands on without reading it.
 _OPTIONS_KEY = "edge_fewshot"

@@ -1,6 +1,6 @@
 """The `edge-sdk` command."""
 
-from edge_sdk.cli.console.programs import program
+from edge_sdk.cli.console import program
 
 _COMMANDS = {
     "learn": "learn",

@@ -12,7 +12,10 @@ from typer import Option
 
 from edge_sdk.base.progress import Progress
 from edge_sdk.cli.console import (
+    FILE,
     JsonFlag,
+    above_zero,
+    command,
     interruptible,
     note,
     progress_bars,
@@ -20,8 +23,7 @@ from edge_sdk.cli.console import (
     say_json,
     say_table,
 )
-from edge_sdk.cli.console.programs import command
-from edge_sdk.cli.options import DEVICE_HOMES, FILE, ProviderOptions, UncheckedHome, above_zero
+from edge_sdk.cli.options import DEVICE_HOMES, ProviderOptions, UncheckedHome
 from edge_sdk.errors import EncoderError
 
 if TYPE_CHECKING:

@@ -8,8 +8,10 @@ from typer import Option
 from edge_sdk import shapes
 from edge_sdk.cli.console import (
     JsonFlag,
+    UsageError,
     YesFlag,
     at_a_terminal,
+    command,
     confirm,
     counted,
     note,
@@ -18,8 +20,6 @@ from edge_sdk.cli.console import (
     say_table,
     show_time,
 )
-from edge_sdk.cli.console.programs import command
-from edge_sdk.cli.console.vendored import UsageError
 from edge_sdk.cli.fleet import share_briefly
 from edge_sdk.cli.options import OpenDevice
 

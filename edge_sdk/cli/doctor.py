@@ -6,10 +6,8 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from edge_sdk.cli.console import JsonFlag, say, say_json
-from edge_sdk.cli.console.advice import with_flags
-from edge_sdk.cli.console.programs import command
-from edge_sdk.cli.options import FILE, CheckedHome
+from edge_sdk.cli.console import FILE, JsonFlag, command, say, say_json, with_flags
+from edge_sdk.cli.options import CheckedHome
 
 
 @command()

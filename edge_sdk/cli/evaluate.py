@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from edge_sdk.cli.console import (
+    FILE,
     JsonFlag,
+    command,
     counted,
     note,
     progress_bars,
@@ -15,8 +17,7 @@ from edge_sdk.cli.console import (
     say_json,
     say_table,
 )
-from edge_sdk.cli.console.programs import command
-from edge_sdk.cli.options import FILE, RegionOption, RunningDevice, ThresholdOption
+from edge_sdk.cli.options import RegionOption, RunningDevice, ThresholdOption
 
 if TYPE_CHECKING:
     from edge_sdk.tools.evaluation import Evaluation

@@ -5,10 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from edge_sdk.cli.console import JsonFlag, progress_bars, say, say_json
-from edge_sdk.cli.console.programs import command
-from edge_sdk.cli.console.vendored import Choice
-from edge_sdk.cli.options import FILE
+from edge_sdk.cli.console import FILE, Choice, JsonFlag, command, progress_bars, say, say_json
 from edge_sdk.encoder.default.making import DEFAULT_SIZE, SIZES, fetch_default
 from edge_sdk.encoder.metadata import read_info
 from edge_sdk.errors import StorageError

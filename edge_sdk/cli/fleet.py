@@ -8,8 +8,12 @@ from typer import Option, prompt
 
 from edge_sdk import shapes
 from edge_sdk.cli.console import (
+    FILE,
     JsonFlag,
+    KeyFileOption,
+    above_zero,
     at_a_terminal,
+    command,
     counted,
     log_as_a_service,
     note,
@@ -18,10 +22,9 @@ from edge_sdk.cli.console import (
     say_json,
     stop_signal,
     warn,
+    with_flags,
 )
-from edge_sdk.cli.console.advice import with_flags
-from edge_sdk.cli.console.programs import command
-from edge_sdk.cli.options import FILE, KeyFileOption, OpenDevice, RunningDevice, above_zero
+from edge_sdk.cli.options import OpenDevice, RunningDevice
 from edge_sdk.errors import SyncError
 from edge_sdk.mqtt.url import MAX_URL_LENGTH
 from edge_sdk.results import Status

@@ -8,9 +8,12 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from edge_sdk.cli.console import (
+    FILE,
+    From,
     JsonFlag,
     YesFlag,
     at_a_terminal,
+    command,
     confirm,
     counted,
     progress_bars,
@@ -19,9 +22,7 @@ from edge_sdk.cli.console import (
     say_json,
     show_time,
 )
-from edge_sdk.cli.console.groups import From
-from edge_sdk.cli.console.programs import command
-from edge_sdk.cli.options import FILE, OpenDevice, SwitchingDevice
+from edge_sdk.cli.options import OpenDevice, SwitchingDevice
 from edge_sdk.results import Settings
 
 

@@ -7,10 +7,19 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from edge_sdk.base.labels import clean_label
-from edge_sdk.cli.console import JsonFlag, counted, note, progress_bars, say, say_json, warn
-from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.console import (
+    JsonFlag,
+    above_zero,
+    command,
+    counted,
+    note,
+    progress_bars,
+    say,
+    say_json,
+    warn,
+)
 from edge_sdk.cli.fleet import share_briefly
-from edge_sdk.cli.options import RegionOption, RunningDevice, above_zero
+from edge_sdk.cli.options import RegionOption, RunningDevice
 from edge_sdk.errors import ImageError, InputError
 from edge_sdk.results import Learned
 

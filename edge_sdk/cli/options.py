@@ -1,18 +1,23 @@
-"""The options that several commands share."""
+"""The options that several of a device's commands share."""
 
-from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import BadParameter, Option, format_filename
-from typer.models import TyperPath
+from typer import BadParameter, Option
 
-from edge_sdk.base.files import irregular_kind
-from edge_sdk.cli.console import keep, note
-from edge_sdk.cli.console.groups import From
-from edge_sdk.cli.console.homes import HomeKind, NoHomeError, command_name
-from edge_sdk.cli.console.vendored import FloatRange, ParameterSource, current_context
+from edge_sdk.cli.console import (
+    FILE,
+    From,
+    HomeKind,
+    NoHomeError,
+    ParameterSource,
+    command_name,
+    current_context,
+    home_path,
+    keep,
+    note,
+)
 from edge_sdk.results import Settings
 
 if TYPE_CHECKING:
@@ -33,36 +38,6 @@ _MAKE_A_HOME_WITH = {
     "watch": {"encoder", "show"},
     "configure": {setting.name for setting in fields(Settings)},
 }
-
-
-class RegularFile(TyperPath):
-    """Refuses a pipe or a device, which would be read for ever, or replaced by an output."""
-
-    def __init__(self, *, exists: bool = False) -> None:
-        super().__init__(exists=exists, dir_okay=False)
-
-    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
-        super().convert(value, param, ctx)
-        with suppress(OSError):  # Whoever opens it explains that.
-            if kind := irregular_kind(Path(value).stat().st_mode):
-                self.fail(f"{format_filename(value)!r} is {kind}, not a file.", param, ctx)
-        return Path(value)
-
-
-FILE = RegularFile()
-EXISTING_FILE = RegularFile(exists=True)
-FOLDER = TyperPath(file_okay=False)
-EXISTING_FOLDER = TyperPath(exists=True, file_okay=False)
-
-
-def above_zero(most: float | None = None) -> FloatRange:
-    return FloatRange(0, most, min_open=True)
-
-
-def home_path(text: str) -> Path:
-    if not text:  # As from an unset shell variable; Path("") would be the working folder.
-        raise BadParameter("it is empty.")
-    return Path(text)
 
 
 def _region(text: str) -> "Region":
@@ -104,7 +79,6 @@ LabelsOption = Annotated[
     list[str] | None,
     Option("--class", metavar="LABEL", help="Choose only among these classes; repeatable."),
 ]
-KeyFileOption = Annotated[Path | None, Option(click_type=FILE, help="That certificate's key.")]
 
 
 def _provider_options(

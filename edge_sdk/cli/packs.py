@@ -6,10 +6,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from edge_sdk import shapes
-from edge_sdk.cli.console import JsonFlag, counted, say, say_json
-from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.console import FILE, JsonFlag, command, counted, say, say_json
 from edge_sdk.cli.fleet import share_briefly
-from edge_sdk.cli.options import FILE, OpenDevice, RunningDevice
+from edge_sdk.cli.options import OpenDevice, RunningDevice
 from edge_sdk.results import Transfer
 
 

@@ -7,9 +7,16 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 from typer import Argument, Option
 
 from edge_sdk import shapes
-from edge_sdk.cli.console import JsonFlag, note, progress_bars, say, say_json, warn
-from edge_sdk.cli.console.output import require_reader
-from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.console import (
+    JsonFlag,
+    command,
+    note,
+    progress_bars,
+    require_reader,
+    say,
+    say_json,
+    warn,
+)
 from edge_sdk.cli.options import LabelsOption, RegionOption, RunningDevice, ThresholdOption
 from edge_sdk.errors import ImageError
 from edge_sdk.results import Prediction
@@ -87,12 +94,28 @@ def _answers(
         warn(warning)
     with progress_bars() as progress:
         device.warm_up(progress=progress)
-        for path, outcome in ask_each(images, ask, task, progress):
+        for path, outcome in ask_each(images, partial(_unless_for_watch, ask), task, progress):
             if isinstance(outcome, ImageError):
                 note(f"Skipped {outcome}")
             else:
                 yield path, outcome
             require_reader()
+
+
+def _unless_for_watch(ask: Callable[[str], _Answer], path: str) -> _Answer:
+    """Says what a video, a camera or an address is for. An address may hold a password."""
+    try:
+        return ask(path)
+    except ImageError:
+        from edge_sdk.camera.sources import is_address, is_source
+
+        if is_address(path):
+            problem = "An address: not a file. Download an image first; a stream is for"
+        elif is_source(path):
+            problem = f"{path}: not an image. A video or a camera is for"
+        else:
+            raise
+        raise ImageError(f"{problem} `edge-sdk watch`.") from None
 
 
 def _describe(result: Prediction) -> str:

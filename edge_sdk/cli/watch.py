@@ -10,19 +10,20 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from edge_sdk.cli.console import counted, interruptible, note, progress_bars, say_json
-from edge_sdk.cli.console.advice import with_flags
-from edge_sdk.cli.console.output import require_reader
-from edge_sdk.cli.console.programs import command
-from edge_sdk.cli.console.vendored import UsageError
-from edge_sdk.cli.options import (
+from edge_sdk.cli.console import (
     FILE,
     KeyFileOption,
-    LabelsOption,
-    RegionOption,
-    RunningDevice,
-    ThresholdOption,
+    UsageError,
+    command,
+    counted,
+    interruptible,
+    note,
+    progress_bars,
+    require_reader,
+    say_json,
+    with_flags,
 )
+from edge_sdk.cli.options import LabelsOption, RegionOption, RunningDevice, ThresholdOption
 from edge_sdk.errors import EdgeError, InputError, SyncError
 from edge_sdk.mqtt.tls import TlsFiles
 from edge_sdk.mqtt.url import FleetUrl

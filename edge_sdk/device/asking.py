@@ -43,23 +43,10 @@ def ask_each(
         try:
             outcome: _Answer | ImageError = ask(image)
         except ImageError as error:
-            outcome, failures = _explained(image, error), failures + 1
             if len(images) == 1:
-                raise outcome from None
+                raise
+            outcome, failures = error, failures + 1
         yield image, outcome
         progress(task, done, len(images))
     if failures == len(images):
         raise ImageError(f"None of the {failures:,} images could be used.")
-
-
-def _explained(path: str, error: ImageError) -> ImageError:
-    """Says what a video, a camera or an address is for. An address may hold a password."""
-    from edge_sdk.camera.sources import is_address, is_source
-
-    if is_address(path):
-        return ImageError(
-            "An address: not a file. Download an image first; a stream is for `edge-sdk watch`."
-        )
-    if is_source(path):
-        return ImageError(f"{path}: not an image. A video or a camera is for `edge-sdk watch`.")
-    return error

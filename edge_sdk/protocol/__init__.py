@@ -1,1 +1,5 @@
 """What devices and the server agree on: formats, topics and the merge rule."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

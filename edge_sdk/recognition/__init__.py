@@ -1,1 +1,5 @@
 """The mathematics that turns vectors into answers. It does no I/O."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

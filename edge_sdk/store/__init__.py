@@ -15,6 +15,7 @@ from edge_sdk.store.examples import Examples
 from edge_sdk.store.failures import Translating
 from edge_sdk.store.file import DatabaseFile, create_schema
 from edge_sdk.store.integrity import check_integrity
+from edge_sdk.store.layout import Home
 from edge_sdk.store.outbox import Contributions, Edits
 from edge_sdk.store.prototypes import Prototypes
 from edge_sdk.store.queue import Queue
@@ -22,7 +23,7 @@ from edge_sdk.store.sketches import Results, Sketches
 from edge_sdk.store.spares import Spares
 from edge_sdk.store.state import SettingRows, Spaces, StateRow
 
-__all__ = ["Store", "connect", "create_schema"]
+__all__ = ["Home", "Store", "connect", "create_schema"]
 
 _LEARNED = "examples contributions sketches batches edits prototypes retractions spares"
 

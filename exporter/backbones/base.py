@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from edge_sdk.encoder.preprocess import Centring
+from edge_sdk.encoder import Centring
 from exporter.backbones.weights import load_strictly
 from exporter.errors import ExportError
 from exporter.options import Options

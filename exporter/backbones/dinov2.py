@@ -4,9 +4,8 @@ from collections.abc import Mapping
 
 from torch import Tensor, nn
 
-from edge_sdk.encoder.default.dinov2 import PATCH_SIDE
-from edge_sdk.encoder.default.making import DEFAULT_SIZE, REPOSITORY, REVISION
-from edge_sdk.errors import InputError
+from edge_sdk import InputError
+from edge_sdk.encoder import DEFAULT_SIZE, PATCH_SIDE, REPOSITORY, REVISION
 from exporter.backbones.folded_dinov2 import FoldedDinov2
 from exporter.backbones.from_transformers import TransformersBackbone, fetch_model
 from exporter.options import IMAGENET_MEAN, IMAGENET_STD, Options

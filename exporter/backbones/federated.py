@@ -7,7 +7,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from edge_sdk.errors import InputError
+from edge_sdk import InputError
 from exporter.backbones.base import Backbone
 from exporter.options import Options
 

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from edge_sdk.base.arrays import Floats
-from edge_sdk.encoder.default.dinov2 import HEAD_WIDTH, PATCH_SIDE, fold_weights
+from edge_sdk.base import Floats
+from edge_sdk.encoder import HEAD_WIDTH, PATCH_SIDE, fold_weights
 
 _NORM_EPSILON = 1e-6
 

@@ -12,8 +12,8 @@ from types import ModuleType
 import torch
 from torch import nn
 
-from edge_sdk.base.files import require_regular
-from edge_sdk.errors import InputError
+from edge_sdk import InputError
+from edge_sdk.base import require_regular
 from exporter.backbones.base import Backbone
 from exporter.backbones.torchvision_check import hide_broken_torchvision
 from exporter.errors import ExportError, cause_of

@@ -19,7 +19,7 @@ from safetensors.torch import load
 from torch import Tensor, nn
 from transformers.utils.hub import cached_file
 
-from edge_sdk.encoder.preprocess import Interpolation, prepare
+from edge_sdk.encoder import Interpolation, prepare
 from exporter.backbones.base import Backbone, with_settings
 from exporter.backbones.weights import find_prefix, is_head, refuse_mismatch
 from exporter.errors import ExportError, cause_of

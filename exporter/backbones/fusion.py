@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from edge_sdk.protocol.recipe import CLASSIFIER_PREFIX, CONVOLUTIONAL, FUSION_PREFIX, Strategy
+from edge_sdk.protocol import CLASSIFIER_PREFIX, CONVOLUTIONAL, FUSION_PREFIX, Strategy
 from exporter.backbones.convnets import ConvNet
 from exporter.backbones.federated import Staged
 from exporter.errors import ExportError

@@ -14,9 +14,9 @@ from safetensors import safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from edge_sdk.base.files import open_regular, write_file
-from edge_sdk.errors import FormatError
-from edge_sdk.protocol.wire import Fields
+from edge_sdk import FormatError
+from edge_sdk.base import open_regular, write_file
+from edge_sdk.protocol import Fields
 from exporter.building.network import GEM_KEY, Network
 from exporter.errors import ExportError, cause_of
 from exporter.options import Options

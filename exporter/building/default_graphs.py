@@ -5,9 +5,8 @@ from pathlib import Path
 
 import onnx
 
-from edge_sdk.base.files import write_file
-from edge_sdk.encoder.default.making import graph_name
-from edge_sdk.encoder.default.weightless import join_weightless
+from edge_sdk.base import write_file
+from edge_sdk.encoder import graph_name, join_weightless
 from exporter import build
 
 

@@ -6,12 +6,16 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from edge_sdk.base.arrays import Floats
-from edge_sdk.encoder.background import measure_background
-from edge_sdk.encoder.metadata import MAX_MAGNITUDE, EncoderInfo
-from edge_sdk.encoder.onnx_file import MAX_FILE_BYTES
-from edge_sdk.encoder.preprocess import prepare, probe_picture
-from edge_sdk.protocol.wire import MAX_DIMENSIONS
+from edge_sdk.base import Floats
+from edge_sdk.encoder import (
+    MAX_FILE_BYTES,
+    MAX_MAGNITUDE,
+    EncoderInfo,
+    measure_background,
+    prepare,
+    probe_picture,
+)
+from edge_sdk.protocol import MAX_DIMENSIONS
 from exporter.building.graphs import cosines, open_graph, probe_of, write_encoder
 from exporter.building.network import Network
 from exporter.building.space import mint_space

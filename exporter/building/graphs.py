@@ -6,11 +6,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from edge_sdk.base.arrays import Floats
-from edge_sdk.base.files import replacing
-from edge_sdk.encoder.metadata import EncoderInfo
-from edge_sdk.encoder.onnxruntime_api import ort
-from edge_sdk.encoder.runtime import Encoder
+from edge_sdk.base import Floats, replacing
+from edge_sdk.encoder import Encoder, EncoderInfo, ort
 from exporter.errors import ExportError, cause_of
 
 Run = Callable[[Floats], Floats]

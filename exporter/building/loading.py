@@ -10,8 +10,8 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from edge_sdk.base.extras import require_extra
-from edge_sdk.errors import InputError
+from edge_sdk import InputError
+from edge_sdk.base import require_extra
 from exporter.backbones.base import Backbone
 from exporter.backbones.federated import PAPER_NETWORKS, open_paper_network
 from exporter.backbones.from_python import adopt, call_factory

@@ -7,7 +7,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-from edge_sdk.encoder.preprocess import Preprocessing
+from edge_sdk.encoder import Preprocessing
 from exporter.backbones.base import Backbone
 from exporter.backbones.convnets import GeM
 from exporter.errors import ExportError

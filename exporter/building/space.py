@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from edge_sdk.base.arrays import Floats
+from edge_sdk.base import Floats
 from exporter.building.network import Network
 
 _SKETCH_LENGTH = 8

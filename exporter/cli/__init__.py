@@ -1,6 +1,6 @@
 """The `exporter` command. Its commands import torch only once they run."""
 
-from edge_sdk.cli.console.programs import program
+from edge_sdk.cli.console import program
 
 _COMMANDS = {
     "build": "build",

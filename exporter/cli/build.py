@@ -5,8 +5,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from edge_sdk.cli.console import JsonFlag, note, say, say_json
-from edge_sdk.cli.console.programs import command
+from edge_sdk.cli.console import JsonFlag, command, note, say, say_json
 from exporter.cli.options import CheckpointOption, NetworkOptions, OutputOption
 from exporter.cli.report import describe, say_description
 from exporter.extra import require_exporter
@@ -60,7 +59,7 @@ def default_graphs(folder: Annotated[Path, Argument(file_okay=False)]) -> None:
       exporter default-graphs edge_sdk/encoder/default/graphs
     """
     require_exporter()
-    from edge_sdk.encoder.default.making import SIZES
+    from edge_sdk.encoder import SIZES
     from exporter.building.default_graphs import write_default_graph
 
     for size in SIZES:

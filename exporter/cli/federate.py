@@ -6,12 +6,20 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from edge_sdk.cli.console import JsonFlag, counted, note, progress_bars, say, say_json, stop_signal
-from edge_sdk.cli.console.programs import command
-from edge_sdk.cli.console.vendored import UsageError
-from edge_sdk.cli.options import EXISTING_FOLDER, CheckedHome
-from edge_sdk.protocol.recipe import BUILT_IN
-from edge_sdk.protocol.rounds import MAX_ARCHITECTURES, Task, Update
+from edge_sdk.cli.console import (
+    EXISTING_FOLDER,
+    JsonFlag,
+    UsageError,
+    command,
+    counted,
+    note,
+    progress_bars,
+    say,
+    say_json,
+    stop_signal,
+)
+from edge_sdk.cli.options import CheckedHome
+from edge_sdk.protocol import BUILT_IN, MAX_ARCHITECTURES, Task, Update
 from exporter.cli.options import DeviceOption
 from exporter.extra import require_exporter
 
@@ -51,10 +59,9 @@ def federate(
     if len(given) > _MOST_GIVEN:
         raise UsageError(f"Give --backbone at most {_MOST_GIVEN} times.")
     require_exporter()
-    from edge_sdk.device import Device
-    from edge_sdk.store import Store
-    from edge_sdk.store.layout import Home
-    from edge_sdk.sync.training_files import TrainingFiles
+    from edge_sdk import Device
+    from edge_sdk.store import Home, Store
+    from edge_sdk.sync import TrainingFiles
     from exporter.federation.material import in_folder, kept_in
 
     def report(task: Task, update: Update) -> None:

@@ -6,9 +6,8 @@ from typing import Annotated, Literal
 
 from typer import BadParameter, Option
 
-from edge_sdk.cli.console.groups import From
-from edge_sdk.cli.options import EXISTING_FILE, FILE
-from edge_sdk.encoder.preprocess import MAX_SIZE
+from edge_sdk.cli.console import EXISTING_FILE, FILE, From
+from edge_sdk.encoder import MAX_SIZE
 from exporter.options import Options
 
 DeviceOption = Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where torch computes.")]

@@ -6,11 +6,17 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from edge_sdk.cli.console import JsonFlag, progress_bars, say_fields, say_json
-from edge_sdk.cli.console.programs import command
-from edge_sdk.cli.console.vendored import UsageError
-from edge_sdk.cli.options import EXISTING_FILE, EXISTING_FOLDER
-from edge_sdk.encoder.metadata import Target
+from edge_sdk.cli.console import (
+    EXISTING_FILE,
+    EXISTING_FOLDER,
+    JsonFlag,
+    UsageError,
+    command,
+    progress_bars,
+    say_fields,
+    say_json,
+)
+from edge_sdk.encoder import Target
 from exporter.cli.options import OutputOption
 from exporter.extra import require_quantiser
 

@@ -7,13 +7,10 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-from edge_sdk.base.extras import require_extra
-from edge_sdk.base.files import sha256_of
-from edge_sdk.cli.console import JsonFlag, say, say_fields, say_json
-from edge_sdk.cli.console.programs import command
-from edge_sdk.cli.options import EXISTING_FILE
-from edge_sdk.encoder.metadata import read_info
-from edge_sdk.errors import EncoderError
+from edge_sdk import EncoderError
+from edge_sdk.base import require_extra, sha256_of
+from edge_sdk.cli.console import EXISTING_FILE, JsonFlag, command, say, say_fields, say_json
+from edge_sdk.encoder import read_info
 
 
 @command()

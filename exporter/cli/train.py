@@ -7,11 +7,18 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from edge_sdk.cli.console import JsonFlag, counted, note, progress_bars, say, say_json
-from edge_sdk.cli.console.groups import From
-from edge_sdk.cli.console.programs import command
-from edge_sdk.cli.console.vendored import UsageError
-from edge_sdk.cli.options import EXISTING_FOLDER
+from edge_sdk.cli.console import (
+    EXISTING_FOLDER,
+    From,
+    JsonFlag,
+    UsageError,
+    command,
+    counted,
+    note,
+    progress_bars,
+    say,
+    say_json,
+)
 from exporter.cli.options import CheckpointOption, DeviceOption, NetworkOptions, OutputOption
 from exporter.cli.report import describe, say_description
 from exporter.extra import require_exporter

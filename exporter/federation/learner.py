@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from edge_sdk.base.progress import Progress, no_progress
-from edge_sdk.protocol.recipe import CLASSIFIER_PREFIX, Precision, Recipe
+from edge_sdk.base import Progress, no_progress
+from edge_sdk.protocol import CLASSIFIER_PREFIX, Precision, Recipe
 from exporter.backbones.fusion import FROZEN_PREFIX, TwoStreams
 from exporter.backbones.weights import refuse_mismatch
 from exporter.building.network import GEM_KEY, Network, copy_of

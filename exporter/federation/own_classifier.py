@@ -9,8 +9,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import nn
 
-from edge_sdk.base.files import write_file
-from edge_sdk.protocol.rounds import Task
+from edge_sdk.base import write_file
+from edge_sdk.protocol import Task
 
 
 def keep_classifier(classifier: nn.Linear, task: Task, path: Path) -> None:

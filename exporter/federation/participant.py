@@ -10,14 +10,20 @@ from pathlib import Path
 import torch
 from safetensors.numpy import save
 
-from edge_sdk.base.files import write_file
-from edge_sdk.base.progress import Progress, no_progress
-from edge_sdk.encoder.preprocess import Preprocessing
-from edge_sdk.errors import EdgeError, InputError
-from edge_sdk.protocol.chunks import FileRef
-from edge_sdk.protocol.recipe import BUILT_IN
-from edge_sdk.protocol.rounds import MAX_LABEL_BYTES, Offer, Standing, Task, Update, labels_fit
-from edge_sdk.sync.training_files import Outcome, TrainingFiles
+from edge_sdk import EdgeError, InputError
+from edge_sdk.base import Progress, no_progress, write_file
+from edge_sdk.encoder import Preprocessing
+from edge_sdk.protocol import (
+    BUILT_IN,
+    MAX_LABEL_BYTES,
+    FileRef,
+    Offer,
+    Standing,
+    Task,
+    Update,
+    labels_fit,
+)
+from edge_sdk.sync import Outcome, TrainingFiles
 from exporter.building.checkpoints import metadata_for
 from exporter.errors import ExportError, cause_of
 from exporter.federation.material import Classes, Material

@@ -5,8 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-from edge_sdk.protocol.recipe import BUILT_IN
-from edge_sdk.protocol.rounds import Task
+from edge_sdk.protocol import BUILT_IN, Task
 from exporter.backbones.fusion import without_additions
 from exporter.building.checkpoints import Checkpoint, read_checkpoint
 from exporter.building.loading import load_network

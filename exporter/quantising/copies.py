@@ -12,12 +12,19 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from edge_sdk.base.arrays import Floats
-from edge_sdk.base.progress import Progress, no_progress
-from edge_sdk.encoder.metadata import EncoderInfo, Precision, Target, read_info
-from edge_sdk.encoder.preprocess import Preprocessing, prepare, prepare_image, probe_picture
-from edge_sdk.errors import ImageError, InputError
-from edge_sdk.images.listing import find_images
+from edge_sdk import ImageError, InputError
+from edge_sdk.base import Floats, Progress, no_progress
+from edge_sdk.encoder import (
+    EncoderInfo,
+    Precision,
+    Preprocessing,
+    Target,
+    prepare,
+    prepare_image,
+    probe_picture,
+    read_info,
+)
+from edge_sdk.folders import find_images
 from exporter.building.graphs import Run, open_graph, probe_of, read_graph, write_encoder
 from exporter.errors import ExportError
 from exporter.outputs import protect_source

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edge_sdk.base.arrays import Floats
+from edge_sdk.base import Floats
 from exporter.building.graphs import cosines, unit
 
 MIN_MEAN_COSINE = 0.95

@@ -18,8 +18,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from edge_sdk.base.arrays import Floats
-from edge_sdk.encoder.onnxruntime_api import ort
+from edge_sdk.base import Floats
+from edge_sdk.encoder import ort
 from exporter.errors import ExportError, cause_of
 
 _WEIGHTED = ["Conv", "Gemm", "MatMul"]

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from edge_sdk.protocol.recipe import Augmentation
+from edge_sdk.protocol import Augmentation
 
 
 def augment(images: Tensor, kind: Augmentation) -> Tensor:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from edge_sdk.base.files import replacing
+from edge_sdk.base import replacing
 from exporter.training.history import Check, best_of
 
 

@@ -12,10 +12,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from edge_sdk.base.arrays import Pixels
-from edge_sdk.base.progress import Progress, no_progress
-from edge_sdk.encoder.preprocess import Preprocessing, prepare_image
-from edge_sdk.errors import ImageError
+from edge_sdk import ImageError
+from edge_sdk.base import Pixels, Progress, no_progress
+from edge_sdk.encoder import Preprocessing, prepare_image
 
 logger = logging.getLogger(__name__)
 

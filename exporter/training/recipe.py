@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from edge_sdk.errors import InputError
-from edge_sdk.protocol.recipe import Augmentation
+from edge_sdk import InputError
+from edge_sdk.protocol import Augmentation
 
 Optimiser = Literal["muon", "adamw"]
 

@@ -9,8 +9,8 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
-from edge_sdk.base.files import write_file
-from edge_sdk.errors import FormatError, InputError
+from edge_sdk import FormatError, InputError
+from edge_sdk.base import write_file
 from exporter.training.history import Check
 from exporter.training.trainer import Trainer
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from edge_sdk.base.progress import Progress, no_progress
-from edge_sdk.errors import InputError
+from edge_sdk import InputError
+from edge_sdk.base import Progress, no_progress
 from edge_sdk.folders import class_folders
 from exporter.building.checkpoints import save_checkpoint
 from exporter.building.export import Export, export_network

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
-from edge_sdk.errors import InputError
+from edge_sdk import InputError
 from exporter.training.recipe import Recipe
 
 _NAMED_AT_MOST = 12

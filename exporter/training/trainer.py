@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from edge_sdk.base.progress import Progress, no_progress
-from edge_sdk.errors import EdgeError
+from edge_sdk import EdgeError
+from edge_sdk.base import Progress, no_progress
 from exporter.training.augment import augment
 from exporter.training.data import ImageSet
 from exporter.training.episodes import Sampler

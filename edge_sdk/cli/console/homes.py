@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from edge_sdk.cli.console import note
+from edge_sdk.cli.console.saying import note
 from edge_sdk.cli.console.vendored import current_context
 from edge_sdk.errors import InputError
 

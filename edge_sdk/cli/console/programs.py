@@ -10,11 +10,11 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperArgument, TyperCommand, TyperGroup
 
-from edge_sdk.cli.console import log_plainly, note, printable_lines, say
 from edge_sdk.cli.console.advice import with_flags
 from edge_sdk.cli.console.groups import with_groups_spelled_out
 from edge_sdk.cli.console.output import outlasting_readers
 from edge_sdk.cli.console.repeats import refuse_repeats
+from edge_sdk.cli.console.saying import log_plainly, note, printable_lines, say
 from edge_sdk.cli.console.vendored import Command, Context, Failure
 from edge_sdk.errors import EdgeError
 

@@ -4,8 +4,7 @@ No other module imports typer's private names. typer prints only these two error
 traceback, and its annotations cannot say "above 0" or list choices that are computed.
 """
 
-from typer._click import ClickException as Failure
-from typer._click import Command, Context
+from typer._click import ClickException as Failure, Command, Context
 from typer._click.core import ParameterSource
 from typer._click.exceptions import UsageError
 from typer._click.globals import get_current_context as current_context

@@ -9,7 +9,7 @@ from pathlib import Path
 from edge_sdk.encoder.metadata import EncoderInfo, read_info
 from edge_sdk.encoder.providers import Provider, choose, requirements
 from edge_sdk.encoder.runtime import LOW_GRAPH_SHARE, require_onnxruntime, start_session
-from edge_sdk.errors import notice_of, EncoderError
+from edge_sdk.errors import EncoderError, notice_of
 from edge_sdk.tools.doctor.finding import Finding
 
 _REPLACE_ENCODER = "Copy the encoder again, or make one with `edge-sdk fetch-encoder`."

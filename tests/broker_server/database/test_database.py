@@ -11,8 +11,7 @@ from alembic.migration import MigrationContext
 from broker_server.access import Access
 from broker_server.admin import edits, unpacking
 from broker_server.admin.moving import serving
-from broker_server.database import Database, _backend_at, tables
-from broker_server.database import postgres as postgres_backend
+from broker_server.database import Database, _backend_at, postgres as postgres_backend, tables
 from broker_server.home import ServerHome
 from broker_server.plan.plans import Plans
 from broker_server.worker import Worker

@@ -11,8 +11,7 @@ import pytest
 from typer.testing import CliRunner
 
 from edge_sdk.cli.fetch_encoder import fetch_encoder
-from edge_sdk.encoder.default import fetching as module
-from edge_sdk.encoder.default import making
+from edge_sdk.encoder.default import fetching as module, making
 from edge_sdk.encoder.default.fetching import DownloadError, download
 from edge_sdk.encoder.metadata import read_info
 from edge_sdk.errors import EncoderError

@@ -4,8 +4,7 @@ from io import BytesIO
 
 import msgpack
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, given, settings, strategies as st
 
 from edge_sdk import EncoderError, FormatError
 from edge_sdk.protocol.pack import MAGIC, Pack

@@ -3,8 +3,7 @@ from contextlib import suppress
 
 import msgpack
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from edge_sdk import FormatError
 from tests import GOLDEN

@@ -1,8 +1,7 @@
 from fractions import Fraction
 
 import numpy as np
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from edge_sdk.protocol.items.contribution import Batch
 from edge_sdk.protocol.items.edits import Rename, Renames

@@ -5,8 +5,7 @@ from contextlib import suppress
 import msgpack
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from edge_sdk.errors import FormatError
 from edge_sdk.protocol.metric import MAX_METRIC_BYTES, Metric

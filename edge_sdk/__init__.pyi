@@ -1,0 +1,26 @@
+# The public names. Each is imported at its first use, so `--help` does not pay for Pillow.
+
+from .device import Device as Device
+from .errors import (
+    EdgeError as EdgeError,
+    EncoderError as EncoderError,
+    FormatError as FormatError,
+    ImageError as ImageError,
+    InputError as InputError,
+    Notice as Notice,
+    StorageError as StorageError,
+    SyncError as SyncError,
+)
+from .images.loading import from_bgr as from_bgr
+from .results import (
+    Candidate as Candidate,
+    ClassInfo as ClassInfo,
+    Example as Example,
+    Learned as Learned,
+    Neighbour as Neighbour,
+    Prediction as Prediction,
+    Settings as Settings,
+    Skipped as Skipped,
+    Status as Status,
+    Transfer as Transfer,
+)
