@@ -1,7 +1,7 @@
 # Each target sets up the virtual environment that it needs.
 PYTHON ?= python3
 
-.PHONY: demo test lint simulate
+.PHONY: demo test lint docs simulate
 
 ## A server and two devices that teach each other. DATA=folder uses your own classes.
 demo: .venv-demo/installed
@@ -15,6 +15,10 @@ lint: .venv/installed
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+## The command reference and the Python reference, from the code.
+docs: .venv/installed
+	.venv/bin/python -m tests.project.references
 
 ## The sync rules under 10,000 random mixtures of faults; `make test` runs the first 200.
 simulate: .venv/installed

@@ -1,6 +1,6 @@
 """What open dashboard pages cost the worker beside them.
 
-docs/dashboard.md has the method and the figures.
+docs/benchmarks/fleet.md has the method and the figures.
 """
 
 import http.client

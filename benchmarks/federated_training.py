@@ -58,7 +58,7 @@ def main(
     experiments = experiments or ["owners", *SETTINGS]
     for file in {"cifar10.zip" if "cifar" in name else "mnist.npz" for name in experiments}:
         if not (data / file).is_file():
-            raise Failure(f"{data} lacks {file}; see docs/federated-benchmark.md.")
+            raise Failure(f"{data} lacks {file}; see docs/benchmarks/federated-training.md.")
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)  # Decaying weights otherwise slow the arithmetic down.
     results, compared = Results(kept), {}

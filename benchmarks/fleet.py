@@ -1,6 +1,6 @@
 """A whole fleet on loopback: does it lose or double anything, and how fast is it?
 
-For Linux. docs/scale.md has the method and the figures.
+For Linux. docs/benchmarks/fleet.md has the method and the figures.
 """
 
 import asyncio

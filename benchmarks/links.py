@@ -1,4 +1,4 @@
-"""Real devices and servers behind slow and broken links. docs/links.md has the figures."""
+"""Real devices and servers behind slow and broken links. See docs/benchmarks/fleet.md."""
 
 import os
 import shutil

@@ -1,6 +1,6 @@
 """The Federated Reconnaissance benchmark (Hendryx et al. 2021), run through the product.
 
-DATA has a subfolder for each class. docs/reconnaissance.md has the results and their commands.
+DATA has a subfolder for each class. docs/benchmarks/reconnaissance.md has the results.
 """
 
 import functools

@@ -1,4 +1,4 @@
-"""Whether near-identical frames teach what one photo does. See docs/accuracy.md."""
+"""Whether near-identical frames teach what one photo does. See docs/benchmarks/accuracy.md."""
 
 import tempfile
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""Speed and memory, beside what users would write instead. docs/speed.md explains each part.
+"""Speed and memory, beside what users would write instead. See docs/benchmarks/speed.md.
 
 \b
 python -m benchmarks.speed

@@ -1,4 +1,4 @@
-"""What wrong lessons do to a class, with looks and with one plain mean. See docs/accuracy.md."""
+"""What wrong lessons do to a class, with looks and without. See docs/benchmarks/accuracy.md."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

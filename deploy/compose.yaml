@@ -1,5 +1,5 @@
 # UNTESTED: `docker compose config` accepts this file, but it has never been started.
-# PostgreSQL, Mosquitto with TLS, and two workers. docs/scale.md has the steps.
+# PostgreSQL, Mosquitto with TLS, and two workers. docs/guide/large-fleet.md has the steps.
 name: edge-fewshot
 
 x-ours: &ours

@@ -8,10 +8,10 @@ from typing import Any
 
 
 class Notice(str):
-    """The text of a warning or an error. Its `kind`, such as "stray-image", does not change
-    with the wording."""
+    """The text of a warning or an error."""
 
     kind: str
+    """A word for programs, such as "stray-image", that does not change with the wording."""
     cause: str
     advice: str
     facts: Mapping[str, str]

@@ -20,10 +20,14 @@ class Skipped:
 
 @dataclass(frozen=True)
 class Learned:
+    """What one call of `learn` did."""
+
     label: str
     example_ids: tuple[str, ...]
+    """One for each image that was new, by which it can be forgotten."""
     skipped: tuple[Skipped, ...]
     warnings: tuple[Notice, ...]
+    """What may be wrong with the lesson, which was learned all the same."""
 
 
 @dataclass(frozen=True)
@@ -74,9 +78,12 @@ class Status:
     home: str
     encoder: str | None
     space: str | None
+    """The id that the encoder shares with all whose vectors compare with its own."""
     classes: int
     examples: int
+    """Those that were taught on this device."""
     picture_bytes: int
+    """The room that their kept pictures take."""
     spares: tuple[str, ...]
     """Classes of which this device knows examples that it cannot send, and its server lacks."""
     fleet: str | None
@@ -85,6 +92,7 @@ class Status:
     queued: int
     """Contributions and edits that the server has not answered."""
     refused: int
+    """Those that it would not take, which stay on the device."""
     last_sync: datetime | None
     """When a sync last finished."""
     last_error: Notice | None

@@ -14,6 +14,7 @@ import broker_server.cli
 import edge_sdk.cli
 import exporter.cli
 from tests.encoders import picture
+from tests.shapes import check_output
 
 PROGRAMS = {
     "edge-sdk": edge_sdk.cli.main,
@@ -43,18 +44,26 @@ def every_command():
     }
 
 
-def _invoke(program, words, expect, stdin):
-    result = CliRunner().invoke(program, list(map(str, words)), stdin, catch_exceptions=False)
+def invoke(program, words, stdin=None):
+    words = list(map(str, words))
+    result = CliRunner().invoke(PROGRAMS[program], words, stdin, catch_exceptions=False)
+    if "--json" in words and result.exit_code == 0:
+        check_output([program, *words], result.stdout)
+    return result
+
+
+def _expecting(program, words, expect, stdin):
+    result = invoke(program, words, stdin)
     assert result.exit_code == expect, result.output
     return result
 
 
 def sdk(*words, expect=0, stdin=None):
-    return _invoke(edge_sdk.cli.main, words, expect, stdin)
+    return _expecting("edge-sdk", words, expect, stdin)
 
 
 def operator(*words, expect=0, stdin=None):
-    return _invoke(broker_server.cli.main, words, expect, stdin)
+    return _expecting("broker-server", words, expect, stdin)
 
 
 def records(result):

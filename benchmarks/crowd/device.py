@@ -37,7 +37,7 @@ def _hash(held: Held) -> bytes:
 
 
 class MemoryReplica(Replica):
-    """Follows docs/protocol.md for a fleet that has no edits and one space."""
+    """Follows docs/internals/protocol.md for a fleet that has no edits and one space."""
 
     def __init__(self, space: Space, chance: random.Random) -> None:
         self._space, self._chance = space, chance

@@ -1,4 +1,4 @@
-"""A broker, a database and workers on loopback, set up as docs/scale.md tells an operator to."""
+"""A broker, a database and workers on loopback, set up as docs/guide/large-fleet.md says."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable

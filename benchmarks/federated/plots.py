@@ -1,4 +1,4 @@
-"""The pictures of docs/federated-benchmark.md."""
+"""The pictures of docs/benchmarks/federated-training.md."""
 
 from collections.abc import Mapping
 from pathlib import Path

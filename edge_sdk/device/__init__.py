@@ -198,6 +198,7 @@ class Device:
     # Looking and forgetting
 
     def classes(self) -> list[ClassInfo]:
+        """The classes that this device can name, whoever taught them."""
         return list_classes(self._store)
 
     def examples(self, label: str | None = None) -> list[Example]:
@@ -234,6 +235,7 @@ class Device:
         return len(examples)
 
     def status(self) -> Status:
+        """What is known and queued, and how the last sync went. This touches no network."""
         return read_status(self._home, self._store, self._encoders, fault=self._sync_service.fault)
 
     # Settings
@@ -342,6 +344,7 @@ class Device:
         self._renewal.begin(self._space())
 
     def stop_sync(self) -> None:
+        """End the background thread. Whatever is queued stays queued."""
         self._parts.stop_sync()
 
     def pack(self, output: FilePath) -> Transfer:

@@ -1,4 +1,4 @@
-"""The messages between devices and the server. docs/protocol.md describes each field.
+"""The messages between devices and the server. docs/internals/protocol.md describes each field.
 
 Items, prototypes and the plan travel inside as the bytes that their authors wrote, so they keep
 their hashes, and any fields that this release does not know.

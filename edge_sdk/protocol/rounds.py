@@ -1,6 +1,6 @@
 """What participants and the server tell each other about federated training.
 
-docs/federated-protocol.md describes each field.
+docs/internals/federated-protocol.md describes each field.
 """
 
 from collections.abc import Sequence

@@ -1,6 +1,7 @@
 """From a vector to a class: the nearest prototype in the fleet's metric.
 
-docs/predictions.md has the formulas, and benchmarks/accuracy.py the figures behind the constants.
+docs/internals/classifier.md has the formulas, and benchmarks/accuracy.py the figures behind
+the constants.
 """
 
 import copy

@@ -2,7 +2,7 @@
 
 This is linear discriminant analysis with a shrunk, low-rank covariance: directions in which the
 examples of one class differ (pose, light, background) count for less between classes.
-docs/predictions.md has the formulas.
+docs/internals/classifier.md has the formulas.
 """
 
 from collections.abc import Iterable, Mapping, Sequence

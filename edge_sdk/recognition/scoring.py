@@ -2,7 +2,7 @@
 
 The cosine to the prototype is placed between two levels: what unrelated pictures get, known from
 the encoder's background, and what a fresh picture of the class should get, known from how closely
-its examples agree. docs/predictions.md has the formulas.
+its examples agree. docs/internals/classifier.md has the formulas.
 """
 
 import numpy as np

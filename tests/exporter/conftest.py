@@ -1,9 +1,8 @@
 import pytest
 from PIL import Image
 from skimage import data
-from typer.testing import CliRunner
 
-from exporter.cli import main
+from tests.commands import invoke
 
 
 @pytest.fixture(scope="session")
@@ -18,4 +17,4 @@ def photo_files(tmp_path_factory):
 
 @pytest.fixture
 def exporter_command():
-    return lambda *words: CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+    return lambda *words: invoke("exporter", words)

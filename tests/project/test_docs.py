@@ -1,41 +1,25 @@
 """The docs lead somewhere, and the command lines in them are real."""
 
 import re
+from pathlib import Path
 
 import pytest
-import typer.main
 
-import broker_server.cli
-import edge_sdk.cli
-import exporter.cli
 from tests import ROOT
+from tests.commands import PROGRAMS, every_command
+from tests.project.references import pages
+from tests.shapes import shapes
 
 INDEX = ROOT / "docs" / "README.md"
 MANUAL = sorted(ROOT.glob("docs/**/*.md"))
 PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "examples" / "README.md", *MANUAL]
-PROGRAMS = {
-    "edge-sdk": edge_sdk.cli.main,
-    "broker-server": broker_server.cli.main,
-    "exporter": exporter.cli.main,
-}
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 CALL = re.compile(rf"(?:^|\s|bin/)((?:{'|'.join(PROGRAMS)})\s[^|;&<>]*)")
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
-def walk(name, command):
-    """A command and all below it. typer's groups are not click's, so no class is asked for."""
-    if hasattr(command, "registered_commands"):
-        command = typer.main.get_command(command)
-    yield name, command
-    if hasattr(command, "list_commands"):
-        context = command.context_class(command)
-        for word in command.list_commands(context):
-            yield from walk(f"{name} {word}", command.get_command(context, word))
-
-
-COMMANDS = {name: found for program in PROGRAMS.items() for name, found in walk(*program)}
+COMMANDS = {name: context.command for name, context in every_command().items()}
 
 
 def prose(page):
@@ -147,3 +131,24 @@ def test_the_index_lists_every_page():
 def test_the_readme_leads_to_the_tutorial_and_the_index():
     linked = {path for path, _ in links(ROOT / "README.md")}
     assert {INDEX, INDEX.parent / "guide" / "tutorial.md"} <= linked
+
+
+def test_the_references_are_what_the_code_says():
+    stale = [path.name for path, text in pages().items() if path.read_text("utf-8") != text]
+    assert stale == [], "run `make docs`"
+
+
+def test_every_command_that_prints_json_has_its_keys_listed():
+    flagged = {name for name, one in COMMANDS.items() for p in one.params if "--json" in p.opts}
+    assert set(shapes()) == {*flagged, "edge-sdk watch"}
+
+
+def test_the_code_cites_pages_that_exist():
+    tops = "edge_sdk", "broker_server", "exporter", "benchmarks"
+    sources = [file for top in tops for file in (ROOT / top).rglob("*.py")]
+    files = [*sources, *filter(Path.is_file, (ROOT / "deploy").iterdir())]
+    cited = {
+        page for file in files for page in re.findall(r"docs/\S+?\.md", file.read_text("utf-8"))
+    }
+    assert cited
+    assert [page for page in cited if not (ROOT / page).exists()] == []

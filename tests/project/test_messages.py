@@ -28,14 +28,27 @@ def test_the_library_names_no_flag():
         assert not [n.value for n in texts if re.search(r"--[a-z]", str(n.value))], file
 
 
-def test_the_commands_reword_only_notices_that_exist_and_with_their_facts():
-    facts = {
+def notices():
+    """Each kind with the names of its facts."""
+    return {
         node.args[0].value: {keyword.arg for keyword in node.keywords}
         for tree in LIBRARY.values()
         for node in ast.walk(tree)
         if isinstance(node, ast.Call) and getattr(node.func, "id", None) == "Notice"
         if isinstance(node.args[0], ast.Constant)
     }
+
+
+def test_the_manual_names_only_kinds_that_exist():
+    page = (ROOT / "docs" / "reference" / "runtime.md").read_text("utf-8")
+    listed = re.findall(r"`([a-z-]+)`", page.partition("| where | kinds |")[2].partition("##")[0])
+    source = "".join(map(ast.unparse, LIBRARY.values()))
+    assert len(listed) > 30
+    assert set(listed) - {*notices(), *re.findall(r"_KIND = '(.*)'", source)} == set()
+
+
+def test_the_commands_reword_only_notices_that_exist_and_with_their_facts():
+    facts = notices()
     for kind, advice in ADVICE.items():
         assert set(re.findall(r"{(\w+)}", advice)) <= facts[kind]
 

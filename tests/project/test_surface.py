@@ -1,4 +1,4 @@
-"""What programs are written against. A line of the golden file, once released, never goes."""
+"""What the references show. A line of the golden file, once released, never goes."""
 
 import dataclasses
 import inspect
@@ -6,11 +6,10 @@ import re
 
 from typer.core import TyperArgument
 
-import edge_sdk
-import edge_sdk.camera
-import exporter
 from tests import GOLDEN, ROOT
 from tests.commands import every_command
+from tests.project.references import PACKAGES
+from tests.shapes import shapes
 
 GOLDEN_FILE = GOLDEN / "surface.txt"
 
@@ -49,7 +48,7 @@ def of_command(name, command):
 
 
 def surface():
-    for package in (edge_sdk, edge_sdk.camera, exporter):
+    for package in PACKAGES:
         for name in package.__all__:
             value = getattr(package, name)
             describe = of_class if inspect.isclass(value) else of_function
@@ -57,6 +56,8 @@ def surface():
     for name, context in every_command().items():
         if not context.command.hidden:
             yield from of_command(name, context.command)
+    for name, kinds in shapes().items():
+        yield from (f"{name} prints {key}" for shape in kinds for key in shape)
     for package in ("edge_sdk", "broker_server"):
         for file in (ROOT / package).rglob("*.py"):
             found = re.findall(r'"((?:EDGE_SDK|BROKER_SERVER)_[A-Z_]+)"', file.read_text("utf-8"))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from functools import wraps
 from inspect import Parameter, Signature, signature
-from typing import Annotated, Any, get_args, get_origin
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 from typer.models import OptionInfo
 
@@ -18,9 +18,11 @@ class From:
 
     def __init__(self, make: Callable[..., Any], /, **options: OptionInfo) -> None:
         self._make = make
-        own = signature(make, eval_str=bool(options)).parameters
+        own = signature(make).parameters
+        # Without what other libraries have annotated them with. `make` may be a partial.
+        kinds = get_type_hints(getattr(make, "func", make)) if options else {}
         self._parameters = [
-            own[name].replace(annotation=Annotated[own[name].annotation, option])
+            own[name].replace(annotation=Annotated[kinds[name], option])
             for name, option in options.items()
         ] or list(own.values())
 

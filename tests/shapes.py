@@ -1,0 +1,91 @@
+"""The keys that each command prints with --json, and their types.
+
+The command reference and tests/golden/surface.txt are made from this table, and the tests hold
+every line that a command prints against it.
+"""
+
+import json
+from functools import cache
+from typing import Any, get_type_hints
+
+
+@cache
+def shapes():
+    """By command, the kinds of line that it prints. A key that ends in "?" may be absent."""
+    from broker_server.admin.reports import ClassReport, DeviceReport, RolloutReport
+    from broker_server.rounds.operator import Report
+    from edge_sdk import ClassInfo, Example, Learned, Prediction, Settings, Status, Transfer
+    from edge_sdk.camera import Change
+    from edge_sdk.tools.bench import Trial
+    from edge_sdk.tools.doctor.finding import Finding
+
+    of, path, rate = get_type_hints, {"path": str}, float | None
+    objects = list[dict[str, Any]]
+    prediction = path | of(Prediction)
+    prediction["neighbours?"] = prediction.pop("neighbours")
+    encoder = path | {
+        **dict.fromkeys(["name", "space", "precision", "sha256"], str),
+        **dict.fromkeys(["target", "licence"], str | None),
+        **dict.fromkeys(["dimensions", "opset", "ir_version", "bytes"], int),
+        "normalised": bool,
+        "preprocessing": dict[str, Any],
+        "input_shape": list[int],
+        "operators": dict[str, int],
+    }
+    return {
+        "edge-sdk learn": [of(Learned)],
+        "edge-sdk predict": [prediction],
+        "edge-sdk embed": [path | {"vector": list[float]}],
+        "edge-sdk watch": [of(Change)],
+        "edge-sdk classes": [of(ClassInfo)],
+        "edge-sdk examples": [of(Example)],
+        "edge-sdk forget": [{"forgotten": int}],
+        "edge-sdk evaluate": [
+            {"threshold": float, "images": int, "untaught_images": int}
+            | dict.fromkeys(["accuracy", "accuracy_at_threshold_0"], rate)
+            | dict.fromkeys(["unknown_rate", "untaught_unknown_rate"], rate)
+            | dict.fromkeys(["classes", "confusions", "skipped"], objects)
+        ],
+        "edge-sdk join": [{"fleet": str, "name": str, "classes": int}],
+        "edge-sdk sync": [{"classes": int, "bytes_sent": int, "bytes_received": int}],
+        "edge-sdk status": [of(Status)],
+        "edge-sdk configure": [of(Settings)],
+        "edge-sdk pack": [path | of(Transfer)],
+        "edge-sdk unpack": [path | of(Transfer)],
+        "edge-sdk fetch-encoder": [path | {"name": str, "size": int, "space": str}],
+        "edge-sdk bench": [of(Trial) | {"best": bool}],
+        "edge-sdk doctor": [of(Finding)],
+        "broker-server classes": [of(ClassReport)],
+        "broker-server devices": [of(DeviceReport), {"name": str, "label": str, "count": int}],
+        "broker-server rollout status": [of(RolloutReport) | {"damaged_files": list[str]}],
+        "broker-server rounds status": [of(Report)],
+        "exporter build": [encoder | {"cosine": float}],
+        "exporter inspect": [encoder],
+        "exporter quantize": [
+            path
+            | {"space": str, "precision": str, "target": str | None}
+            | dict.fromkeys(["bytes", "original_bytes", "pictures"], int)
+            | dict.fromkeys(["latency_ms", "original_latency_ms", "length_error"], float)
+            | dict.fromkeys(["mean_cosine", "worst_cosine", "neighbour_agreement"], float)
+        ],
+        "exporter train": [
+            {"episode": int, "loss": rate, "training_accuracy": rate}
+            | {"validation_accuracy": float, "cpu_s": float},
+            encoder
+            | {"cosine": float, "checkpoint": str, "curve": str}
+            | {"best_episode": int, "validation_accuracy": float},
+        ],
+        "exporter federate": [
+            {"round": int, "examples": int, "loss": float, "accuracy": float, "bytes": int}
+        ],
+    }
+
+
+def check_output(words, output):
+    """`words` are a whole command line that asked for JSON."""
+    (name,) = [name for name in shapes() if name.split() == words[: len(name.split())]]
+    for record in map(json.loads, output.splitlines()):
+        assert any(
+            {key for key in shape if key[-1] != "?"} <= set(record) <= {k.strip("?") for k in shape}
+            for shape in shapes()[name]
+        ), f"tests/shapes.py lacks these keys of {name}: {list(record)}"
