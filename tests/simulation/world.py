@@ -182,6 +182,7 @@ class World(Neighbours):
         self._note_forgetting(device, ids, {label, *taught_as})
 
     def _note_forgetting(self, device, ids, labels):
+        assert self.numbers.keys() >= {*ids}, "a device holds an example that nobody taught"
         gone = {self.numbers[id_] for id_ in ids}
         self.edited_labels |= labels if gone else set()
         self.ever_withdrawn |= gone

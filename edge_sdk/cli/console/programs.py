@@ -1,6 +1,7 @@
 """typer as the project uses it: plain text, lazy commands, and failures as one short message."""
 
 import io
+import math
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -43,7 +44,11 @@ class _Command(TyperCommand):
     def parse_args(self, ctx: Context, args: list[str]) -> list[str]:
         if not ctx.resilient_parsing:
             refuse_repeats(ctx, args)
-        return super().parse_args(ctx, args)
+        rest = super().parse_args(ctx, args)
+        for one in self.params:  # NaN lies outside no range.
+            if isinstance(value := ctx.params.get(one.name or ""), float) and math.isnan(value):
+                raise Failure(f"{one.opts[0]} needs a number, not nan.")
+        return rest
 
 
 class _Group(TyperGroup):

@@ -12,10 +12,12 @@ from broker_server.access import Access
 from broker_server.admin import edits, unpacking
 from broker_server.admin.moving import serving
 from broker_server.database import Database, _backend_at, postgres as postgres_backend, tables
+from broker_server.database.sketches import Sketches
 from broker_server.home import ServerHome
 from broker_server.plan.plans import Plans
 from broker_server.worker import Worker
 from edge_sdk import InputError, StorageError
+from edge_sdk.protocol import Basis
 from edge_sdk.protocol.merging.prototype import Prototype
 from edge_sdk.protocol.merging.spares import Spare
 from edge_sdk.protocol.metric import Metric
@@ -110,6 +112,7 @@ def test_a_moved_database_has_every_row_and_devices_notice_nothing(home, postgre
         worker.heads(0)
         with before.writing() as transaction:
             transaction.vouch([bytes(16)])
+            Sketches(transaction).add("notes", b"a note", Basis(bytes(16), (bytes(8),)))
         rows = every_row(before)
     assert all(rows.values())
     moved = operator("move-database", "-", "--home", home.path, stdin=url + "\r\n")
@@ -119,7 +122,7 @@ def test_a_moved_database_has_every_row_and_devices_notice_nothing(home, postgre
         assert after.shared
         assert every_row(after) == rows
         reply = ask(worker_on(after, home), sync(receipt=last.receipt, cursor=last.cursor))
-    assert (reply.resend, reply.hash, reply.prototypes) == (False, last.hash, [])
+    assert (reply.resend, reply.hash, reply.prototypes) == (False, last.hash, ())
 
 
 def test_a_move_spares_a_running_server_and_a_database_in_use(home, database, worker, tmp_path):

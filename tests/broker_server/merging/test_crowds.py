@@ -24,7 +24,7 @@ def test_a_crowd_is_given_appointments_and_those_who_teach_go_first(worker, data
 def test_a_download_that_could_not_catch_up_is_put_off_but_the_upload_stands(worker, monkeypatch):
     monkeypatch.setattr(exchange, "PAGE_ITEMS", 4)
     reply = ask(worker, sync(*map(seal, "abcde")))
-    assert (reply.verdicts, reply.prototypes, reply.hash) == ([""] * 5, [], None)
+    assert (reply.verdicts, reply.prototypes, reply.hash) == ([""] * 5, (), None)
     assert reply.retry_after_s
     assert len(ask(worker, sync(receipt=reply.receipt)).prototypes) == 4
 

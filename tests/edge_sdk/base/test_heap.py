@@ -10,7 +10,7 @@ pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs
 # the block and after it, and the pages that ten frames then had to fetch.
 CODE = """
 import contextlib, mmap, resource, sys
-from edge_sdk import heap
+from edge_sdk.base import heap
 
 def resident():
     return int(open("/proc/self/statm").read().split()[1]) * mmap.PAGESIZE // 10**6

@@ -70,7 +70,7 @@ def test_no_home_is_made_for_a_bad_argument(tmp_path, name, value, error, text):
         ("forget_class", [None], {}, "label is text"),
         ("configure", [], {"picture_cap_mb": "9"}, "picture_cap_mb is a number"),
         ("configure", [], {"keep_pictures": np.ones(2)}, "keep_pictures is True or False"),
-        ("configure", [], {"classifier": 3}, "classifier is text"),
+        ("configure", [], {"classifier": 3}, "classifier is 'metric' or"),
         ("switch_encoder", [None], {}, "encoder is a path"),
         ("switch_encoder", ["other.onnx"], {"force": "no"}, "force is True or False"),
         ("join", [None], {}, "url is text"),

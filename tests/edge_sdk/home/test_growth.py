@@ -7,7 +7,6 @@ from types import SimpleNamespace
 import pytest
 
 from edge_sdk import FormatError
-from edge_sdk.home import packs
 from edge_sdk.home.answering import local_metric, snapshots
 from edge_sdk.protocol.items.edits import Rename
 from edge_sdk.store import outbox
@@ -109,7 +108,7 @@ def test_unpacking_reads_renames_once_and_lets_other_writers_in(open_device, tmp
     monkeypatch.setattr(outbox, "decode_edit", lambda body: decoded.append(1) or real(body))
     monkeypatch.setattr("edge_sdk.protocol.pack.ITEMS_AT_ONCE", 10)
     pause = SimpleNamespace(sleep=lambda _: teach(other, "cat", 99, [next(shots)]))
-    monkeypatch.setattr(packs, "time", pause)
+    monkeypatch.setattr("edge_sdk.protocol.pack.time", pause)
     pupil.unpack(tmp_path / "all.pack")
     assert len(decoded) <= 4 * 30
     assert counts(pupil) == {**{f"new {n}": 1 for n in range(30)}, "cat": 2}

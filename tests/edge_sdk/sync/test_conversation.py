@@ -119,7 +119,7 @@ def test_a_held_back_download_is_asked_for_later_and_the_upload_is_not_repeated(
     script.answer(hash=None, retry_after_s=30)
     assert script.device.status().queued == 0
     assert script.conversation.poll(29) is None
-    assert script.hear().contributions == []
+    assert script.hear().items == {}
 
 
 def test_an_edit_of_an_unknown_kind_is_kept_and_does_not_block(script):
