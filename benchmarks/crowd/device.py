@@ -11,7 +11,7 @@ from itertools import chain
 from benchmarks.crowd.client import Client
 from edge_sdk.mqtt.url import FleetUrl
 from edge_sdk.protocol.chunks import FileRef
-from edge_sdk.protocol.items.kinds import CONTRIBUTIONS
+from edge_sdk.protocol.items.registry import CONTRIBUTIONS
 from edge_sdk.protocol.merging.prototype import HASH_BYTES, Prototype
 from edge_sdk.protocol.messages import ID_BYTES, MAX_ITEMS, Head, Page, SyncReply, SyncRequest
 from edge_sdk.protocol.plan import Space, plan_hash

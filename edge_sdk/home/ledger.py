@@ -22,7 +22,8 @@ from edge_sdk.protocol.items.edits import (
     labels_of,
     withdrawn_ids,
 )
-from edge_sdk.protocol.items.kinds import SketchKind, sketch_kinds
+from edge_sdk.protocol.items.kinds import SketchKind
+from edge_sdk.protocol.items.registry import sketch_kinds
 from edge_sdk.protocol.merging.prototype import Prototype
 from edge_sdk.protocol.merging.spares import Spare
 from edge_sdk.store import Store

@@ -12,7 +12,8 @@ from msgspec import Meta
 
 from edge_sdk.errors import FormatError
 from edge_sdk.protocol.chunks import CHUNK_BYTES, MAX_FILE_BYTES, SHA256_BYTES, FileRef
-from edge_sdk.protocol.items.kinds import MAX_RESULT_BYTES, by_kind, read_items
+from edge_sdk.protocol.items.kinds import MAX_RESULT_BYTES
+from edge_sdk.protocol.items.registry import by_kind, read_items
 from edge_sdk.protocol.metric import MAX_METRIC_BYTES
 from edge_sdk.protocol.plan import PLAN_HASH_BYTES, Space
 from edge_sdk.protocol.schema import Count, Digest, SpaceId, between, convert, plain, sized
@@ -100,7 +101,7 @@ class SyncRequest(_Message):
     cursor: Count = 0
     plan_hash: _PlanHash | None = None
     items: Mapping[str, Sequence[bytes]] = field(default_factory=dict)
-    """The bodies of each kind. The reply's verdicts follow the order of `kinds.KINDS`."""
+    """The bodies of each kind. The reply's verdicts follow the order of `registry.KINDS`."""
     more: bool = False
     """The upload goes on, so the server holds back the download."""
     ready: SpaceId | None = None

@@ -13,7 +13,7 @@ from edge_sdk.base.files import open_regular
 from edge_sdk.errors import FormatError
 from edge_sdk.protocol.items.contribution import Contribution, check_mean
 from edge_sdk.protocol.items.edits import Edit, Renames, Withdrawal
-from edge_sdk.protocol.items.kinds import (
+from edge_sdk.protocol.items.registry import (
     CONTRIBUTIONS,
     EDITS,
     Bodies,

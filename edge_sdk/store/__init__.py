@@ -9,7 +9,8 @@ from typing import Any
 from edge_sdk.base.interrupts import Turns, block, ensuring
 from edge_sdk.base.sqlite import connect, erase_log, trim_log
 from edge_sdk.errors import StorageError
-from edge_sdk.protocol.items.kinds import KINDS, Kind
+from edge_sdk.protocol.items.kinds import Kind
+from edge_sdk.protocol.items.registry import KINDS
 from edge_sdk.store import forks
 from edge_sdk.store.examples import Examples
 from edge_sdk.store.failures import Translating

@@ -7,7 +7,7 @@ import msgpack
 import pytest
 
 from edge_sdk import SyncError
-from edge_sdk.protocol.items import kinds
+from edge_sdk.protocol.items import kinds, registry
 from edge_sdk.protocol.pack import read_pack
 from edge_sdk.protocol.wire import Fields, encode
 from tests import ROOT
@@ -34,12 +34,12 @@ NOTES = kinds.SketchKind(
 @pytest.fixture(autouse=True)
 def _registered(tmp_path, monkeypatch):
     """In this process, and in the servers that it starts."""
-    hook = f"import {__name__} as toy\ntoy.kinds.KINDS.append(toy.NOTES)\n"
+    hook = f"import {__name__} as toy\ntoy.registry.KINDS.append(toy.NOTES)\n"
     (tmp_path / "sitecustomize.py").write_text(hook)
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), str(ROOT)]))
-    kinds.KINDS.append(NOTES)
+    registry.KINDS.append(NOTES)
     yield
-    kinds.KINDS.remove(NOTES)
+    registry.KINDS.remove(NOTES)
 
 
 def teach_and_note(device, label, kind, *said):

@@ -1,24 +1,20 @@
-"""The kinds of item that a device queues, a server stores, and a pack carries.
+"""What defines a kind of item that a device queues, a server stores, and a pack carries.
 
-An item is immutable, and its id is the `wire.digest` of its body. Messages, packs, the replica
-and the server's exchange all loop over `KINDS`, so a new kind is one `SketchKind` listed there.
+An item is immutable, and its id is the `wire.digest` of its body. A new kind is one `SketchKind`,
+listed in `registry.KINDS`.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, NamedTuple, TypeVar
+from typing import Generic, Literal, NamedTuple, TypeVar
 
-from edge_sdk.errors import FormatError
 from edge_sdk.protocol.items.contribution import EXAMPLE_ID_BYTES, Contribution
-from edge_sdk.protocol.items.edits import EVERY_EXAMPLE, Edit, decode_edit, withdrawn_ids
+from edge_sdk.protocol.items.edits import EVERY_EXAMPLE, Edit, withdrawn_ids
 from edge_sdk.protocol.plan import Space
-from edge_sdk.protocol.wire import Fields
 
 MAX_RESULT_BYTES = 16 * 2**20
 
 T = TypeVar("T")
-Bodies = Mapping[str, Sequence[bytes]]
-"""Encoded items, by the name of their kind."""
 
 
 class Basis(NamedTuple):
@@ -69,39 +65,3 @@ class SketchKind(Kind[T]):
     basis: Callable[[T], Basis]
     merge: Callable[[Sequence[T]], bytes]
     """The file that devices download, given any number of sketches in the order of their ids."""
-
-
-def _check_contribution(part: Contribution, spaces: Mapping[str, Space]) -> None:
-    if part.space not in spaces:
-        raise FormatError(f"The fleet has no space {part.space}.")
-    part.check_fits(spaces[part.space])
-
-
-CONTRIBUTIONS = Kind(
-    name="contributions",
-    table="contributions",
-    decode=Contribution.decode,
-    check=_check_contribution,
-)
-EDITS = Kind(name="edits", table="edits", decode=decode_edit)
-
-KINDS: list[Kind[Any]] = [CONTRIBUTIONS, EDITS]
-"""In the order in which they are sent. Contributions go first, so that the rest of a batch is
-there when a part is withdrawn, and a sketch finds its examples."""
-
-
-def sketch_kinds() -> list[SketchKind[Any]]:
-    return [kind for kind in KINDS if isinstance(kind, SketchKind)]
-
-
-def in_order(items: Bodies) -> list[tuple[Kind[Any], bytes]]:
-    return [(kind, body) for kind in KINDS for body in items.get(kind.name, ())]
-
-
-def by_kind(items: Bodies) -> dict[str, Sequence[bytes]]:
-    """As fields of a request or a pack."""
-    return {kind.name: items[kind.name] for kind in KINDS if items.get(kind.name)}
-
-
-def read_items(fields: Fields) -> Bodies:
-    return by_kind({kind.name: fields.items(kind.name, bytes) for kind in KINDS})

@@ -11,7 +11,7 @@ from edge_sdk.home.ledger import Ledger
 from edge_sdk.home.spaces import active
 from edge_sdk.protocol.chunks import FileRef
 from edge_sdk.protocol.items.contribution import check_mean
-from edge_sdk.protocol.items.kinds import CONTRIBUTIONS, EDITS, by_kind, in_order
+from edge_sdk.protocol.items.registry import CONTRIBUTIONS, EDITS, by_kind, in_order
 from edge_sdk.protocol.merging.prototype import Prototype, combine_hashes
 from edge_sdk.protocol.messages import (
     DISOWNED,

@@ -1,0 +1,50 @@
+"""Every kind of item. Messages, packs, the replica and the server's exchange loop over `KINDS`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from edge_sdk.errors import FormatError
+from edge_sdk.protocol.items.contribution import Contribution
+from edge_sdk.protocol.items.edits import decode_edit
+from edge_sdk.protocol.items.kinds import Kind, SketchKind
+from edge_sdk.protocol.plan import Space
+from edge_sdk.protocol.wire import Fields
+
+Bodies = Mapping[str, Sequence[bytes]]
+"""Encoded items, by the name of their kind."""
+
+
+def _check_contribution(part: Contribution, spaces: Mapping[str, Space]) -> None:
+    if part.space not in spaces:
+        raise FormatError(f"The fleet has no space {part.space}.")
+    part.check_fits(spaces[part.space])
+
+
+CONTRIBUTIONS = Kind(
+    name="contributions",
+    table="contributions",
+    decode=Contribution.decode,
+    check=_check_contribution,
+)
+EDITS = Kind(name="edits", table="edits", decode=decode_edit)
+
+KINDS: list[Kind[Any]] = [CONTRIBUTIONS, EDITS]
+"""In the order in which they are sent. Contributions go first, so that the rest of a batch is
+there when a part is withdrawn, and a sketch finds its examples."""
+
+
+def sketch_kinds() -> list[SketchKind[Any]]:
+    return [kind for kind in KINDS if isinstance(kind, SketchKind)]
+
+
+def in_order(items: Bodies) -> list[tuple[Kind[Any], bytes]]:
+    return [(kind, body) for kind in KINDS for body in items.get(kind.name, ())]
+
+
+def by_kind(items: Bodies) -> dict[str, Sequence[bytes]]:
+    """As fields of a request or a pack."""
+    return {kind.name: items[kind.name] for kind in KINDS if items.get(kind.name)}
+
+
+def read_items(fields: Fields) -> Bodies:
+    return by_kind({kind.name: fields.items(kind.name, bytes) for kind in KINDS})
