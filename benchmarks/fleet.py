@@ -35,6 +35,7 @@ from edge_sdk.cli.console import JsonFlag, note, say_fields, say_json
 # Enough that some requests are always waiting, and too few for any to be turned away.
 _SENDERS = 400
 _SPARE_FILES = 200
+_ONE_CLASS_BYTES = 950
 
 
 @dataclass
@@ -56,6 +57,9 @@ class Run:
             if self.postgres:
                 payload = Truth().contribution("class 0")
                 self.figures["broker_messages_per_s"] = await trials.bare_rate(stage, payload)
+                async with stage.crowd() as devices:
+                    floor_s = await trials.bare_broadcast(stage, devices, _ONE_CLASS_BYTES)
+                self.figures["broker_broadcast_s"] = floor_s
             for _ in range(workers):
                 stage.start_worker()
             # Before the crowd, since paho needs file descriptors with low numbers.
@@ -65,9 +69,7 @@ class Run:
                 victim = stage.workers[-1] if workers > 1 else None
                 self.figures |= await trials.storm(devices, truth, victim, self.left_s)
                 note("New classes spread.")
-                self.figures["visible_p95_s"] = await trials.visibility(
-                    devices, truth, seen, probes, self.left_s
-                )
+                self.figures |= await trials.visibility(devices, truth, seen, probes, self.left_s)
                 await trials.settle(devices, truth, self.left_s)
                 self.faults.update(trials.verdict(devices, truth))
                 self._note_memory(stage)

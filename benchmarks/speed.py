@@ -17,9 +17,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from benchmarks.speed_parts import growth, lasting, predicting, sizes, starting, waiting
+from benchmarks.speed_parts import growth, lasting, peers, predicting, sizes, starting, waiting
 from benchmarks.speed_parts.measuring import Figure
 from benchmarks.speed_parts.setting import Setting
+from edge_sdk.base.processor import processor_features
 from edge_sdk.cli.console import (
     EXISTING_FILE,
     FOLDER,
@@ -33,7 +34,7 @@ from edge_sdk.cli.console import (
 )
 
 PARTS: dict[str, Callable[[Setting], Iterator[Figure]]] = {
-    "torch": predicting.against_torch,
+    "torch": peers.against_peers,
     "frames": predicting.against_a_bare_session,
     "classes": predicting.among_many_classes,
     "start": starting.cold_start,
@@ -50,7 +51,10 @@ PARTS: dict[str, Callable[[Setting], Iterator[Figure]]] = {
     "load-follow": partial(waiting.under_load, classes=10_000, sync_elsewhere=True),
     "sizes": sizes.times_by_size,
     "accuracy": sizes.accuracy_by_size,
+    "int8": sizes.cost_of_int8,
+    "peers": peers.accuracy_of_peers,
 }
+_NEED_DATA = {"accuracy", "int8", "peers"}
 
 
 def figures_of(part: str, setting: Setting) -> list[Figure]:
@@ -63,7 +67,7 @@ def main(
     threads: Annotated[int, Option(min=1, help="For every contestant.")] = 1,
     data: Annotated[
         Path | None,
-        Option(click_type=FOLDER, help="Photos in train/ and test/, for the part 'accuracy'."),
+        Option(click_type=FOLDER, help="Photos in train/ and test/, for the parts on accuracy."),
     ] = None,
     cache: Annotated[
         Path | None,
@@ -76,11 +80,16 @@ def main(
             help="For 'learning' and 'endurance', in place of a very small one.",
         ),
     ] = None,
+    release: Annotated[
+        Path | None, Option(click_type=FOLDER, help="A checkout of a release, for 'start'.")
+    ] = None,
     scale: Annotated[float, Option(click_type=above_zero(), help="Multiplies every count.")] = 1.0,
     as_json: JsonFlag = False,
 ) -> None:
-    if parts and "accuracy" in parts and data is None:
-        raise UsageError("The part 'accuracy' needs --data.")
+    if data is None and (lacking := _NEED_DATA.intersection(parts or ())):
+        raise UsageError(f"The part '{min(lacking)}' needs --data.")
+    if not as_json:
+        say(f"{'processor':13}{processor_features()}")
     os.environ.update(OMP_NUM_THREADS=str(threads), OPENBLAS_NUM_THREADS=str(threads))
     with tempfile.TemporaryDirectory() as temporary:
         kept = (cache or Path(temporary)).absolute()
@@ -91,7 +100,7 @@ def main(
                 tempfile.TemporaryDirectory() as scratch,
                 ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process,
             ):
-                setting = Setting(kept, Path(scratch), threads, scale, data, encoder)
+                setting = Setting(kept, Path(scratch), threads, scale, data, encoder, release)
                 for figure in process.submit(figures_of, part, setting).result():
                     if as_json:
                         say_json({"part": part, **asdict(figure), "met": figure.met})

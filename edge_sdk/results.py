@@ -71,6 +71,9 @@ class Settings:
     classifier: Literal["metric", "euclidean"] = _setting(
         "metric", "The fleet's learned metric, or plain nearest mean."
     )
+    precision: Literal["auto", "float32", "int8"] = _setting(
+        "auto", "Which copy of the default encoder runs. With auto, the quickest on this machine."
+    )
 
 
 @dataclass(frozen=True)
@@ -103,6 +106,8 @@ class Status:
     """Long work for the fleet that is under way, such as an encoder's download."""
     bytes_sent: int
     bytes_received: int
+    precision: str | None
+    """Which copy of the encoder runs, such as "int8"."""
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,9 @@ def shapes():
         "edge-sdk configure": [of(Settings)],
         "edge-sdk pack": [path | of(Transfer)],
         "edge-sdk unpack": [path | of(Transfer)],
-        "edge-sdk fetch-encoder": [path | {"name": str, "size": int, "space": str}],
+        "edge-sdk fetch-encoder": [
+            path | {"name": str, "size": int, "space": str, "precision": str}
+        ],
         "edge-sdk bench": [of(Trial) | {"best": bool}],
         "edge-sdk doctor": [of(Finding)],
         "broker-server classes": [of(ClassReport)],

@@ -19,7 +19,7 @@ _CONNECT_TIMEOUT_S = 30
 class Client(asyncio.Protocol):
     def __init__(self, topics: Sequence[str], on_message: Callable[[bytes], None]) -> None:
         self._topics = topics
-        self._on_message = on_message
+        self.on_message = on_message
         self._buffer = bytearray()
         self._next_id = 0
         self._subscribed = asyncio.get_running_loop().create_future()
@@ -68,7 +68,7 @@ class Client(asyncio.Protocol):
             elif kind & 0xF6 == _PUBLISH:
                 start = 2 + int.from_bytes(body[:2], "big")
                 self._send(_PUBACK, body[start : start + 2])
-                self._on_message(body[start + 2 :])
+                self.on_message(body[start + 2 :])
 
     def _packet_id(self) -> bytes:
         self._next_id = self._next_id % 0xFFFF + 1

@@ -49,6 +49,7 @@ class MemoryReplica(Replica):
         self.acknowledged = 0
         """How many of `taught`, from the start."""
         self.held: Held = {}
+        self.metrics_fetched = 0
 
     def space(self) -> str:
         return self._space.id
@@ -105,6 +106,7 @@ class MemoryReplica(Replica):
 
     def take_file(self, slot: Slot, content: bytes) -> None:
         self._metric = FileRef.of(content)
+        self.metrics_fetched += 1
 
     def distrust_receipt(self) -> None:
         self._last, self.acknowledged = replace(self._last, receipt=None), 0

@@ -71,6 +71,7 @@ class Stage(ExitStack):
         finally:
             for device in devices:
                 device.close()
+            await asyncio.sleep(0)  # In which the loop closes their sockets.
 
 
 async def until(condition: Callable[[], bool], timeout_s: float, every_s: float = 0.05) -> bool:

@@ -6,13 +6,14 @@ import signal
 import time
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import ExitStack
 
 import numpy as np
 
 from benchmarks.crowd.client import Client
 from benchmarks.crowd.device import LightDevice
 from benchmarks.crowd.stage import Stage, until
-from benchmarks.crowd.truth import Truth
+from benchmarks.crowd.truth import SPACE, Truth
 from benchmarks.local_fleet import ServerProcess
 
 CLASSES = 100
@@ -20,6 +21,7 @@ CONTRIBUTIONS_EACH = 5
 _SAMPLE_S = 2.0
 _FROZEN_S = 0.5
 _BARE_IN_FLIGHT = 100
+_BROADCASTS, _BROADCAST_TIMEOUT_S = 5, 60.0
 
 Figures = dict[str, float | None]
 
@@ -113,9 +115,11 @@ async def visibility(
     witnessed: dict[str, float],
     probes: int,
     timeout_s: float,
-) -> float | None:
-    """New classes, two a second at random: the p95 of the time until the last device has one."""
+) -> Figures:
+    """New classes, two a second at random: the p95 of the time until they are on the devices."""
     chance, sent_at = random.Random(0), {}
+    exchanges = sum(device.conversation.exchanges for device in devices)
+    metrics = sum(device.replica.metrics_fetched for device in devices)
     for number in range(probes):
         label = f"new {number}"
         lesson = [truth.contribution(label)]
@@ -124,9 +128,37 @@ async def visibility(
         await asyncio.sleep(chance.expovariate(2))
     logs = [witnessed, *(device.learned_at for device in devices)]
     if not await until(lambda: all(sent_at.keys() <= log.keys() for log in logs), timeout_s):
-        return None
-    delays = [max(log[label] for log in logs) - sent for label, sent in sent_at.items()]
-    return float(np.percentile(delays, 95))
+        return {"visible_p95_s": None}
+    delays = [[log[label] - sent for log in logs] for label, sent in sent_at.items()]
+    half, most, last = np.percentile(np.percentile(delays, [50, 99, 100], axis=1), 95, axis=1)
+    return {
+        "visible_p95_s": float(last),
+        "visible_on_half_p95_s": float(half),
+        "visible_on_99_percent_p95_s": float(most),
+        "syncs_meanwhile": sum(device.conversation.exchanges for device in devices) - exchanges,
+        "metrics_meanwhile": sum(one.replica.metrics_fetched for one in devices) - metrics,
+    }
+
+
+async def bare_broadcast(stage: Stage, devices: Sequence[LightDevice], size: int) -> float:
+    """The floor: seconds until one message is on every device, with no server behind it."""
+    sender = await Client.connect(
+        stage.worker_url, [stage.worker_url.topics.up("+")], lambda _: None
+    )
+    times, heard = [], list[float]()
+    with ExitStack() as undo:
+        for device in devices:
+            undo.callback(setattr, device.client, "on_message", device.client.on_message)
+            device.client.on_message = lambda _: heard.append(time.monotonic())
+        for _ in range(_BROADCASTS):
+            heard.clear()
+            started = time.monotonic()
+            sender.publish(stage.worker_url.topics.head(SPACE.id), bytes(size))
+            await until(lambda: len(heard) >= len(devices), _BROADCAST_TIMEOUT_S)
+            times.append(max(heard) - started)
+            await asyncio.sleep(times[-1])  # The acknowledgements drain.
+    sender.close()
+    return float(np.median(times))
 
 
 async def throughput(

@@ -50,7 +50,7 @@ def large_photos(setting: Setting) -> Iterator[Figure]:
     """A list is decoded ahead of the encoder, on another core; an iterator is not."""
     paths = [setting.jpeg(size=(3264 - shot, 2448)) for shot in range(10)]
     labels = map(str, itertools.count())
-    with setting.open_device("home", setting.default_encoder()) as device:
+    with setting.open_device("home", setting.default_encoder(precision="int8")) as device:
         contestants: dict[str, Callable[[], object]] = {
             "ahead": lambda: device.learn(next(labels), paths),
             "in turn": lambda: device.learn(next(labels), iter(paths)),
@@ -90,7 +90,7 @@ def many_predictions(setting: Setting) -> Iterator[Figure]:
 
 def idling(setting: Setting) -> Iterator[Figure]:
     """A device that has predicted, among enough classes for it to keep watch on its home."""
-    encoder = setting.default_encoder()
+    encoder = setting.default_encoder(precision="int8")
     with (
         running_server(setting.scratch / "server") as server,
         setting.open_device("home", encoder) as device,

@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from benchmarks.photo_sets import PhotoSet
 from benchmarks.speed_parts.measuring import run_python
 from edge_sdk import Device
-from edge_sdk.encoder.default.making import DEFAULT_SIZE, fetch_default
+from edge_sdk.encoder.default.catalogue import DEFAULT_SIZE, DefaultPrecision
+from edge_sdk.encoder.default.making import fetch_default
 from edge_sdk.encoder.metadata import EncoderInfo
 from edge_sdk.protocol.items.contribution import (
     BATCH_ID_BYTES,
@@ -41,21 +43,23 @@ class Setting:
     data: Path | None = None
     encoder: Path | None = None
     """Takes the small encoder's place."""
+    release: Path | None = None
+    """A checkout of an earlier release."""
 
     def count(self, full: int, *, least: int = 1) -> int:
         return max(least, round(full * self.scale))
 
-    def default_encoder(self, size: int = DEFAULT_SIZE) -> Path:
-        path = self.kept / f"default-{size}.onnx"
+    def default_encoder(
+        self, size: int = DEFAULT_SIZE, precision: DefaultPrecision = "float32"
+    ) -> Path:
+        path = self.kept / f"default-{size}-{precision}.onnx"
         if not path.exists():
-            fetch_default(path, size=size)
+            fetch_default(path, size=size, precision=precision)
         return path
 
-    def int8_encoder(self) -> Path:
-        path = self.kept / "int8.onnx"
-        if not path.exists():
-            run_python("-m", "exporter", "quantize", self.default_encoder(), "--output", path)
-        return path
+    def photos(self) -> PhotoSet:
+        assert self.data
+        return PhotoSet.read(self.data)
 
     def small_encoder(self) -> Path:
         """A random projection to 384 dimensions, so quick that only the SDK's own work shows."""
@@ -64,12 +68,12 @@ class Setting:
             run_python("-c", _SMALL_ENCODER, path)
         return path
 
-    def open_device(self, name: str, encoder: Path) -> Device:
+    def open_device(self, name: str, encoder: Path | None) -> Device:
         home = self.scratch / name
         return Device.open(home, encoder=encoder, provider="cpu", threads=self.threads)
 
-    def taught_device(self, name: str, encoder: Path) -> Device:
-        """It knows each of the `SUBJECTS`."""
+    def taught_device(self, name: str, encoder: Path | None = None) -> Device:
+        """It knows each of the `SUBJECTS`. Without an encoder, it gets the default one."""
         device = self.open_device(name, encoder)
         for subject in SUBJECTS:
             device.learn(subject, self.lesson(subject))

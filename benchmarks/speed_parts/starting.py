@@ -10,23 +10,31 @@ import numpy as np
 
 from benchmarks.speed_parts.measuring import Figure, Finished, run_python
 from benchmarks.speed_parts.setting import SUBJECTS, Setting
-from edge_sdk.encoder.default.making import DEFAULT_SIZE, REPOSITORY, REVISION
+from edge_sdk.encoder.default.catalogue import DEFAULT_SIZE
+from edge_sdk.encoder.default.making import REPOSITORY, REVISION
 
 _PROJECT = Path(__file__).parents[2]
 
 
 def cold_start(setting: Setting) -> Iterator[Figure]:
-    """Both sides find their files in the page cache, and their modules compiled."""
+    """All find their files in the page cache, and their modules compiled."""
     prototypes, image = setting.scratch / "prototypes.npz", setting.jpeg()
-    with setting.taught_device("home", setting.default_encoder()) as device:
+    with setting.taught_device("ours") as device:
         vectors = {subject: device.embed(setting.lesson(subject)[0]) for subject in SUBJECTS}
     np.savez(prototypes, allow_pickle=False, **vectors)
-    home, threads = setting.scratch / "home", setting.threads
-    script = Path(__file__).with_name("baseline.py")
+    script, threads = Path(__file__).with_name("baseline.py"), setting.threads
+    programs = {"ours": _program(_PROJECT)}
+    if setting.release:
+        programs["the release"] = _program(setting.release)
+        for subject in SUBJECTS:
+            learn = "learn", "--home", setting.scratch / "the release", "--class", subject
+            run_python(*programs["the release"], *learn, *setting.lesson(subject))
     commands = {
-        "ours": ("-m", "edge_sdk", "predict", "--home", home, "--threads", threads, image),
-        "torch": (script, REPOSITORY, REVISION, DEFAULT_SIZE, threads, "pil", prototypes, image),
+        name: (*program, "predict", "--home", setting.scratch / name, "--threads", threads, image)
+        for name, program in programs.items()
     }
+    model = REPOSITORY, REVISION, DEFAULT_SIZE
+    commands["torch"] = script, *model, threads, "float32", prototypes, image
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ["PYTHONPYCACHEPREFIX"] = str(setting.kept / "bytecode")
     for name, command in commands.items():
@@ -35,7 +43,7 @@ def cold_start(setting: Setting) -> Iterator[Figure]:
     os.environ["HF_HUB_OFFLINE"] = "1"  # Or the baseline would wait for the network.
 
     runs: dict[str, list[Finished]] = {name: [] for name in commands}
-    for _ in range(setting.count(5)):
+    for _ in range(setting.count(9)):
         for name, command in commands.items():
             runs[name].append(run_python(*command))
     seconds = {name: float(np.median([run.answer_s for run in runs[name]])) for name in runs}
@@ -45,6 +53,15 @@ def cold_start(setting: Setting) -> Iterator[Figure]:
         yield Figure(f"peak memory, {name}", peaks[name], "MB")
     yield Figure("speed-up", seconds["torch"] / seconds["ours"], "times", at_least=8)
     yield Figure("peak memory", peaks["ours"] / peaks["torch"], "of torch's", at_most=0.42)
+    if setting.release:
+        ratio = seconds["ours"] / seconds["the release"]
+        yield Figure("from start to answer", ratio, "of the release's", at_most=1)
+        yield Figure("peak", peaks["ours"] / peaks["the release"], "of the release's", at_most=0.7)
+
+
+def _program(checkout: Path) -> tuple[str, str]:
+    path = f"import sys; sys.path[0] = {str(checkout.absolute())!r}"
+    return "-c", f"{path}; from edge_sdk.cli import main; main()"
 
 
 def base_install(setting: Setting) -> Iterator[Figure]:
@@ -54,4 +71,6 @@ def base_install(setting: Setting) -> Iterator[Figure]:
     subprocess.run([folder / "bin" / "pip", "install", "-q", _PROJECT], check=True, stdout=2)
     on_disk = sum(path.lstat().st_blocks * 512 for path in folder.rglob("*"))
     yield Figure("base install", on_disk / 1e6, "MB", at_most=300)
-    yield Figure("the default encoder", setting.default_encoder().stat().st_size / 1e6, "MB")
+    yield Figure(
+        "the default encoder", setting.default_encoder(precision="int8").stat().st_size / 1e6, "MB"
+    )

@@ -33,7 +33,8 @@ _SETTLING_S = 1.5
 def under_load(setting: Setting, *, classes: int, sync_elsewhere: bool) -> Iterator[Figure]:
     """Calm stretches alternate with ones in which a thread teaches, and so does another device."""
     setting, classes = replace(setting, threads=1), setting.count(classes)
-    encoder, frame = setting.default_encoder(), np.asarray(photo("coffee", (640, 480)))
+    encoder = setting.default_encoder(precision="int8")
+    frame = np.asarray(photo("coffee", (640, 480)))
     spawn = multiprocessing.get_context("spawn")
     busy, done, ready = spawn.Event(), spawn.Event(), spawn.Event()
     times: dict[str, list[tuple[float, float]]] = {"calm": [], "busy": []}

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -13,15 +14,20 @@ from edge_sdk.cli.console import (
     FILE,
     Commands,
     JsonFlag,
+    UsageError,
+    keep,
     note,
+    progress_bars,
     say,
     say_fields,
     say_json,
     say_table,
+    size_option,
 )
 
 if TYPE_CHECKING:
     from broker_server.admin.obstacles import Obstacle
+    from broker_server.home import ServerHome
     from edge_sdk.protocol import Space
 
 _OBSTACLES_SHOWN = 20
@@ -43,27 +49,47 @@ rollout = Commands(
 
 @rollout.command()
 def stage(
-    files: Annotated[list[Path], Argument(metavar="FILE...", click_type=FILE)], home: AnyHome
+    files: Annotated[list[Path] | None, Argument(metavar="[FILE...]", click_type=FILE)] = None,
+    *,
+    size: Annotated[
+        int | None, size_option("In place of FILE, the default encoder at this size.")
+    ] = None,
+    home: AnyHome,
 ) -> None:
     """Hand devices an encoder, in one or more copies.
 
     Each device fetches the copy that suits it and re-embeds its pictures, while it goes on
-    predicting as before. Staging the fleet's present encoder hands it to new devices.
+    predicting as before. Staging the fleet's present encoder hands it to new devices. With
+    --size, a device that has the default encoder's checkpoint makes its copy itself.
 
     \b
-    Example:
+    Examples:
+      broker-server rollout stage --size 224
       broker-server rollout stage new.onnx new-int8.onnx
     """
     from broker_server.admin.mirror import changing_plan
 
+    if bool(files) == (size is not None):
+        raise UsageError("Give either FILE or --size.")
+    copies = _default_copies(home, size) if size is not None else files or []
     with changing_plan(home, open_database(home)) as plans:
-        plan, space = plans.stage(files)
+        plan, space = plans.stage(copies)
     if space == plan.active:
         say(f"The fleet works in space {_describe(space)}. New devices get its encoder.")
     elif space != plan.staged:
         say(f"Repaired the encoder of the previous space, {_describe(space)}.")
     else:
         say(f"Staged space {_describe(space)}. `broker-server rollout status` shows the progress.")
+
+
+def _default_copies(home: "ServerHome", size: int) -> list[Path]:
+    from edge_sdk.encoder import PRECISIONS, fetch_default
+
+    folder = Path(keep(TemporaryDirectory(prefix=".default-", dir=home.path)))
+    with progress_bars() as progress:
+        for precision in PRECISIONS:
+            fetch_default(folder / precision, size=size, precision=precision, progress=progress)
+    return [folder / precision for precision in PRECISIONS]
 
 
 @rollout.command()

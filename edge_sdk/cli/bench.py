@@ -96,7 +96,7 @@ def _subject(
     home: Path | None, encoder: Path | None, progress: Progress
 ) -> Iterator[tuple[Path, Path | None]]:
     """The file, and where to keep its engines. A visitor's would push out the home's."""
-    from edge_sdk.encoder.default.making import fetch_default
+    from edge_sdk.device import Device
     from edge_sdk.home.spaces.installed import encoder_of
     from edge_sdk.store.layout import Home
 
@@ -110,7 +110,9 @@ def _subject(
         return
     folder.cache.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.cache) as scratch:  # A board's /tmp may be RAM.
-        fetch_default(path := Path(scratch, "default.onnx"), progress=progress)
+        with Device.open(scratch) as device:
+            device.warm_up(progress=progress)
+        (path,) = Home(Path(scratch)).encoder_files()
         yield path, None
 
 

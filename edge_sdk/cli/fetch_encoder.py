@@ -5,8 +5,17 @@ from typing import Annotated
 
 from typer import Option
 
-from edge_sdk.cli.console import FILE, Choice, JsonFlag, command, progress_bars, say, say_json
-from edge_sdk.encoder.default.making import DEFAULT_SIZE, SIZES, fetch_default
+from edge_sdk.cli.console import (
+    FILE,
+    JsonFlag,
+    command,
+    progress_bars,
+    say,
+    say_json,
+    size_option,
+)
+from edge_sdk.encoder.default.catalogue import DEFAULT_SIZE, DefaultPrecision
+from edge_sdk.encoder.default.making import fetch_default
 from edge_sdk.encoder.metadata import read_info
 from edge_sdk.errors import StorageError
 
@@ -17,12 +26,11 @@ def fetch_encoder(
         Path, Option("--output", "-o", click_type=FILE, help="The .onnx file to write.")
     ],
     size: Annotated[
-        int,
-        Option(
-            click_type=Choice(SIZES),
-            help="The side of the picture that it sees. Larger is more accurate, and slower.",
-        ),
+        int, size_option("The side of what it sees. Larger is more accurate, and slower.")
     ] = DEFAULT_SIZE,
+    precision: Annotated[
+        DefaultPrecision, Option(help="int8 is a quarter of the size, and quicker on a CPU.")
+    ] = "float32",
     as_json: JsonFlag = False,
 ) -> None:
     """Save the default encoder, for devices with no network.
@@ -35,11 +43,12 @@ def fetch_encoder(
       edge-sdk learn --encoder encoder.onnx --class cat images/
     """
     with progress_bars() as progress:
-        fetch_default(output, size=size, progress=progress)
+        fetch_default(output, size=size, precision=precision, progress=progress)
     info = read_info(output)
-    if info.preprocessing.size != size:
-        raise StorageError(f"Another command wrote {output} too, at {info.preprocessing.size} px.")
+    if (written := (info.preprocessing.size, info.precision)) != (size, precision):
+        raise StorageError("Another command wrote {} too, at {} px in {}.".format(output, *written))
     if as_json:
-        say_json({"path": str(output), "name": info.name, "size": size, "space": info.space})
+        facts = {"name": info.name, "size": size, "space": info.space, "precision": precision}
+        say_json({"path": str(output), **facts})
     else:
-        say(f"Wrote {output}: {info.name} at {size} px, space {info.space}.")
+        say(f"Wrote {output}: {info.name} at {size} px in {precision}, space {info.space}.")

@@ -11,6 +11,7 @@ from edge_sdk.cli.console import (
     FILE,
     From,
     JsonFlag,
+    UsageError,
     YesFlag,
     at_a_terminal,
     command,
@@ -21,6 +22,7 @@ from edge_sdk.cli.console import (
     say_fields,
     say_json,
     show_time,
+    size_option,
 )
 from edge_sdk.cli.options import OpenDevice, SwitchingDevice
 from edge_sdk.results import Settings
@@ -42,6 +44,7 @@ def status(device: OpenDevice, as_json: JsonFlag = False) -> None:
         {
             "home": now.home,
             "encoder": now.encoder or "none yet",
+            "precision": now.precision,
             "space": now.space,
             "classes": now.classes,
             "spares": ", ".join(now.spares) or None,
@@ -100,8 +103,11 @@ def configure(
 
 @command()
 def switch_encoder(
-    file: Annotated[Path, Argument(click_type=FILE)],
+    file: Annotated[Path | None, Argument(click_type=FILE)] = None,
     *,
+    size: Annotated[
+        int | None, size_option("In place of FILE, the default encoder at this size.")
+    ] = None,
     force: Annotated[
         bool, Option("--force", help="Switch even if some examples cannot follow.")
     ] = False,
@@ -113,10 +119,13 @@ def switch_encoder(
     pack. For a fleet, use `broker-server rollout`.
 
     \b
-    Example:
+    Examples:
+      edge-sdk switch-encoder --size 224
       edge-sdk switch-encoder resnet18.onnx
     """
+    if (file is None) == (size is None):
+        raise UsageError("Give either FILE or --size.")
     with progress_bars() as progress:
-        device.switch_encoder(file, force=force, progress=progress)
+        device.switch_encoder(file, size=size, force=force, progress=progress)
     now = device.status()
     say(f"Now using {now.encoder}, space {now.space}, with {counted(now.classes, 'class')}.")

@@ -19,7 +19,7 @@ from edge_sdk.cli.console import (
     warn,
 )
 from edge_sdk.cli.fleet import share_briefly
-from edge_sdk.cli.options import RegionOption, RunningDevice
+from edge_sdk.cli.options import LearningDevice, RegionOption
 from edge_sdk.errors import ImageError, InputError
 from edge_sdk.results import Learned
 
@@ -52,7 +52,7 @@ def learn(
         ),
     ] = None,
     region: RegionOption = None,
-    device: RunningDevice,
+    device: LearningDevice,
     as_json: JsonFlag = False,
 ) -> None:
     """Teach a class from images, folders, a video or a camera.

@@ -17,6 +17,7 @@ from edge_sdk.cli.console import (
     home_path,
     keep,
     note,
+    size_option,
 )
 from edge_sdk.results import Settings
 
@@ -150,15 +151,28 @@ def _switching_device(*, home: UncheckedHome = None, runtime: _RuntimeOptions) -
     return _open(home, **vars(runtime))
 
 
+_EncoderOption = Annotated[
+    Path | None, Option(click_type=FILE, help="A new home's encoder.  [default: DINOv2-small]")
+]
+
+
 def _running_device(
+    *, home: UncheckedHome = None, encoder: _EncoderOption = None, runtime: _RuntimeOptions
+) -> "Device":
+    return _open(home, encoder=encoder, **vars(runtime))
+
+
+def _learning_device(
     *,
     home: UncheckedHome = None,
-    encoder: Annotated[
-        Path | None, Option(click_type=FILE, help="A new home's encoder.  [default: DINOv2-small]")
+    encoder: _EncoderOption = None,
+    size: Annotated[
+        int | None,
+        size_option("For a new home, the side of what the default encoder sees, if not 168."),
     ] = None,
     runtime: _RuntimeOptions,
 ) -> "Device":
-    return _open(home, encoder=encoder, **vars(runtime))
+    return _open(home, encoder=encoder, size=size, **vars(runtime))
 
 
 CheckedHome = Annotated[Path | None, From(_checked)]
@@ -166,5 +180,6 @@ OpenDevice = Annotated["Device", From(_device)]
 """The device in --home, which stays open for the rest of the command."""
 RunningDevice = Annotated["Device", From(_running_device)]
 """The same, with the options of a command that runs the encoder."""
+LearningDevice = Annotated["Device", From(_learning_device)]
 SwitchingDevice = Annotated["Device", From(_switching_device)]
 """The same, for a command that names the encoder itself."""

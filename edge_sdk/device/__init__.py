@@ -13,11 +13,17 @@ from edge_sdk.base.arrays import Floats
 from edge_sdk.base.checks import check_flag, check_number, check_path, check_progress, check_text
 from edge_sdk.base.labels import clean_label
 from edge_sdk.base.progress import Progress, no_progress
-from edge_sdk.device.arguments import check_choice, check_runtime, check_vector, taking_fields_of
+from edge_sdk.device.arguments import (
+    check_choice,
+    check_file_or_size,
+    check_runtime,
+    check_vector,
+    taking_fields_of,
+)
 from edge_sdk.device.parts import Parts, PartsOfProcess
 from edge_sdk.device.status import left_behind, read_status
 from edge_sdk.encoder.metadata import read_info
-from edge_sdk.errors import EncoderError, InputError, SyncError
+from edge_sdk.errors import EdgeError, EncoderError, InputError, SyncError
 from edge_sdk.home import packs
 from edge_sdk.home.answering.snapshots import Snapshot, Snapshots
 from edge_sdk.home.knowledge import list_classes
@@ -25,6 +31,7 @@ from edge_sdk.home.ledger import Ledger
 from edge_sdk.home.renewal import Renewal
 from edge_sdk.home.settings import change_settings, copy_settings
 from edge_sdk.home.spaces import switching
+from edge_sdk.home.spaces.default import DefaultEncoder
 from edge_sdk.home.spaces.files import Runtime
 from edge_sdk.home.spaces.installed import InstalledEncoders
 from edge_sdk.home.spaces.reembedding import catch_up
@@ -66,7 +73,8 @@ class Device:
             snapshots = Snapshots(reader, encoders, home.cache)
             sync_service = SyncService(home, ledger, encoders, snapshots)
             renewal = Renewal(ledger, reader, snapshots, sync_service.wake)
-            return Parts(encoders, ledger, snapshots, sync_service, renewal)
+            default = DefaultEncoder(store, encoders)
+            return Parts(encoders, default, ledger, snapshots, sync_service, renewal)
 
         self._home = home
         self._reader = reader
@@ -78,6 +86,7 @@ class Device:
         home: FilePath | None = None,
         *,
         encoder: FilePath | None = None,
+        size: int | None = None,
         provider: str = "auto",
         provider_options: Mapping[str, object] | None = None,
         threads: int | None = None,
@@ -85,9 +94,12 @@ class Device:
         """Open a home, or make one. This touches no network.
 
         `encoder` is copied into a new home. Without one, the first image brings the fleet's
-        encoder or the default one. Unless `provider` is "auto", it is started and checked here.
+        encoder or the default one, whose `size` is a multiple of 14 from 112 to 448 px. Unless
+        `provider` is "auto", the encoder is started and checked here.
         """
         check_runtime(provider, provider_options, threads)
+        if size is not None:
+            check_file_or_size(encoder, size)
         if encoder is not None:
             read_info(check_path("encoder", encoder))  # A bad argument leaves no home behind.
         folder = Home.create(None if home in (None, "") else check_path("home", home))
@@ -101,7 +113,10 @@ class Device:
             device = cls(folder, store, reader, partial(InstalledEncoders, folder, store, runtime))
             if encoder is not None:
                 switching.pick_encoder(store, device._encoders, Path(encoder), home=folder.path)
+            if size is not None:
+                switching.pick_size(store, size, home=folder)
             if provider != "auto":
+                device._default.settle()
                 device._snapshots.encoder()
             undo.pop_all()
         return device
@@ -244,27 +259,42 @@ class Device:
     def configure(self, **changes: object) -> Settings:
         """Change the settings that are given, for every user of the home, and return them all.
 
-        `keep_pictures=False` also deletes the pictures kept so far.
+        `keep_pictures=False` also deletes the pictures kept so far. A `precision` takes effect at
+        once, and needs the checkpoint, which is downloaded again if it has left the cache.
         """
+        with self._store.reading():
+            before = self._store.settings.get()
         with self._snapshots.changing():
             settings = change_settings(self._ledger, changes)
+        if changes.get("precision"):
+            self._apply_precision(or_else=before.precision)
         copy_settings(self._home, self._store)
         return settings
 
     def switch_encoder(
-        self, encoder: FilePath, *, force: bool = False, progress: Progress = no_progress
+        self,
+        encoder: FilePath | None = None,
+        *,
+        size: int | None = None,
+        force: bool = False,
+        progress: Progress = no_progress,
     ) -> None:
-        """Move to another encoder by re-embedding the kept pictures.
+        """Move to another encoder, or to a size of the default one, by re-embedding kept pictures.
 
         Raises `EncoderError` if a class has none, unless `force`. A fleet's devices are moved
         by `broker-server rollout` instead.
         """
         check_flag("force", force)
         check_progress(progress)
+        if size is None:
+            target = switching.Target.of_file(check_path("encoder", encoder), self._encoders)
+        else:
+            check_file_or_size(encoder, size)
+            target = switching.Target.of_size(size, self._default, progress)
         switching.switch_encoder(
             self._ledger,
             self._encoders,
-            check_path("encoder", encoder),
+            target,
             joined=self._joined(),
             force=force,
             progress=progress,
@@ -369,6 +399,10 @@ class Device:
         return self._parts.get().encoders
 
     @property
+    def _default(self) -> DefaultEncoder:
+        return self._parts.get().default
+
+    @property
     def _ledger(self) -> Ledger:
         return self._parts.get().ledger
 
@@ -395,6 +429,14 @@ class Device:
     def _joined(self) -> bool:
         return self._home.membership.exists()
 
+    def _apply_precision(self, *, or_else: str) -> None:
+        try:
+            self._default.apply(no_progress)
+        except EdgeError:
+            change_settings(self._ledger, {"precision": or_else})
+            raise
+        self._snapshots.catch_up()
+
     def _renew(self, space: str | None, progress: Progress = no_progress) -> bool:
         """Give outdated vectors a few seconds, once. True if any may have changed."""
         if begun := self._renewal.begin(space):
@@ -409,6 +451,7 @@ class Device:
 
     def _obtain(self, get: Callable[[], _Held | None], progress: Progress = no_progress) -> _Held:
         """If the home has no encoder yet, get it the fleet's, or else the default one."""
+        self._default.settle()
         if held := get():
             return held
         if self._joined():
@@ -417,7 +460,7 @@ class Device:
                     timeout_s=math.inf, patience_s=_FLEET_ENCODER_PATIENCE_S, progress=progress
                 )
         if get() is None:
-            switching.install_default(self._store, self._encoders, progress)
+            switching.install_default(self._store, self._encoders, self._default, progress)
         if not (held := get()):
             raise EncoderError("The home's space changed while it got its encoder. Try again.")
         return held

@@ -10,6 +10,7 @@ import numpy as np
 from edge_sdk.base.arrays import Floats
 from edge_sdk.base.checks import check_flag, check_number, check_text, wrong
 from edge_sdk.base.labels import clean_label
+from edge_sdk.encoder.default.catalogue import check_size
 from edge_sdk.encoder.runtime import MAX_THREADS, candidates
 from edge_sdk.errors import InputError
 
@@ -31,6 +32,12 @@ def check_runtime(provider: str, options: Mapping[str, object] | None, threads: 
         raise wrong("threads", f"a whole number, 1 to {MAX_THREADS}", threads)
     if provider != "auto":
         candidates(provider, options or {})
+
+
+def check_file_or_size(encoder: object, size: object) -> None:
+    check_size(size)
+    if encoder is not None:
+        raise InputError("A size is for the default encoder, so give a size or a file, not both.")
 
 
 def check_choice(labels: Any, threshold: float | None, explain: bool) -> list[str] | None:

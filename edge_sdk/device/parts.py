@@ -9,6 +9,7 @@ from edge_sdk.base.interrupts import Turns
 from edge_sdk.home.answering.snapshots import Snapshots
 from edge_sdk.home.ledger import Ledger
 from edge_sdk.home.renewal import Renewal
+from edge_sdk.home.spaces.default import DefaultEncoder
 from edge_sdk.home.spaces.installed import InstalledEncoders
 from edge_sdk.store.forks import keep_for_ever
 from edge_sdk.sync.service import SyncService
@@ -20,6 +21,7 @@ class Parts:
     their locks may be held for good, and the two would add to the same batch."""
 
     encoders: InstalledEncoders
+    default: DefaultEncoder
     ledger: Ledger
     snapshots: Snapshots
     sync_service: SyncService

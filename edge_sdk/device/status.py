@@ -35,7 +35,7 @@ def read_status(
                 "`broker-server unpack` there."
             )
             warnings.append(Notice("spares", cause, advice))
-        encoder = encoders.info_for(state.space)
+        encoder = encoders.running(state.space) or encoders.info_for(state.space)
         if encoder is None and encoders.name_for(state.space):
             warnings.append(lost("The encoder's file is missing or damaged."))
     synced_at = datetime.fromtimestamp(state.last_sync, timezone.utc) if state.last_sync else None
@@ -57,6 +57,7 @@ def read_status(
         activity=state.activity,
         bytes_sent=state.bytes_sent,
         bytes_received=state.bytes_received,
+        precision=encoder.precision if encoder else None,
     )
 
 

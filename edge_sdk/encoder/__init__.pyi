@@ -1,19 +1,25 @@
 # What the server and the exporter may use of this package. Names load at their first use.
 
 from .background import measure_background as measure_background
-from .default.dinov2 import (
-    HEAD_WIDTH as HEAD_WIDTH,
-    PATCH_SIDE as PATCH_SIDE,
-    fold_weights as fold_weights,
-)
-from .default.making import (
+from .default.catalogue import (
     DEFAULT_SIZE as DEFAULT_SIZE,
+    PRECISIONS as PRECISIONS,
+    SIZES as SIZES,
+)
+from .default.dinov2 import PATCH_SIDE as PATCH_SIDE, Checkpoint as Checkpoint
+from .default.graph import NORMED as NORMED, write_graph as write_graph
+from .default.making import (
     REPOSITORY as REPOSITORY,
     REVISION as REVISION,
-    SIZES as SIZES,
-    graph_name as graph_name,
+    fetch_default as fetch_default,
 )
-from .default.weightless import join_weightless as join_weightless
+from .default.writing import (
+    INPUT as INPUT,
+    IR_VERSION as IR_VERSION,
+    OPSET as OPSET,
+    OUTPUT as OUTPUT,
+)
+from .int8 import quantise as quantise
 from .metadata import (
     MAX_MAGNITUDE as MAX_MAGNITUDE,
     EncoderInfo as EncoderInfo,

@@ -6,6 +6,9 @@ import logging
 import platform
 import shutil
 from pathlib import Path
+from urllib.parse import quote
+
+from platformdirs import user_cache_path
 
 from edge_sdk.base.files import sha256_of
 from edge_sdk.encoder.providers import Provider
@@ -32,7 +35,13 @@ def engine_folder(
         platform.machine(),
     ]
     key = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]
-    folder = cache_dir.absolute() / "engines" / f"{provider.name}-{key}"
+    # Core ML reads the path as a URL, and a home on macOS is in "Application Support".
+    places = [cache_dir.absolute(), user_cache_path("edge-fewshot", appauthor=False)]
+    if provider.name == "coreml":
+        places = [place for place in places if quote(str(place)) == str(place)]
+    if not places:
+        return None
+    folder = places[0] / "engines" / f"{provider.name}-{key}"
     try:
         folder.mkdir(parents=True, exist_ok=True)
         folder.touch()

@@ -19,7 +19,7 @@ _TENSOR_NAME, _TENSOR_RAW_DATA, _TENSOR_EXTERNAL_DATA, _TENSOR_LOCATION = 8, 9, 
 _EXTERNAL = 1
 
 # Other operators would keep their weights mapped, and so go on depending on the file.
-_PACKING = ("Gemm", "MatMul")
+_PACKING = ("Gemm", "MatMul", "MatMulInteger")
 _LEAST_BYTES = 128 * 1024
 
 _Splice = tuple[int, int, bytes]  # Where a field starts and ends, and what takes its place.

@@ -21,7 +21,7 @@ from edge_sdk.encoder.providers import (
     short_name,
 )
 from edge_sdk.errors import EncoderError, ImageError, InputError
-from edge_sdk.images.kept import KEPT_SIDE
+from edge_sdk.images.kept import KEPT_SIDE, SMALL_KEPT_SIDE
 from edge_sdk.images.loading import ImageInput, Region, blaming, open_picture, view_pixels
 from edge_sdk.images.views import Picture
 
@@ -93,7 +93,8 @@ class Encoder:
             pixels = view_pixels(image, region)
             with blaming(image):
                 return self._embed_tensor(prepare_pixels(pixels, self.info.preprocessing))
-        picture = self.load(image, region=region)
+        min_side = max(self.info.preprocessing.min_side, SMALL_KEPT_SIDE)
+        picture = open_picture(image, min_side=min_side, region=region)
         with blaming(image):
             tensor = prepare(picture, self.info.preprocessing)
             del picture  # The network may need its room.

@@ -1,6 +1,7 @@
 """One onnxruntime session that runs where it was told to, or raises."""
 
 import json
+import os
 import sys
 import tempfile
 import threading
@@ -19,6 +20,7 @@ import numpy as np
 
 from edge_sdk.base.arrays import Floats
 from edge_sdk.base.heap import loading_weights
+from edge_sdk.base.processor import usable_cores
 from edge_sdk.encoder.in_place import model_in_place
 from edge_sdk.encoder.metadata import EncoderInfo
 from edge_sdk.encoder.onnxruntime_api import ort
@@ -26,6 +28,7 @@ from edge_sdk.encoder.preprocess import prepare, probe_picture
 from edge_sdk.encoder.providers import Provider, options_for
 from edge_sdk.errors import EncoderError
 
+_CONTEXT = "context.onnx"
 _FATAL_ONLY = 4  # Errors reach us as exceptions, and would also be printed.
 _REPORTS_ASSIGNMENT = hasattr(ort.InferenceSession, "get_provider_graph_assignment_info")
 _WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
@@ -40,6 +43,7 @@ _TOLERANCES = {
     "int8": (0.95, 0.2),
     "qdq": (0.9, 0.2),
 }
+_WEBGPU_TURN = threading.Lock()
 
 
 class _NoFallback(ort.InferenceSession):  # type: ignore[misc]
@@ -64,13 +68,12 @@ class Session:
         cache: Path | None,
     ) -> None:
         self.provider = provider
-        # Only these two document that `run` may be called from several threads at once.
-        self._turn: AbstractContextManager[Any] = (
-            nullcontext() if provider.name in ("cpu", "cuda") else threading.Lock()
-        )
+        self._turn = _turn_for(provider)
+        threads = threads or _default_threads()
         profiled = provider.name != "cpu" and not _REPORTS_ASSIGNMENT
+        compiled = provider.name == "qnn" and cache is not None and (cache / _CONTEXT).exists()
         with tempfile.TemporaryDirectory() if profiled else nullcontext() as profile_dir:
-            with loading_weights(), _explained():
+            with self._turn, loading_weights(), _explained():
                 self._session = _start(path, provider, threads, cache, profile_dir)
             self._input = _input_name(self._session)
             answer = self.run(prepare(probe_picture(), info.preprocessing))
@@ -79,6 +82,8 @@ class Session:
                 """The provider's part of the nodes; None if it has an unknown number."""
         if self.graph_share == 0:
             raise EncoderError("it leaves the whole graph to the CPU")
+        if compiled:  # The NPU's whole part is then one node, beside the CPU's conversions.
+            self.graph_share = None
         self.probe_cosine = _check_probe(answer, info)
 
     def run(self, tensor: Floats) -> Floats:
@@ -86,6 +91,22 @@ class Session:
         with self._turn, _explained():
             (output,) = self._session.run(None, {self._input: tensor})
         return np.asarray(output, np.float32).reshape(-1)
+
+
+def _turn_for(provider: Provider) -> AbstractContextManager[Any]:
+    """Only the CPU and CUDA document that a session may run on several threads at once.
+
+    WebGPU's sessions share one context, and crash together (microsoft/onnxruntime#32561).
+    """
+    if provider.name == "webgpu":
+        return _WEBGPU_TURN
+    return nullcontext() if provider.name in ("cpu", "cuda") else threading.Lock()
+
+
+def _default_threads() -> int | None:
+    """onnxruntime takes each of the machine's physical cores, whatever the process may use."""
+    cores = usable_cores()
+    return cores if cores < (os.cpu_count() or 1) else None
 
 
 @contextmanager
@@ -121,7 +142,7 @@ def _start(
     elif provider.name in ("cuda", "tensorrt") and hasattr(ort, "preload_dlls"):
         _preload_cuda()
     elif provider.name == "qnn" and cache is not None:
-        if (context := cache / "context.onnx").exists():
+        if (context := cache / _CONTEXT).exists():
             path = context
         else:
             settings.add_session_config_entry("ep.context_enable", "1")

@@ -20,7 +20,7 @@ from edge_sdk.base.progress import Progress
 from edge_sdk.errors import ImageError, InputError, Notice
 from edge_sdk.home.answering.snapshots import Briefing
 from edge_sdk.home.ledger import Ledger
-from edge_sdk.images.kept import shrink_to_keep
+from edge_sdk.images.kept import KEPT_SIDE, SMALL_KEPT_SIDE, shrink_to_keep
 from edge_sdk.images.listing import find_images
 from edge_sdk.images.loading import ImageInput, Region, blaming, skipping
 from edge_sdk.images.views import Picture, is_large, pixel_bytes
@@ -143,11 +143,14 @@ class Teaching:
         if complete:
             self._skipped.append(Skipped(name, _DUPLICATE, duplicate=True))
             return
+        held += sum(len(lesson.picture or b"") for _, lesson in self._pending)
+        cap = settings.picture_cap_mb * 10**6
+        # A small picture that follows to another encoder is worth more than none.
+        side = KEPT_SIDE if held < cap / 2 else SMALL_KEPT_SIDE
         with blaming(image):
             vector = self._encoder.embed_picture(picture)
-            kept = shrink_to_keep(picture) if settings.keep_pictures else None
-        waiting = sum(len(lesson.picture or b"") for _, lesson in self._pending)
-        if kept and held + waiting + len(kept) > settings.picture_cap_mb * 10**6:
+            kept = shrink_to_keep(picture, side) if settings.keep_pictures else None
+        if kept and held + len(kept) > cap:
             kept = None
             cause = (
                 f"Kept pictures have reached their cap of {settings.picture_cap_mb:,} MB. Further "

@@ -6,26 +6,29 @@ from PIL import Image
 
 from edge_sdk.images.views import Picture, resize
 
-KEPT_SIDE = 256
-"""The shorter side: what a 224-pixel encoder resizes to before it cuts out the centre."""
+KEPT_SIDE, SMALL_KEPT_SIDE = 512, 256
+"""Shorter sides: what encoders of 448 and 224 px resize to before they cut out the centre."""
 MAX_KEPT_SIDE = 2048
 MAX_LOSSLESS_PIXELS = 128 * 128
-_JPEG = {"quality": 95, "subsampling": "4:4:4"}
+_FINE = {"quality": 95, "subsampling": "4:4:4"}
+# Its colours are still as sharp as a small picture's, and most encoders see it shrunk.
+_LARGE = {"quality": 90, "subsampling": "4:2:0"}
 
 
-def shrink_to_keep(picture: Picture) -> bytes:
+def shrink_to_keep(picture: Picture, side: int = KEPT_SIDE) -> bytes:
     """Encode an upright RGB picture, whole and without metadata, for `load_image` to read back."""
-    scale = min(1, KEPT_SIDE / min(picture.size), MAX_KEPT_SIDE / max(picture.size))
-    width, height = (max(1, round(side * scale)) for side in picture.size)
+    scale = min(1, side / min(picture.size), MAX_KEPT_SIDE / max(picture.size))
+    width, height = (max(1, round(length * scale)) for length in picture.size)
     small = resize(picture, (width, height), "bicubic")
     small.info = {}
     if width * height <= MAX_LOSSLESS_PIXELS:
         return _encode(small, "PNG")
-    plain = _encode(small, "JPEG", **_JPEG)
+    options = _LARGE if min(width, height) >= KEPT_SIDE else _FINE
+    plain = _encode(small, "JPEG", **options)
     # Pillow optimises within two bytes a pixel, and fails on sensor noise, which takes more.
     if len(plain) >= 2 * width * height:
         return plain
-    return _encode(small, "JPEG", optimize=True, **_JPEG)
+    return _encode(small, "JPEG", optimize=True, **options)
 
 
 def _encode(picture: Image.Image, format_: str, **options: object) -> bytes:

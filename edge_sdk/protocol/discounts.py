@@ -1,7 +1,7 @@
 """The prototypes that rest on fewer distinct examples than they count.
 
 A prototype is only a count and a mean. Whoever fits the metric sees the contributions behind it,
-and so the metric carries this list. It knows a prototype by its mean's fingerprint, which holds under
+and so the metric carries this list. It knows a prototype by a fingerprint, which holds under
 any label, and lapses once further examples have moved the mean.
 """
 

@@ -126,6 +126,7 @@ class SpaceRow(NamedTuple):
     settled: int
     metric: bytes | None
     spare_metric: bytes | None
+    given: bool
 
 
 @dataclass
@@ -140,7 +141,7 @@ class Spaces:
 
     def get(self, space: str) -> SpaceRow:
         dimensions, normalised, *rest = self._db.execute(
-            "SELECT dimensions, normalised, encoder, cursor, settled, metric, spare_metric"
+            "SELECT dimensions, normalised, encoder, cursor, settled, metric, spare_metric, given"
             " FROM spaces WHERE id = ?",
             (space,),
         ).fetchone()

@@ -13,6 +13,7 @@ from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.errors import EncoderError, FormatError, Notice, notice_of
 from edge_sdk.home.ledger import Ledger
 from edge_sdk.home.spaces import active, crossing
+from edge_sdk.home.spaces.default import DefaultEncoder
 from edge_sdk.home.spaces.installed import InstalledEncoders
 from edge_sdk.home.spaces.reembedding import Reembedding
 from edge_sdk.protocol.chunks import FileRef
@@ -50,6 +51,8 @@ class Rollout:
         self._ledger = ledger
         self._store = ledger.store
         self._encoders = encoders
+        self._default = DefaultEncoder(ledger.store, encoders)
+        self._made: set[Copy] = set()
         self._plan: Plan | None = None
         self._work: Reembedding | None = None
         self._session: Encoder | None = None
@@ -103,6 +106,7 @@ class Rollout:
             self._plan, self._work, self._generation = plan, None, None
             self.download, self._waiting = None, False
             self._failed_probes.clear()
+            self._made.clear()
         if plan is None or (self._work and self._reembed(self._work)):
             return
         if (download := self.download) and (download.failure or download.complete):
@@ -224,6 +228,9 @@ class Rollout:
         file = self._encoders.path(name)
         if file.exists() and not has_hash(file, name):
             self._encoders.discard(name)
+        if not file.exists() and copy not in self._made:
+            self._default.make(copy, space, file)
+            self._made.add(copy)
         while not file.exists():
             self._check_pauses(copy)
             download = _Fetch(copy.file, file)
@@ -277,8 +284,13 @@ class Rollout:
     def _suitable(self, space: Space) -> list[Copy]:
         """The best first, except that a copy which has begun to arrive goes before the others."""
         provider = self._encoders.best_provider() if space.copies else ""
+        preferred = self._default.preferred(space) if space.copies else None
         order = {
-            copy: (not partial_of(self._file_of(copy.file)).exists(), rank)
+            copy: (
+                not partial_of(self._file_of(copy.file)).exists(),
+                copy.precision != preferred,
+                rank,
+            )
             for copy in space.copies
             if (rank := copy_rank(copy.precision, copy.target, provider)) is not None
         }

@@ -1,7 +1,6 @@
 """Times an encoder on this machine, with each provider and thread count that is worth a try."""
 
 import multiprocessing
-import os
 import signal
 import sys
 import time
@@ -13,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from edge_sdk.base.heap import take_charge
+from edge_sdk.base.processor import usable_cores
 from edge_sdk.encoder.preprocess import probe_picture
 from edge_sdk.encoder.runtime import Encoder, candidates
 from edge_sdk.errors import EncoderError
@@ -39,6 +39,8 @@ class Trial:
     peak_memory_mb: float | None = None
     """Of the whole process, without an accelerator's own memory. Unknown on Windows."""
     error: str | None = None
+    precision: str | None = None
+    """Of the copy that was timed."""
 
 
 def plan_trials(provider: str, options: Mapping[str, str], threads: int | None) -> list[Trial]:
@@ -49,7 +51,7 @@ def plan_trials(provider: str, options: Mapping[str, str], threads: int | None) 
         if found.name == "openvino" and found.hardware:  # One name for three kinds of hardware.
             chosen.setdefault("device_type", found.hardware.upper())
         varied = threads is None and found.hardware == "cpu"
-        counts: Sequence[int | None] = thread_counts(_usable_cores()) if varied else [threads]
+        counts: Sequence[int | None] = thread_counts(usable_cores()) if varied else [threads]
         trials += [Trial(found.name, chosen, count) for count in counts]
     return trials
 
@@ -124,12 +126,9 @@ def _measure_here(trial: Trial, path: Path, duration_s: float, cache_dir: Path |
         latency_p95_ms=float(p95),
         cpu_ms=1000 * cpu_s,
         start_s=start_s,
+        precision=encoder.info.precision,
         peak_memory_mb=_peak_memory_mb(),
     )
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def _peak_memory_mb() -> float | None:

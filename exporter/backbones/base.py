@@ -61,8 +61,8 @@ class Backbone(nn.Module):
     def prepare_for_tracing(self, example: Tensor) -> None:
         """Change in place whatever then traces to a better graph for the same vectors."""
 
-    def rewritten(self, size: int) -> nn.Module | None:
-        """A faster module for the network's own vector of one picture, if there is one."""
+    def written(self, size: int) -> bytes | None:
+        """A faster ONNX model than a trace, for the network's own vector, if there is one."""
         return None
 
 

@@ -1,12 +1,12 @@
 """`dinov2-small`, the default encoder's backbone."""
 
+import io
 from collections.abc import Mapping
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from edge_sdk import InputError
-from edge_sdk.encoder import DEFAULT_SIZE, PATCH_SIDE, REPOSITORY, REVISION
-from exporter.backbones.folded_dinov2 import FoldedDinov2
+from edge_sdk.encoder import DEFAULT_SIZE, PATCH_SIDE, REPOSITORY, REVISION, Checkpoint, write_graph
 from exporter.backbones.from_transformers import TransformersBackbone, fetch_model
 from exporter.options import IMAGENET_MEAN, IMAGENET_STD, Options
 
@@ -22,14 +22,18 @@ _DEFAULTS = Options(
 
 
 class Dinov2Backbone(TransformersBackbone):
-    """Trained and checked as the transformers model; traced as `FoldedDinov2`."""
+    """Trained and checked as the transformers model; written as the SDK writes it."""
 
     def source_weights(self) -> Mapping[str, Tensor]:
         return self.published_weights()
 
-    def rewritten(self, size: int) -> nn.Module:
-        published = {name: tensor.numpy() for name, tensor in self.published_weights().items()}
-        return FoldedDinov2(published, size)
+    def checkpoint(self) -> Checkpoint:
+        published = self.published_weights()
+        return Checkpoint(published, lambda name: published[name].numpy())
+
+    def written(self, size: int) -> bytes:
+        write_graph(file := io.BytesIO(), self.checkpoint(), size, {})
+        return file.getvalue()
 
 
 def open_dinov2_small(size: int | None) -> Dinov2Backbone:

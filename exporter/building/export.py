@@ -19,7 +19,6 @@ from edge_sdk.protocol import MAX_DIMENSIONS
 from exporter.building.graphs import cosines, open_graph, probe_of, write_encoder
 from exporter.building.network import Network
 from exporter.building.space import mint_space
-from exporter.building.trace import trace
 from exporter.errors import ExportError, cause_of
 from exporter.photographs import photographs
 
@@ -43,7 +42,7 @@ def export_network(network: Network, output: Path) -> Export:
     _check_usable(network, expected)
     space = mint_space(network, expected[0])
 
-    model = trace(network.into_traceable(), preprocessing.shape)
+    model = network.into_graph()
     run = open_graph(model)
     actual = np.stack([run(pixels) for pixels in inputs])
     cosine = float(cosines(expected, actual).min())

@@ -4,12 +4,14 @@ import copy
 from dataclasses import dataclass
 from typing import TypeVar
 
+import onnx
 import torch
 from torch import Tensor, nn
 
 from edge_sdk.encoder import Preprocessing
 from exporter.backbones.base import Backbone
 from exporter.backbones.convnets import GeM
+from exporter.building.trace import trace
 from exporter.errors import ExportError
 from exporter.options import Options, Pool
 
@@ -82,11 +84,11 @@ class Network:
         module = copy_of(self.module).cpu().float().eval().requires_grad_(False)
         return Network(module, self.options, self.preprocessing)
 
-    def into_traceable(self) -> nn.Module:
-        """The module to trace. This may change the network, so call it on a snapshot."""
+    def into_graph(self) -> onnx.ModelProto:
+        """This may change the network, so call it on a snapshot."""
         backbone = self.module.backbone
-        if self.module.pool == "own" and (fast := backbone.rewritten(self.preprocessing.size)):
-            return fast.eval()
+        if self.module.pool == "own" and (model := backbone.written(self.preprocessing.size)):
+            return onnx.load_from_string(model)
         with torch.no_grad():
             backbone.prepare_for_tracing(torch.zeros(self.preprocessing.shape))
-        return self.module.eval()
+        return trace(self.module.eval(), self.preprocessing.shape)

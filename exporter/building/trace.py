@@ -10,14 +10,8 @@ import onnx
 import torch
 from torch import nn
 
+from edge_sdk.encoder import INPUT, IR_VERSION, OPSET, OUTPUT
 from exporter.errors import ExportError, cause_of
-
-# onnxruntime opens these from 1.14 on.
-OPSET = 18
-IR_VERSION = 8
-
-INPUT = "pixels"
-OUTPUT = "vector"
 
 
 def trace(module: nn.Module, shape: tuple[int, ...]) -> onnx.ModelProto:
@@ -48,8 +42,18 @@ def trace(module: nn.Module, shape: tuple[int, ...]) -> onnx.ModelProto:
     model.producer_name, model.producer_version = "edge-fewshot", ""
     del model.metadata_props[:]
     _strip_notes(model.graph)
+    _disallow_zero(model.graph)
     model.graph.name = "encoder"
     return model
+
+
+def _disallow_zero(graph: onnx.GraphProto) -> None:
+    """DirectML refuses `allowzero` beside a -1. Where the shape holds no 0, it means nothing."""
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    for node in graph.node:
+        shape = constants.get(node.input[1]) if node.op_type == "Reshape" else None
+        if shape is not None and onnx.numpy_helper.to_array(shape).all():
+            del node.attribute[:]
 
 
 def _strip_notes(graph: onnx.GraphProto) -> None:

@@ -4,7 +4,7 @@ from edge_sdk.cli.console import program
 
 _COMMANDS = {
     "build": "build",
-    "default-graphs": "build",
+    "default-catalogue": "build",
     "federate": "federate",
     "inspect": "report",
     "quantize": "quantize",

@@ -1,11 +1,11 @@
-"""`exporter build` and `exporter default-graphs`."""
+"""`exporter build` and `exporter default-catalogue`."""
 
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument
 
-from edge_sdk.cli.console import JsonFlag, command, note, say, say_json
+from edge_sdk.cli.console import FILE, JsonFlag, command, note, progress_bars, say, say_json
 from exporter.cli.options import CheckpointOption, NetworkOptions, OutputOption
 from exporter.cli.report import describe, say_description
 from exporter.extra import require_exporter
@@ -51,16 +51,15 @@ def build(
 
 
 @command(hidden=True)
-def default_graphs(folder: Annotated[Path, Argument(file_okay=False)]) -> None:
-    """Write the weightless graphs that edge_sdk ships. For work on the project itself.
+def default_catalogue(output: Annotated[Path, Argument(click_type=FILE)]) -> None:
+    """Measure what edge_sdk ships about its default encoder. For work on the project itself.
 
     \b
     Example:
-      exporter default-graphs edge_sdk/encoder/default/graphs
+      exporter default-catalogue edge_sdk/encoder/default/catalogue.safetensors
     """
     require_exporter()
-    from edge_sdk.encoder import SIZES
-    from exporter.building.default_graphs import write_default_graph
+    from exporter.building.default_catalogue import write_catalogue
 
-    for size in SIZES:
-        say(str(write_default_graph(folder, size)))
+    with progress_bars() as progress:
+        write_catalogue(output, progress)

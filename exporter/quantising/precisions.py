@@ -1,7 +1,7 @@
-"""Rewrites a float32 graph at a lower precision, with onnxruntime's tools.
+"""Rewrites a float32 graph at a lower precision.
 
-Where the CPU multiplies integers, both factors are unsigned: signed weights saturate on x86
-without VNNI, and one file would then give different vectors on different devices.
+Signed weights can saturate on x86 without VNNI, and one file would then give different vectors on
+different devices. So int8 takes the SDK's, which cannot, and qdq's are unsigned.
 """
 
 import contextlib
@@ -9,7 +9,7 @@ import io
 import logging
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from edge_sdk.base import Floats
-from edge_sdk.encoder import ort
+from edge_sdk.encoder import ort, quantise
 from exporter.errors import ExportError, cause_of
 
 _WEIGHTED = ["Conv", "Gemm", "MatMul"]
@@ -39,20 +39,55 @@ def to_float16(model: onnx.ModelProto) -> onnx.ModelProto:
 
 def to_int8(model: onnx.ModelProto) -> onnx.ModelProto:
     """Matrix products scale their inputs as they run. Convolutions are only stored as int8."""
-
-    def convert(source: Path, target: Path) -> None:
-        tools = _tool("quantization")
-        tools.quantize_dynamic(
-            source,
-            target,
-            op_types_to_quantize=["MatMul"],  # It turns Gemm into MatMul first.
-            per_channel=True,
-            weight_type=tools.QuantType.QUInt8,
-        )
-
-    copy = _through_files(model, convert)
-    _store_convolutions_as_int8(copy.graph)
+    copy = onnx.ModelProto()
+    copy.CopyFrom(model)
+    graph, nodes, quantised = copy.graph, list[onnx.NodeProto](), set[str]()
+    tensors = {tensor.name: tensor for tensor in graph.initializer}
+    for node in graph.node:
+        if (weights := _weights_of(node, tensors)) is None:
+            nodes.append(node)
+            continue
+        x, out, biases = node.input[0], node.output[0], [*filter(None, node.input[2:])]
+        x_steps, x_scale, x_zero = (f"{x}.{part}" for part in ("steps", "scale", "zero"))
+        if x not in quantised:
+            quantised.add(x)
+            nodes.append(helper.make_node("DynamicQuantizeLinear", [x], [x_steps, x_scale, x_zero]))
+        steps, scales, sums, floats, scale = (f"{out}.{part}" for part in "wsifk")
+        arrays: dict[str, Any] = dict(zip((steps, scales), quantise(weights), strict=True))
+        graph.initializer.extend(numpy_helper.from_array(arrays[name], name) for name in arrays)
+        product = f"{out}.p" if biases else out
+        nodes += [
+            helper.make_node("MatMulInteger", [x_steps, steps, x_zero], [sums]),
+            helper.make_node("Cast", [sums], [floats], to=onnx.TensorProto.FLOAT),
+            helper.make_node("Mul", [x_scale, scales], [scale]),
+            helper.make_node("Mul", [floats, scale], [product]),
+            *(helper.make_node("Add", [product, bias], [out]) for bias in biases),
+        ]
+    unused = {name for node in graph.node for name in node.input} - _inputs_of(nodes)
+    kept = [tensor for tensor in graph.initializer if tensor.name not in unused]
+    graph.CopyFrom(helper.make_graph(nodes, graph.name, graph.input, graph.output, kept))
+    _store_convolutions_as_int8(graph)
     return copy
+
+
+def _weights_of(node: onnx.NodeProto, tensors: Mapping[str, onnx.TensorProto]) -> Floats | None:
+    """Of shape (inputs, outputs), if the node is a plain product with a constant matrix."""
+    if node.op_type not in ("Gemm", "MatMul") or node.input[1] not in tensors:
+        return None
+    weights = numpy_helper.to_array(tensors[node.input[1]])
+    said = {one.name: helper.get_attribute_value(one) for one in node.attribute}
+    scaled = said.get("transA") or said.get("alpha", 1) != 1 or said.get("beta", 1) != 1
+    if scaled or weights.ndim != 2 or weights.dtype != np.float32:
+        return None
+    return weights.T if said.get("transB") else weights
+
+
+def _inputs_of(nodes: Iterable[onnx.NodeProto]) -> set[str]:
+    """Those of the graphs within them too."""
+    names = set[str]()
+    for node in nodes:
+        names.update(node.input, *(_inputs_of(attribute.g.node) for attribute in node.attribute))
+    return names
 
 
 def to_qdq(model: onnx.ModelProto, inputs: Sequence[Floats], *, whole: bool) -> onnx.ModelProto:

@@ -9,7 +9,6 @@ import pytest
 from benchmarks.speed import figures_of
 from benchmarks.speed_parts.measuring import Figure, Rounds, interleave, run_python
 from benchmarks.speed_parts.setting import Setting
-from benchmarks.speed_parts.sizes import operations
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the gauges need Linux")
 
@@ -53,14 +52,9 @@ def test_a_wait_counts_as_blocked():
     assert 25 < blocked_ms <= wall_ms
 
 
-def test_operations_are_near_the_published_count():
-    # ViT-S with 197 tokens takes 4.6 G multiply-adds; ours skips most of the last block.
-    assert operations(196) / 2e9 == pytest.approx(4.6 * 11.2 / 12, rel=0.02)
-
-
 @pytest.mark.parametrize("part", ["frames", "classes", "endurance", "growth", "till"])
 def test_a_part_runs(part, tiny_encoder, tmp_path):
-    shutil.copy(tiny_encoder, tmp_path / "default-168.onnx")
+    shutil.copy(tiny_encoder, tmp_path / "default-168-int8.onnx")
     figures = figures_of(part, Setting(tmp_path, tmp_path, scale=0.002, encoder=tiny_encoder))
     assert figures[0].value > 0
     assert len({figure.name for figure in figures}) == len(figures) > 1

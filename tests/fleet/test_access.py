@@ -8,6 +8,7 @@ import trustme
 from benchmarks.services import free_port
 from broker_server.access import Access
 from edge_sdk import InputError, SyncError
+from edge_sdk.cli.console.advice import with_flags
 from edge_sdk.mqtt.url import FleetUrl
 from edge_sdk.protocol.items.contribution import Batch, Contribution
 from edge_sdk.protocol.messages import SyncRequest
@@ -156,8 +157,9 @@ def test_tls_and_secure_websockets_with_a_private_ca(make_site, open_device, cer
     site.start()
     teacher, pupil = open_device("teacher"), open_device("pupil")
     for untrusting in (None, certificates / "other-ca.pem"):
-        with pytest.raises(SyncError, match=r"unknown CA.*--ca-file"):
+        with pytest.raises(SyncError, match="unknown CA") as refusal:
             teacher.join(urls["teacher"], ca_file=untrusting)
+        assert "--ca-file" in with_flags(refusal.value)
     teacher.join(altered(urls["teacher"], scheme="mqtt"))
     with pytest.raises(SyncError, match="wants TLS"):
         teacher.sync(timeout_s=2)

@@ -36,6 +36,7 @@ from .values import (
     KeyFileOption as KeyFileOption,
     above_zero as above_zero,
     home_path as home_path,
+    size_option as size_option,
 )
 from .vendored import (
     Choice as Choice,

@@ -22,6 +22,7 @@ ADVICE = {
     "no-server": "Start `broker-server run --broker URL` with that fleet.",
     "other-fleet": "Join with --bring-classes to teach that fleet what this device was taught, or "
     "with --start-afresh to delete all that it knows.",
+    "other-size": "To move its classes, run `edge-sdk switch-encoder --size {size}`.",
     "other-space": "Leave out --encoder to keep the old one, use another --home, or move the "
     "classes with `edge-sdk switch-encoder`.",
     "picture-cap": "`edge-sdk configure --picture-cap-mb` raises the cap.",

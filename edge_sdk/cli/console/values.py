@@ -32,6 +32,11 @@ EXISTING_FOLDER = TyperPath(exists=True, file_okay=False)
 KeyFileOption = Annotated[Path | None, Option(click_type=FILE, help="That certificate's key.")]
 
 
+def size_option(help: str) -> Any:
+    """The library checks the value, and says what is possible."""
+    return Option(metavar="PX", help=f"{help} A multiple of 14 from 112 to 448.")
+
+
 def above_zero(most: float | None = None) -> FloatRange:
     return FloatRange(0, most, min_open=True)
 

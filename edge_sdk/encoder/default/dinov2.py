@@ -1,11 +1,11 @@
 """Rearranges the published DINOv2 weights for the default encoder's graph.
 
-Whatever does not depend on the image is worked out here, once. The exporter and the base install
-both call this, so it needs numpy alone.
+Whatever does not depend on the image is worked out here, once. It takes no matrix product and no
+function beyond arithmetic, so that every machine gets the same bits.
 """
 
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,59 +16,66 @@ PATCH_SIDE = 14
 HEAD_WIDTH = 64
 
 _Doubles = NDArray[np.float64]
+_PUBLISHED = {
+    "norm1": "norm1",
+    "query": "attention.attention.query",
+    "key": "attention.attention.key",
+    "value": "attention.attention.value",
+    "mix": "attention.output.dense",
+    "norm2": "norm2",
+    "widen": "mlp.fc1",
+    "narrow": "mlp.fc2",
+}
 
 
-def fold_weights(
-    names: Collection[str], get: Callable[[str], Floats], size: int
-) -> Iterator[tuple[str, Floats]]:
-    """Name and yield the graph's tensors, for pictures of `size` by `size` pixels.
+class Checkpoint:
+    """Reads tensors by their published names, a block at a time, since a device may be small."""
 
-    They come one at a time, so that a small device need not hold them all.
-    """
+    def __init__(self, names: Iterable[str], get: Callable[[str], Floats]) -> None:
+        self._get = get
+        self.depth = sum(name.endswith("layer_scale1.lambda1") for name in names)
 
-    def read(name: str) -> _Doubles:
-        return get(name).astype(np.float64)
+    def ends(self, size: int) -> dict[str, Floats]:
+        """What comes before and after the blocks, for pictures of `size` by `size` pixels."""
+        positions = self._read("embeddings.position_embeddings")[0]
+        return _singles(
+            {
+                "class_token": self._read("embeddings.cls_token")[0] + positions[0],
+                "positions": resample(positions[1:], size // PATCH_SIDE),
+                **self._affine("patches", "embeddings.patch_embeddings.projection"),
+                **self._affine("norm", "layernorm"),
+            }
+        )
 
-    def ends() -> Iterator[tuple[str, _Doubles]]:
-        positions = read("embeddings.position_embeddings")[0]
-        yield "class_token", read("embeddings.cls_token")[0] + positions[0]
-        yield "positions", _resample(positions[1:], size // PATCH_SIDE)
-        for part in ("weight", "bias"):
-            yield f"patches.{part}", read(f"embeddings.patch_embeddings.projection.{part}")
-            yield f"norm.{part}", read(f"layernorm.{part}")
-
-    def block(source: str) -> Iterator[tuple[str, _Doubles]]:
-        def linear(name: str) -> tuple[_Doubles, _Doubles]:
-            return read(f"{source}.{name}.weight"), read(f"{source}.{name}.bias")
-
-        query, query_bias = linear("attention.attention.query")
-        yield "query.weight", query / math.sqrt(HEAD_WIDTH)
-        yield "query.bias", query_bias / math.sqrt(HEAD_WIDTH)
+    def block(self, index: int) -> dict[str, Floats]:
+        source, tensors = f"encoder.layer.{index}", dict[str, _Doubles]()
+        for name, published in _PUBLISHED.items():
+            tensors |= self._affine(name, f"{source}.{published}")
         # The keys' bias adds the same to each of a query's scores, which the softmax undoes.
-        yield "key.weight", linear("attention.attention.key")[0]
+        del tensors["key.bias"]
         # Attention weights sum to one, so the values' bias can join that of the next layer.
-        value, value_bias = linear("attention.attention.value")
-        yield "value.weight", value
-        mix, mix_bias = linear("attention.output.dense")
-        scale = read(f"{source}.layer_scale1.lambda1")
-        yield "mix.weight", mix * scale[:, None]
-        yield "mix.bias", (mix_bias + (mix * value_bias).sum(axis=1)) * scale
-        yield from zip(("widen.weight", "widen.bias"), linear("mlp.fc1"), strict=True)
-        narrow, narrow_bias = linear("mlp.fc2")
-        scale = read(f"{source}.layer_scale2.lambda1")
-        yield "narrow.weight", narrow * scale[:, None]
-        yield "narrow.bias", narrow_bias * scale
-        for name in ("norm1.weight", "norm1.bias", "norm2.weight", "norm2.bias"):
-            yield name, read(f"{source}.{name}")
+        tensors["mix.bias"] += (tensors["mix.weight"] * tensors.pop("value.bias")).sum(axis=1)
+        for name, scale in {
+            "query": np.array([1 / math.sqrt(HEAD_WIDTH)]),
+            "mix": self._read(f"{source}.layer_scale1.lambda1"),
+            "narrow": self._read(f"{source}.layer_scale2.lambda1"),
+        }.items():
+            tensors[f"{name}.weight"] *= scale[:, None]
+            tensors[f"{name}.bias"] *= scale
+        return _singles(tensors)
 
-    for name, tensor in ends():
-        yield name, np.ascontiguousarray(tensor, np.float32)
-    for index in range(sum(name.endswith("layer_scale1.lambda1") for name in names)):
-        for name, tensor in block(f"encoder.layer.{index}"):
-            yield f"blocks.{index}.{name}", np.ascontiguousarray(tensor, np.float32)
+    def _affine(self, name: str, source: str) -> dict[str, _Doubles]:
+        return {f"{name}.{part}": self._read(f"{source}.{part}") for part in ("weight", "bias")}
+
+    def _read(self, name: str) -> _Doubles:
+        return self._get(name).astype(np.float64)
 
 
-def _resample(positions: _Doubles, side: int) -> _Doubles:
+def _singles(tensors: Mapping[str, _Doubles]) -> dict[str, Floats]:
+    return {name: np.ascontiguousarray(tensor, np.float32) for name, tensor in tensors.items()}
+
+
+def resample(positions: _Doubles, side: int) -> _Doubles:
     """Resize a square grid of position embeddings as torch's bicubic `interpolate` does."""
     old_side = math.isqrt(len(positions))
     centres = (np.arange(side) + 0.5) * old_side / side - 0.5

@@ -1,7 +1,4 @@
-"""The default encoder, DINOv2-small, made without torch from its published checkpoint.
-
-The package ships its graphs without their weights, as `exporter default-graphs` writes them.
-"""
+"""The default encoder, DINOv2-small, made without torch from its published checkpoint."""
 
 import os
 import tempfile
@@ -12,46 +9,64 @@ from pathlib import Path
 from platformdirs import user_cache_path
 from safetensors import safe_open
 
-from edge_sdk.base.files import replacing
+from edge_sdk.base.files import has_hash, replacing
 from edge_sdk.base.progress import Progress, no_progress
-from edge_sdk.encoder.default.dinov2 import fold_weights
-from edge_sdk.encoder.default.weightless import fill_graph
-from edge_sdk.encoder.metadata import read_info
-from edge_sdk.errors import EncoderError, InputError, Notice
-
-SIZES = (112, 168, 224)
-DEFAULT_SIZE = 168
+from edge_sdk.encoder.default.catalogue import (
+    DEFAULT_SIZE,
+    DefaultPrecision,
+    check_size,
+    default_info,
+    loudness,
+)
+from edge_sdk.encoder.default.dinov2 import Checkpoint
+from edge_sdk.encoder.default.graph import write_graph
+from edge_sdk.errors import EncoderError, Notice
 
 REPOSITORY = "facebook/dinov2-small"
 REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
 CHECKPOINT_SHA256 = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
 CHECKPOINT_BYTES = 88_249_960
-
-GRAPHS = Path(__file__).with_name("graphs")
+FILE_BYTES = {"float32": 88_000_000, "int8": 25_000_000}
+"""At most, at any size."""
+_CHECKPOINT_NAME = f"dinov2-small-{CHECKPOINT_SHA256[:16]}.safetensors"
 
 
 def fetch_default(
-    output: Path, *, size: int = DEFAULT_SIZE, progress: Progress = no_progress
+    output: Path,
+    *,
+    size: int = DEFAULT_SIZE,
+    precision: DefaultPrecision = "float32",
+    progress: Progress = no_progress,
 ) -> None:
     """Write the default encoder. Only a user's first call downloads. Raises `EncoderError`."""
-    if size not in SIZES:
-        raise InputError(f"The default encoder has the sizes {SIZES}, not {size!r}.")
-    graph = (GRAPHS / graph_name(size)).read_bytes()
-    with _download_folder(otherwise_in=output.parent) as folder:
-        file = _fetch_checkpoint(folder, size, progress)
-        with safe_open(file, "numpy") as checkpoint, replacing(output, private=False) as scratch:
-            fill_graph(graph, fold_weights(checkpoint.keys(), checkpoint.get_tensor, size), scratch)
+    check_size(size)
+    with checkpoint_file(output.parent, size, progress) as checkpoint:
+        write_default(checkpoint, output, size, precision)
 
 
-def default_size_of(space: str) -> int | None:
-    """The size at which the default encoder has this space, if it does at any."""
-    return next(
-        (size for size in SIZES if read_info(GRAPHS / graph_name(size)).space == space), None
-    )
+def write_default(checkpoint: Path, output: Path, size: int, precision: DefaultPrecision) -> None:
+    """The bytes are the same on every machine."""
+    metadata = default_info(size, precision).to_metadata()
+    with (
+        safe_open(checkpoint, "numpy") as tensors,
+        replacing(output, private=False) as scratch,
+        scratch.open("wb") as file,
+    ):
+        weights = Checkpoint(tensors.keys(), tensors.get_tensor)
+        write_graph(file, weights, size, metadata, loudness() if precision == "int8" else None)
 
 
-def graph_name(size: int) -> str:
-    return f"dinov2-small-{size}.graph"
+def cached_checkpoint() -> Path | None:
+    """The checkpoint, if this user has it whole."""
+    file = user_cache_path("edge-fewshot", appauthor=False) / _CHECKPOINT_NAME
+    return file if has_hash(file, CHECKPOINT_SHA256) else None
+
+
+@contextmanager
+def checkpoint_file(otherwise_in: Path, size: int, progress: Progress) -> Iterator[Path]:
+    """Download it if need be. `size` is only for the advice if that fails."""
+    with _download_folder(otherwise_in=otherwise_in) as folder:
+        yield _fetch_checkpoint(folder, size, progress)
 
 
 def _fetch_checkpoint(folder: Path, size: int, progress: Progress) -> Path:
@@ -61,7 +76,7 @@ def _fetch_checkpoint(folder: Path, size: int, progress: Progress) -> Path:
     )
 
     endpoint = os.environ.get("HF_ENDPOINT", "").strip().rstrip("/") or "https://huggingface.co"
-    checkpoint = folder / f"dinov2-small-{CHECKPOINT_SHA256[:16]}.safetensors"
+    checkpoint = folder / _CHECKPOINT_NAME
     try:
         download(
             f"{endpoint}/{REPOSITORY}/resolve/{REVISION}/model.safetensors",

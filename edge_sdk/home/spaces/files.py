@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from edge_sdk.base.files import copy_file, has_hash, locking, sha256_of
+from edge_sdk.base.files import copy_file, has_hash, locking, move_into_place, sha256_of
 from edge_sdk.base.room import noticing_a_full_disk, require_room
 from edge_sdk.encoder.metadata import EncoderInfo, read_info
 from edge_sdk.encoder.runtime import Encoder
@@ -43,9 +43,9 @@ class EncoderFiles(ABC):
 
     def __init__(self, home: Home, store: Store, folder: Path, runtime: Runtime) -> None:
         self.folder = folder
-        self._home = home
+        self.home = home
         self._store = store
-        self._runtime = runtime
+        self.runtime = runtime
         self._lock = threading.Lock()
         self._sessions: weakref.WeakValueDictionary[str, Encoder] = weakref.WeakValueDictionary()
         self._sources = _SOURCES.setdefault(store, {})
@@ -62,8 +62,8 @@ class EncoderFiles(ABC):
 
     def changing(self, *, timeout_s: float | None = None) -> AbstractContextManager[None]:
         """Only its holder adds or deletes an encoder. Raises `BusyError`."""
-        doing = f"changing the encoder of {self._home.path}"
-        return locking(self._home.path / "encoders.lock", doing, timeout_s=timeout_s)
+        doing = f"changing the encoder of {self.home.path}"
+        return locking(self.home.path / "encoders.lock", doing, timeout_s=timeout_s)
 
     def info(self, name: str | None) -> EncoderInfo | None:
         """None if the file is missing or damaged."""
@@ -86,12 +86,15 @@ class EncoderFiles(ABC):
         """In this process, start the first of these files that works, for the home's own `name`."""
         self._sources[name] = files
 
+    def is_run_from_elsewhere(self, name: str) -> bool:
+        return name in self._sources
+
     def install(self, source: Path) -> Encoder:
         """Copy a file into the home and accept it, or leave no trace."""
         name = sha256_of(source)
         if self._sources.pop(name, None):
             self._sessions.pop(name, None)
-        self._sweep()
+        self.sweep()
         if not has_hash(self.path(name), name):
             self.discard(name)
             require_room(self.folder, source.stat().st_size, WHAT)
@@ -101,6 +104,15 @@ class EncoderFiles(ABC):
             return self.accept(name)
         except EncoderError as error:
             raise EncoderError(str(error).replace(str(self.path(name)), str(source))) from error
+        finally:
+            self._discard_if_unused(name)
+
+    def take(self, scratch: Path) -> Encoder:
+        """As `install`, for a file that was made in the folder."""
+        name = sha256_of(scratch)
+        move_into_place(scratch, self.path(name))
+        try:
+            return self.accept(name)
         finally:
             self._discard_if_unused(name)
 
@@ -133,7 +145,7 @@ class EncoderFiles(ABC):
 
     def _open(self, file: Path) -> Encoder:
         try:
-            return Encoder.open(file, **self._runtime._asdict(), cache_dir=self._home.cache)
+            return Encoder.open(file, **self.runtime._asdict(), cache_dir=self.home.cache)
         except EncoderError as error:
             if file != self.path(file.stem) or has_hash(file, file.stem):
                 raise
@@ -152,7 +164,7 @@ class EncoderFiles(ABC):
         if name not in self._names_in_use():
             self.discard(name)
 
-    def _sweep(self) -> None:
+    def sweep(self) -> None:
         """Under the lock, any scratch file or folder is that of a process that was killed."""
         for scratch in self.folder.glob(".*.part.onnx"):
             scratch.unlink(missing_ok=True)
@@ -187,8 +199,8 @@ class RoleEncoder(EncoderFiles):
     def _names_in_use(self) -> Collection[str | None]:
         return [self.name]
 
-    def _sweep(self) -> None:
+    def sweep(self) -> None:
         """A kill may also have left a whole file that was never registered, or was replaced."""
-        super()._sweep()
-        for file in self._home.encoder_files(self._role):
+        super().sweep()
+        for file in self.home.encoder_files(self._role):
             self._discard_if_unused(file.stem)

@@ -5,23 +5,17 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from edge_sdk.base.files import (
-    move_into_place,
-    sha256_of,
     sweep_scratch,
 )
-from edge_sdk.base.progress import Progress
 from edge_sdk.base.room import (
-    NoRoomError,
     has_room,
-    noticing_a_full_disk,
-    require_room,
 )
 from edge_sdk.encoder.metadata import EncoderInfo
 from edge_sdk.encoder.providers import choose
 from edge_sdk.encoder.runtime import Encoder, require_onnxruntime
 from edge_sdk.errors import EdgeError
 from edge_sdk.home.spaces import active
-from edge_sdk.home.spaces.files import DEFAULT_RUNTIME, WHAT, EncoderFiles, RoleEncoder, Runtime
+from edge_sdk.home.spaces.files import DEFAULT_RUNTIME, EncoderFiles, RoleEncoder, Runtime
 from edge_sdk.protocol.plan import Plan, Space
 from edge_sdk.store import Store
 from edge_sdk.store.layout import Home
@@ -40,7 +34,7 @@ class InstalledEncoders(EncoderFiles):
         self.make_room()
 
     def role(self, role: str) -> RoleEncoder:
-        new = RoleEncoder(self._home, self._store, role, self._runtime)
+        new = RoleEncoder(self.home, self._store, role, self.runtime)
         return self._roles.setdefault(role, new)
 
     def name_for(self, space: str | None) -> str | None:
@@ -49,6 +43,12 @@ class InstalledEncoders(EncoderFiles):
 
     def info_for(self, space: str | None) -> EncoderInfo | None:
         return self.info(self.name_for(space))
+
+    def running(self, space: str | None) -> EncoderInfo | None:
+        """What this process has started for the space, if that is not the home's own file."""
+        name = self.name_for(space) or ""
+        encoder = self._sessions.get(name) if self.is_run_from_elsewhere(name) else None
+        return encoder.info if encoder else None
 
     def use(self, name: str) -> Encoder:
         """As `load`, for the encoder that predictions use: its session is kept."""
@@ -61,8 +61,8 @@ class InstalledEncoders(EncoderFiles):
 
     def best_provider(self) -> str:
         """The provider to choose a copy of an encoder for."""
-        if self._runtime.provider != "auto":
-            return self._runtime.provider
+        if self.runtime.provider != "auto":
+            return self.runtime.provider
         if self._in_use:
             return self._in_use.provider
         require_onnxruntime()
@@ -70,24 +70,11 @@ class InstalledEncoders(EncoderFiles):
 
         return choose("auto", installed_providers({}))[0].name
 
-    def install_default(self, size: int, progress: Progress) -> None:
-        from edge_sdk.encoder.default.making import CHECKPOINT_BYTES, fetch_default
-
-        self._sweep()
-        require_room(self.folder, CHECKPOINT_BYTES, WHAT)
-        fetched = self.folder / ".default.part.onnx"
-        with noticing_a_full_disk(self.folder, WHAT):
-            fetch_default(fetched, size=size, progress=progress)
-        if not has_room(self.folder):  # The checkpoint went to a cache on the same disk.
-            fetched.unlink()
-            require_room(self.folder, CHECKPOINT_BYTES, WHAT)
-            raise NoRoomError(f"There is no room for {WHAT} on the disk of {self.folder}.")
-        name = sha256_of(fetched)
-        move_into_place(fetched, self.path(name))
-        try:
-            self.accept(name)
-        finally:
-            self._discard_if_unused(name)
+    def install(self, source: Path) -> Encoder:
+        encoder = super().install(source)
+        with self._store.writing():
+            self._store.spaces.set(encoder.info.space, given=True)
+        return encoder
 
     def accept(self, name: str) -> Encoder:
         encoder = super().accept(name)
@@ -98,7 +85,7 @@ class InstalledEncoders(EncoderFiles):
         with self._store.writing():
             replaced = self.name_for(info.space)
             active.meet(self._store, Space(info.space, info.dimensions, info.normalised))
-            self._store.spaces.set(info.space, encoder=name)
+            self._store.spaces.set(info.space, encoder=name, given=False)
         return replaced
 
     def tidy(self) -> None:
@@ -116,7 +103,7 @@ class InstalledEncoders(EncoderFiles):
             if not ((name := kept[space.id]) and self.path(name).exists())
             for copy in space.copies
         }
-        self._sweep()
+        self.sweep()
         for file in self.folder.glob("[0-9a-f]" * 64 + ".*"):
             in_use = file.stem in kept.values() and file.suffix in (".onnx", ".damaged")
             if not (in_use or file.stem in awaited):
@@ -128,7 +115,7 @@ class InstalledEncoders(EncoderFiles):
 
     def make_room(self) -> None:
         """If the disk's reserve is not free, delete what the home can do without. Never raises."""
-        _drop_unfinished_files(self._home)
+        _drop_unfinished_files(self.home)
         if has_room(self.folder):
             return
         with suppress(EdgeError, OSError), self.changing(timeout_s=0):

@@ -1,19 +1,24 @@
 """How a home comes by its encoder when no fleet hands one out, and what keeps it from one."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from edge_sdk.base.progress import Progress
+from edge_sdk.encoder.default.catalogue import DEFAULT_SIZE, default_info, default_size_of
 from edge_sdk.encoder.metadata import EncoderInfo, read_info
+from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.errors import EncoderError, Notice, StorageError, together
 from edge_sdk.home.ledger import Ledger
 from edge_sdk.home.spaces import active, crossing
+from edge_sdk.home.spaces.default import DefaultEncoder
 from edge_sdk.home.spaces.installed import InstalledEncoders
 from edge_sdk.home.spaces.reembedding import catch_up
 from edge_sdk.protocol.outlook import Loss
-from edge_sdk.protocol.plan import Plan
+from edge_sdk.protocol.plan import Plan, Space
 from edge_sdk.store import Store
 from edge_sdk.store.layout import Home
 
@@ -23,10 +28,28 @@ _DOWNLOAD_TIMEOUT_S = 24 * 3600.0
 log = logging.getLogger(__name__)
 
 
-def install_default(store: Store, encoders: InstalledEncoders, progress: Progress) -> None:
-    """Give a home without an encoder the default one, at the size that its classes need."""
-    from edge_sdk.encoder.default.making import DEFAULT_SIZE, default_size_of
+class Target(NamedTuple):
+    """An encoder to switch to."""
 
+    name: str
+    """For messages."""
+    space: str
+    install: Callable[[], Encoder]
+
+    @classmethod
+    def of_file(cls, file: Path, encoders: InstalledEncoders) -> "Target":
+        return cls(str(file), read_info(file).space, partial(encoders.install, file))
+
+    @classmethod
+    def of_size(cls, size: int, default: DefaultEncoder, progress: Progress) -> "Target":
+        name = f"The default encoder at {size} px"
+        return cls(name, default_info(size).space, partial(default.install, size, progress))
+
+
+def install_default(
+    store: Store, encoders: InstalledEncoders, default: DefaultEncoder, progress: Progress
+) -> None:
+    """Give a home without an encoder the default one, at the size that its classes need."""
     with encoders.changing(timeout_s=_DOWNLOAD_TIMEOUT_S):
         with store.reading():
             state = store.state.get()
@@ -44,7 +67,29 @@ def install_default(store: Store, encoders: InstalledEncoders, progress: Progres
                 "`broker-server rollout stage FILE`."
             )
             raise EncoderError(Notice("no-encoder", cause, advice))
-        encoders.install_default(size, progress)
+        default.install(size, progress)
+
+
+def pick_size(store: Store, size: int, *, home: Home) -> None:
+    """Honour `Device.open(size=size)`. A new home takes that space, and its encoder when needed."""
+    info = default_info(size)
+    with store.reading():
+        space = store.state.get().space
+    if space is None:
+        with store.writing():
+            space = active.meet(store, Space(info.space, info.dimensions, info.normalised))
+    if space != info.space and not _has_moved_with_fleet(store, info.space, home):
+        own = f"at {known} px" if (known := default_size_of(space)) else f"in space {space}"
+        cause = f"{home.path} works {own}, and a size is only for a new home."
+        advice = f"To move its classes, switch encoders with size={size}."
+        raise EncoderError(Notice("other-size", cause, advice, size=str(size)))
+
+
+def _has_moved_with_fleet(store: Store, space: str, home: Home) -> bool:
+    """An app names the encoder that it shipped with, and must start after a roll-out too."""
+    with store.reading():
+        state, known = store.state.get(), space in store.spaces.encoders()
+    return home.membership.exists() and bool(state.plan or state.last_sync) and known
 
 
 def pick_encoder(store: Store, encoders: InstalledEncoders, file: Path, *, home: Path) -> None:
@@ -65,21 +110,21 @@ def pick_encoder(store: Store, encoders: InstalledEncoders, file: Path, *, home:
 def switch_encoder(
     ledger: Ledger,
     encoders: InstalledEncoders,
-    file: Path,
+    target: Target,
     *,
     joined: bool,
     force: bool,
     progress: Progress,
 ) -> None:
     """Re-embed the kept pictures, then predict with the new encoder. A kill resumes."""
-    store, space = ledger.store, read_info(file).space
+    store, (file, space, install) = ledger.store, target
     with encoders.changing():
         with store.reading():
             _check_fleet(store, file, space, joined=joined)
             if not force:
                 _check_losses(store, space, joined=joined, unusable=())
             awaited = _awaiting(store, space)
-        encoder = encoders.install(file)
+        encoder = install()
         try:
             catch_up(ledger, encoder, progress, sparing=encoders.folder.parent)
             with store.writing():  # Other commands may have taught, unpacked or synced meanwhile.
@@ -135,8 +180,7 @@ def _serve_as_it_is(
         else:  # Another copy, such as a quantised one.
             encoders.run_from(name, file.absolute())
             encoders.use(name)
-    elif home.membership.exists() and (state.plan or state.last_sync) and info.space in names:
-        # An app names the encoder that it shipped with, and must start after a roll-out too.
+    elif _has_moved_with_fleet(store, info.space, home):
         log.warning(
             "Using the fleet's encoder, of space %s, and not %s, of space %s.",
             *(state.space, file, info.space),
@@ -148,7 +192,7 @@ def _serve_as_it_is(
     return True
 
 
-def _check_fleet(store: Store, file: Path, space: str, *, joined: bool) -> None:
+def _check_fleet(store: Store, file: str, space: str, *, joined: bool) -> None:
     state = store.state.get()
     wanted = Plan.decode(state.plan).active.id if joined and state.plan else space
     if space not in (wanted, state.space):

@@ -154,3 +154,6 @@ CREATE TABLE roles (
     role TEXT PRIMARY KEY,
     encoder TEXT NOT NULL
 );
+
+-- The user gave the space's encoder as a file, so no other copy takes its place.
+ALTER TABLE spaces ADD COLUMN given INTEGER NOT NULL DEFAULT 0;

@@ -5,6 +5,7 @@ import pytest
 from broker_server.access import Access
 from broker_server.admin import reports
 from broker_server.database.queries import Transaction
+from broker_server.database.survey import Survey
 from edge_sdk.mqtt.url import FleetUrl
 from tests.broker_server.dashboard.fleets import lesson, send
 from tests.commands import operator
@@ -15,7 +16,7 @@ def test_one_class_or_device_is_described_without_listing_all(home, database, wo
     send(worker, "a", lesson("cat", 2), lesson("cat", 1, variant="asleep"), lesson("dog"))
     send(worker, "b", lesson("cat", 4), trouble="The disk is full.")
     classes, devices = reports.list_classes(home, database), reports.list_devices(home, database)
-    for owner, name in ((Transaction, "teachings"), (Transaction, "classes"), (Access, "all")):
+    for owner, name in ((Survey, "teachings"), (Transaction, "classes"), (Access, "all")):
         monkeypatch.delattr(owner, name)
 
     assert [reports.describe_class(home, database, one.label) for one in classes] == classes

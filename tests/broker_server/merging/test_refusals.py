@@ -94,8 +94,8 @@ def test_no_request_makes_the_server_fail(make_worker, data):
 def test_a_request_that_hits_a_bug_fails_alone(worker, database, monkeypatch):
     real = Merge.add_contribution
 
-    def buggy(self, body, contribution):
-        real(self, body, contribution)
+    def buggy(self, item, body, contribution):
+        real(self, item, body, contribution)
         assert contribution.batch.label != "cursed"
 
     monkeypatch.setattr(Merge, "add_contribution", buggy)

@@ -133,7 +133,7 @@ def test_the_window_plays_a_file_to_its_end(display, start_watching, tmp_path):
 
 def test_show_without_a_screen_or_tk_says_so(home, clip, monkeypatch):
     monkeypatch.delenv("DISPLAY", raising=False)
-    assert "cannot open a window" in sdk("watch", clip, "--show", "--home", home, expect=1).stderr
+    assert "Cannot open a window" in sdk("watch", clip, "--show", "--home", home, expect=1).stderr
     monkeypatch.setitem(sys.modules, "tkinter", None)
     assert "python3-tk" in sdk("watch", clip, "--show", "--home", home, expect=1).stderr
 

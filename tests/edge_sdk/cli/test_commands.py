@@ -106,6 +106,7 @@ def test_settings_stay_and_status_reports(run):
             "share_spread": False,
             "keep_pictures": True,
             "picture_cap_mb": 1000,
+            "precision": "auto",
             "classifier": "euclidean",
         }
     ]

@@ -10,8 +10,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from typer.testing import CliRunner
 
+from edge_sdk.cli.console.advice import with_flags
 from edge_sdk.cli.fetch_encoder import fetch_encoder
 from edge_sdk.encoder.default import fetching as module, making
+from edge_sdk.encoder.default.catalogue import default_size_of
 from edge_sdk.encoder.default.fetching import DownloadError, download
 from edge_sdk.encoder.metadata import read_info
 from edge_sdk.errors import EncoderError
@@ -152,8 +154,9 @@ def test_offline_mode_asks_nobody(mirror, tmp_path, monkeypatch):
 def test_no_network_says_what_to_do(closed_port, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{closed_port}")
     monkeypatch.setattr(making, "user_cache_path", lambda *_, **__: tmp_path / "cache")
-    with pytest.raises(EncoderError, match=r"(?s)Cannot reach 127.0.0.1.*fetch-encoder.*--encoder"):
+    with pytest.raises(EncoderError, match=r"Cannot reach 127\.0\.0\.1") as raised:
         making.fetch_default(tmp_path / "home" / "encoder.onnx")
+    assert "fetch-encoder --size 168 --output" in with_flags(raised.value)
     assert not (tmp_path / "home").exists()
 
 
@@ -172,7 +175,7 @@ def test_default_encoder_comes_from_the_mirror(
         output = tmp_path / "out" / f"{size}.onnx"
         result = CliRunner().invoke(fetch_encoder, ["--output", str(output), "--size", str(size)])
         assert result.exit_code == 0, result.output
-        assert making.default_size_of(read_info(output).space) == size
+        assert default_size_of(read_info(output).space) == size
     assert (tmp_path / "out" / "168.onnx").read_bytes() == default_encoder.read_bytes()
     assert len(list((tmp_path / "out").iterdir())) == 2
     path = f"/facebook/dinov2-small/resolve/{making.REVISION}/model.safetensors"

@@ -1,18 +1,20 @@
 """Choosing among providers. tests/encoder/wheels runs real ones in environments of their own."""
 
 import os
+import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from edge_sdk.encoder import discovery, session
+from edge_sdk.encoder import discovery, engines, session
 from edge_sdk.encoder.engines import MAX_ENGINES, engine_folder
 from edge_sdk.encoder.onnxruntime_api import ort
 from edge_sdk.encoder.providers import Provider, choose, copy_rank, options_for
 from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.errors import EncoderError
-from tests.encoders import write_tiny_encoder
+from tests.encoders import picture, write_tiny_encoder
 
 TENSORRT = Provider(onnxruntime_name="TensorrtExecutionProvider", hardware="gpu")
 
@@ -176,3 +178,50 @@ def test_copy_that_suits_the_provider_comes_first(provider, order):
     ranks["qdq for qnn"] = copy_rank("qdq", "qnn", provider)
     ranks["from a later release"] = copy_rank("int4", None, provider)
     assert sorted((name for name in ranks if ranks[name] is not None), key=ranks.get) == order
+
+
+def test_core_ml_gets_a_cache_whose_path_is_also_a_url(path, tmp_path, monkeypatch):
+    core_ml = Provider(onnxruntime_name="CoreMLExecutionProvider", hardware=None)
+    cache = tmp_path / "Application Support"
+    monkeypatch.setattr(engines, "user_cache_path", lambda *_, **__: tmp_path / "Caches")
+    assert engine_folder(cache, path, core_ml, "1.0").is_relative_to(tmp_path / "Caches")
+    assert engine_folder(cache, path, TENSORRT, "1.0").is_relative_to(cache)
+    monkeypatch.setattr(engines, "user_cache_path", lambda *_, **__: tmp_path / "A User")
+    assert engine_folder(cache, path, core_ml, "1.0") is None
+
+
+@pytest.fixture
+def pretending(installed, monkeypatch):
+    """Runs any provider's session on the CPU, and says that it takes a third of the nodes."""
+    start, (cpu,) = session._start, installed()
+    monkeypatch.setattr(session, "_start", lambda path, *_: start(path, cpu, 1, None, None))
+    monkeypatch.setattr(session, "_graph_share", lambda *_: 1 / 3)
+
+
+def test_a_qnn_session_from_its_cache_is_not_said_to_run_mostly_on_the_cpu(
+    pretending, installed, path, tmp_path, caplog
+):
+    qnn = installed("QNN")[0]
+    (engine_folder(tmp_path, path, qnn, ort.__version__) / "context.onnx").touch()
+    assert Encoder.open(path, cache_dir=tmp_path).provider == "qnn"
+    assert "of the graph" not in caplog.text
+    Encoder.open(path, cache_dir=tmp_path / "empty")
+    assert "only 33% of the graph" in caplog.text
+
+
+def test_two_webgpu_sessions_never_run_at_once(pretending, installed, path, monkeypatch):
+    installed("WebGpu")
+    encoders, inside, most = [Encoder.open(path, provider="webgpu") for _ in "ab"], [], []
+    run = ort.InferenceSession.run
+
+    def slowly(*arguments):
+        inside.append(1)
+        time.sleep(0.01)
+        most.append(len(inside))
+        inside.pop()
+        return run(*arguments)
+
+    monkeypatch.setattr(ort.InferenceSession, "run", slowly)
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda encoder: encoder.embed(picture(0, 0)), encoders * 4))
+    assert most == [1] * 8

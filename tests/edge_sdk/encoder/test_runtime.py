@@ -38,8 +38,8 @@ def test_threads_share_an_encoder(path):
 
 def test_small_encoder_still_loads_enough_to_keep_for_a_larger_one(path):
     loaded = Encoder.open(path).load(saved(scene(1600, 1200), "JPEG"))
-    assert loaded.size == (400, 300)
-    assert Image.open(io.BytesIO(shrink_to_keep(loaded))).size == (341, 256)
+    assert loaded.size == (800, 600)
+    assert Image.open(io.BytesIO(shrink_to_keep(loaded))).size == (683, 512)
 
 
 def test_any_file_name_will_do(path):

@@ -218,7 +218,7 @@ def test_processes_share_a_new_home_and_notice_each_other(tmp_path, tiny_encoder
 def test_another_encoder_is_refused_and_then_switched_to(device, open_device, tmp_path):
     other = write_tiny_encoder(tmp_path / "other.onnx", seed=1, dimensions=24)
     ids = teach(device, "cat", 0, range(3)).example_ids
-    with pytest.raises(EncoderError, match="switch-encoder"):
+    with pytest.raises(EncoderError, match="switch encoders"):
         open_device(encoder=other)
     open_device().switch_encoder(other)
     assert device.embed(picture(0, 9)).shape == (24,)
@@ -310,3 +310,13 @@ def test_a_closed_device_lets_go_of_its_encoder(open_device):
     encoder = weakref.ref(device._snapshots.encoder())
     device.close()
     assert encoder() is None
+
+
+def test_pictures_are_kept_large_until_they_take_half_of_the_cap(open_device):
+    device, noise = open_device(), np.random.default_rng(0)
+    device.configure(picture_cap_mb=1)
+    frames = [noise.integers(256, size=(600, 600, 3), dtype=np.uint8) for _ in range(5)]
+    learned = device.learn("noise", frames)
+    with device._store.reading():
+        kept = [device._store.examples.picture(bytes.fromhex(id_)) for id_ in learned.example_ids]
+    assert [Image.open(io.BytesIO(one)).width for one in kept] == [512] * 3 + [256] * 2

@@ -15,11 +15,11 @@ def test_tiny_picture_is_kept_exactly(size):
 
 @pytest.mark.parametrize(
     ("size", "kept"),
-    [((1600, 1200), (341, 256)), ((200, 300), (200, 300)), ((50_000, 10), (2048, 1))],
+    [((1600, 1200), (683, 512)), ((200, 300), (200, 300)), ((50_000, 10), (2048, 1))],
 )
 def test_picture_is_kept_whole_and_never_enlarged(size, kept):
     content = shrink_to_keep(scene(*size))
-    assert len(content) < 40_000
+    assert len(content) < 80_000
     assert difference(load_image(content), scene(*size).resize(kept)) < 4
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from edge_sdk.cli.console.advice import with_flags
 from tests.edge_sdk.recognition.worlds import World, classifier_of, examples_of
 
 
@@ -60,4 +61,4 @@ def test_class_taught_again_under_a_new_name_is_noticed(world, review):
 def test_picture_under_two_labels_says_which_example_to_forget(lessons, review):
     warning = review("dog", lessons["cat"][3:4])[0]
     assert "0.jpg was also taught as 'cat'" in warning
-    assert "forget --example id3" in warning
+    assert "forget --example id3" in with_flags(warning)

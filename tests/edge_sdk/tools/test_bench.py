@@ -28,7 +28,7 @@ def test_the_advice_on_the_last_line_works(open_device, tmp_path):
 
 
 def test_json_has_a_line_for_each_setting_and_one_best(tiny_encoder, tmp_path, monkeypatch):
-    monkeypatch.setattr(bench, "_usable_cores", lambda: 2)
+    monkeypatch.setattr(bench, "usable_cores", lambda: 2)
     words = "--home", tmp_path / "home", "--encoder", tiny_encoder, "--provider", "CPU", "--json"
     trials = records(sdk("bench", *words, *BRIEFLY))
     assert [(trial["provider"], trial["threads"]) for trial in trials] == [("cpu", 1), ("cpu", 2)]
@@ -93,7 +93,7 @@ def test_threads_are_varied_only_on_the_processor(monkeypatch):
         Provider(onnxruntime_name="CPUExecutionProvider", hardware="cpu"),
     ]
     monkeypatch.setattr(bench, "candidates", lambda *_: found)
-    monkeypatch.setattr(bench, "_usable_cores", lambda: 2)
+    monkeypatch.setattr(bench, "usable_cores", lambda: 2)
     assert plan_trials("auto", {}, None) == [
         Trial("cuda", {}, None),
         Trial("openvino", {"device_type": "NPU"}, None),

@@ -6,16 +6,13 @@ import onnx
 import pytest
 import torch
 from hypothesis import given, strategies as st
-from hypothesis.extra.numpy import array_shapes, arrays
-from onnx import helper, numpy_helper
 
 import exporter
-from edge_sdk.encoder.default.dinov2 import _resample
-from edge_sdk.encoder.default.making import SIZES, default_size_of, fetch_default
-from edge_sdk.encoder.default.weightless import fill_graph
+from edge_sdk.encoder.default.catalogue import SIZES, default_info, default_size_of
+from edge_sdk.encoder.default.dinov2 import resample
+from edge_sdk.encoder.default.making import fetch_default
 from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.errors import InputError
-from exporter.building.default_graphs import without_weights
 
 # Devices in the field hold vectors in these spaces: the space, and the start of the probe's vector.
 GOLDEN = {
@@ -26,28 +23,29 @@ GOLDEN = {
 
 
 def test_shipped_spaces_never_change():
-    assert [default_size_of(space) for space, _ in GOLDEN.values()] == list(SIZES)
+    assert [default_size_of(space) for space, _ in GOLDEN.values()] == list(GOLDEN)
+    assert len({default_info(size).space for size in SIZES}) == len(SIZES) == 25
+    for size, (_, probe) in GOLDEN.items():
+        assert default_info(size).probe[:4] == pytest.approx(probe, abs=2e-4)
     assert default_size_of("0" * 16) is None
 
 
 def test_other_sizes_are_refused(tmp_path):
-    with pytest.raises(InputError, match="112, 168, 224"):
-        fetch_default(tmp_path / "encoder.onnx", size=140)
+    with pytest.raises(InputError, match="multiple of 14 from 112 to 448"):
+        fetch_default(tmp_path / "encoder.onnx", size=462)
     with pytest.raises(InputError, match=r"multiple of 14 .* 112"):
         exporter.build("dinov2-small", tmp_path / "encoder.onnx", size=100)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("size", SIZES)
-def test_shipped_graph_is_the_exporters(size, tmp_path, photo_files):
+@pytest.mark.parametrize("size", [112, 182])
+def test_the_catalogue_holds_what_the_exporter_measures(size, tmp_path, photo_files):
     paths = tmp_path / "built.onnx", tmp_path / "fetched.onnx"
     exporter.build("dinov2-small", paths[0], size=size)
     fetch_default(paths[1], size=size)
 
     built, fetched = map(Encoder.open, paths)
-    space, probe = GOLDEN[size]
-    assert built.info.space == space
-    assert built.info.probe[:4] == pytest.approx(probe, abs=2e-4)
+    assert built.info.probe == pytest.approx(fetched.info.probe, abs=2e-4)
     assert built.info.preprocessing.size / built.info.preprocessing.resize == 0.875
     measured = {"probe": built.info.probe, "background": built.info.background}
     assert replace(fetched.info, **measured) == built.info
@@ -66,23 +64,16 @@ def test_shipped_graph_is_the_exporters(size, tmp_path, photo_files):
 def test_positions_are_resampled_as_by_torch(old, new):
     grid = np.random.default_rng(old).normal(size=(1, 2, old, old))
     expected = torch.nn.functional.interpolate(torch.tensor(grid), (new, new), mode="bicubic")
-    resampled = _resample(grid.reshape(2, -1).T, new)
+    resampled = resample(grid.reshape(2, -1).T, new)
     np.testing.assert_allclose(resampled, expected.reshape(2, -1).T.numpy(), atol=1e-9)
 
 
-@given(
-    st.dictionaries(
-        st.text(min_size=1),
-        arrays(np.float32, array_shapes(max_dims=2, max_side=130)),
-        max_size=3,
-    )
-)
-def test_filling_restores_what_was_taken_out(tmp_path_factory, weights):
-    tensors = [numpy_helper.from_array(np.array([1, -1]), "shape")]
-    tensors += [numpy_helper.from_array(array, name) for name, array in weights.items()]
-    model = helper.make_model(helper.make_graph([], "graph", [], [], tensors))
-    helper.set_model_props(model, {"key": "value"})
-    expected = model.SerializeToString()
-    path = tmp_path_factory.getbasetemp() / "filled.onnx"
-    fill_graph(without_weights(model), weights.items(), path)
-    assert onnx.load(path).SerializeToString() == expected
+class Flattening(torch.nn.Module):
+    def forward(self, images):
+        return images.mean(1).reshape(-1, 4).flip(0).reshape(1, -1)
+
+
+def test_no_reshape_allows_zero_since_directml_refuses_that(tmp_path):
+    exporter.build(Flattening(), tmp_path / "encoder.onnx", size=8)
+    nodes = onnx.load(tmp_path / "encoder.onnx").graph.node
+    assert {len(node.attribute) for node in nodes if node.op_type == "Reshape"} == {0}

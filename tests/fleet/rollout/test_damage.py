@@ -156,7 +156,7 @@ def test_damaged_weights_are_named_and_then_replaced_by_the_fleet_or_the_app(
     file = kept(tmp_path / "home", tiny_encoder)
     spoil_weights(file)
     device = open_device(encoder=None)
-    with pytest.raises(EncoderError, match=r"is damaged\. Give it again"):
+    with pytest.raises(EncoderError, match=r"is damaged\. Open the home with that file again"):
         device.predict(picture(0, 9))
     assert "damaged" in device.status().warning
     server.run("rollout", "stage", tiny_encoder)

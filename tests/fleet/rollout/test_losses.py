@@ -309,7 +309,8 @@ def test_a_device_that_joins_with_another_encoder_keeps_its_classes(
     assert (counts(device), site.counts()) == ({"cat": 3, "fox": 4}, {"cat": 3})
     assert "4 examples of fox" in status(site)["troubles"]["joiner"]
     if way_on == "force":
-        sdk(*device.status().warning.split("`")[-2].split()[1:], "--home", device.status().home)
+        home = "--home", device.status().home
+        sdk(*sdk("status", *home).stdout.split("`")[-2].split()[1:], *home)
     else:
         device.unpack(packs[1])
     device.sync()

@@ -143,7 +143,7 @@ def test_an_app_that_names_its_first_encoder_starts_until_it_leaves(
     assert (restarted.status().encoder, counts(restarted)) == ("tiny-1", {"cat": 2})
     assert "Using the fleet's encoder" in caplog.text
     device.leave()
-    with pytest.raises(EncoderError, match="switch-encoder"):
+    with pytest.raises(EncoderError, match="switch encoders"):
         open_device("till")
 
 

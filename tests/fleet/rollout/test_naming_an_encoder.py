@@ -61,7 +61,7 @@ def test_only_a_fleet_may_stand_in_for_the_named_encoder(open_device, other_enco
         device._store.state.set(receipt=bytes(8))
     if joined:
         device.join("mqtt://127.0.0.1:1")
-    with pytest.raises(EncoderError, match="switch-encoder"):
+    with pytest.raises(EncoderError, match="switch encoders"):
         open_device()
 
 

@@ -2,7 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import pytest
 
@@ -110,7 +110,7 @@ def test_two_first_encoders_do_not_both_succeed(open_device, cut_in, other_encod
 def test_the_default_encoder_is_made_once_for_two_first_images(open_device, monkeypatch):
     made, both_lack_one = [], threading.Barrier(2)
 
-    def make(output, **_):
+    def make(_checkpoint, output, *_):
         made.append(write_tiny_encoder(output))
 
     def first_image(device):
@@ -118,7 +118,9 @@ def test_the_default_encoder_is_made_once_for_two_first_images(open_device, monk
         device._joined = lambda: both_lack_one.wait(60) < 0 or real()
         return device.embed(picture(0, 0)).shape
 
-    monkeypatch.setattr(making, "fetch_default", make)
+    monkeypatch.setattr(making, "checkpoint_file", lambda *_: nullcontext())
+    monkeypatch.setattr(making, "write_default", make)
+    open_device(encoder=None).configure(precision="int8")
     with ThreadPoolExecutor(2) as pool:
         shapes = list(pool.map(first_image, [open_device(encoder=None) for _ in "ab"]))
     assert (shapes, len(made)) == ([(32,)] * 2, 1)

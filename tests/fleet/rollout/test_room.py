@@ -155,8 +155,8 @@ def test_copying_an_encoder_into_a_home_leaves_the_reserve(device, disk, large_e
 
 
 def test_the_default_encoder_is_not_fetched_for_a_home_without_room(disk, monkeypatch):
-    monkeypatch.setattr(making, "fetch_default", lambda *_, **__: pytest.fail("It was fetched."))
-    with Device.open(disk.folder) as new, pytest.raises(StorageError, match=r"needs 88.2 MB"):
+    monkeypatch.setattr(making, "checkpoint_file", lambda *_, **__: pytest.fail("It was fetched."))
+    with Device.open(disk.folder) as new, pytest.raises(StorageError, match=r"needs 25.0 MB"):
         new.predict(picture(0, 0))
 
 

@@ -14,7 +14,7 @@ from tests.edge_sdk.encoder.editing import change_weights
 from tests.edge_sdk.encoder.wheels.reference import LEAST_COSINE, least_cosine
 
 
-@pytest.mark.parametrize("copy", ["float32", "int8", "qdq"])
+@pytest.mark.parametrize("copy", ["float32", "own-int8", "int8", "qdq"])
 def test_default_encoder_agrees_with_the_cpu_provider(encoders, copy):
     encoder = Encoder.open(encoders / f"{copy}.onnx", provider="openvino")
     assert least_cosine(encoder, encoders, copy) >= LEAST_COSINE[copy]

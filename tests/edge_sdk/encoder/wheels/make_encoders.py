@@ -29,6 +29,7 @@ def main(folder):
         path = folder / f"{copy}.onnx"
         assert quantize(original, path, check=photos, **options).fidelity.mean_cosine > 0.98, copy
         assert path.stat().st_size / original.stat().st_size < (0.51 if copy == "float16" else 0.28)
+    fetch_default(folder / "own-int8.onnx", size=112, precision="int8")
     for copy in LEAST_COSINE:
         encoder = Encoder.open(folder / f"{copy}.onnx", provider="cpu")
         np.save(folder / f"{copy}.npy", vectors(encoder, folder))

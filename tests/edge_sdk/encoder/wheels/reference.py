@@ -5,7 +5,8 @@ import numpy as np
 from edge_sdk.images.listing import find_images
 
 # By file name. Integer products round differently from one runtime to the next.
-LEAST_COSINE = {"float32": 0.9999, "float16": 0.999, "int8": 0.97, "qdq": 0.97, "qnn": 0.97}
+LEAST_COSINE = {"float32": 0.9999, "float16": 0.999, "own-int8": 0.985}
+LEAST_COSINE |= dict.fromkeys(["int8", "qdq", "qnn"], 0.97)
 
 
 def vectors(encoder, folder):
