@@ -9,14 +9,14 @@ CHUNK_COST = 0.1
 """A chunk costs the server a tenth of a sync request, and is charged so."""
 BROADCAST_RATE = 5000.0
 EMBEDDED_BROADCAST_RATE = 2000.0
-# Cloud brokers meter messages in this unit too.
+# A smaller message costs a broker about as much as one of this size.
 _DELIVERY_BYTES = 5120
 _SOONEST_S, _LATEST_S = 0.1, 1800.0
 
 
 def broadcast_s(devices: int, size: int, rate: float) -> float:
     """How long it takes to bring `size` bytes to every device, at `rate` deliveries a second."""
-    return devices * math.ceil(size / _DELIVERY_BYTES) / rate
+    return devices * max(1, size / _DELIVERY_BYTES) / rate
 
 
 class Appointments:

@@ -17,6 +17,8 @@ MAX_FILE_BYTES = 2**31  # protobuf's own limit.
 _MAX_TEXT_BYTES = 4 << 20
 _MAX_FIELDS = 2_000_000  # DINOv2-small has under ten thousand.
 _MAX_DEPTH = 100
+_MAX_VARINT_BYTES = 10
+_WINDOW_BYTES = 4096
 
 # For each kind of message, the fields that can lead to a tensor or a node.
 _NESTED = {
@@ -70,7 +72,8 @@ def varint(value: int, *, at_least: int = 1) -> bytes:
 class Reader:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
-        self.position = 0  # `tell` would cost a system call for every field.
+        self.position = 0
+        self._window, self._window_start = b"", 0
         self.field_start = 0
         self._fields_left = _MAX_FIELDS
 
@@ -112,16 +115,26 @@ class Reader:
         length = end - self.position
         if length > _MAX_TEXT_BYTES:
             raise FormatError(f"It holds a text of more than {_MAX_TEXT_BYTES:,} bytes.")
-        return self._file.read(length).decode(errors="replace")
+        return self._ahead(length).decode(errors="replace")
 
     def _varint(self) -> int:
-        self._file.seek(self.position)
-        value = 0
-        for shift in range(0, 70, 7):
-            if not (byte := self._file.read(1)):
-                break
-            value |= (byte[0] & 0x7F) << shift
+        at = self.position - self._window_start
+        if 0 <= at < len(self._window) and (byte := self._window[at]) < 0x80:  # As nearly all are.
             self.position += 1
-            if byte[0] < 0x80:
+            return byte
+        value = 0
+        for place, byte in enumerate(self._ahead(_MAX_VARINT_BYTES)):
+            value |= (byte & 0x7F) << 7 * place
+            self.position += 1
+            if byte < 0x80:
                 return value
         raise FormatError(_DAMAGED)
+
+    def _ahead(self, length: int) -> bytes:
+        """The next bytes, or as many as there are. A call to the file for each would be slow."""
+        at = self.position - self._window_start
+        if not 0 <= at <= len(self._window) - length:
+            self._file.seek(self.position)
+            self._window = self._file.read(max(length, _WINDOW_BYTES))
+            self._window_start, at = self.position, 0
+        return self._window[at : at + length]

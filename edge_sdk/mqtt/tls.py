@@ -1,11 +1,14 @@
 """The certificates with which a client checks a broker, and proves who it is."""
 
-import ssl
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from edge_sdk.base.files import require_regular
 from edge_sdk.errors import InputError, Notice
+
+if TYPE_CHECKING:  # It would slow the start of every command that does not sync.
+    import ssl
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,9 @@ class TlsFiles:
     def __bool__(self) -> bool:
         return bool(self.ca_file or self.cert_file or self.key_file)
 
-    def client_context(self) -> ssl.SSLContext:
+    def client_context(self) -> "ssl.SSLContext":
+        import ssl
+
         self._check_files()
         try:
             context = ssl.create_default_context(cafile=self.ca_file)
@@ -31,7 +36,9 @@ class TlsFiles:
             self._present(context)
         return context
 
-    def server_context(self) -> ssl.SSLContext:
+    def server_context(self) -> "ssl.SSLContext":
+        import ssl
+
         self._check_files()
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         self._present(context)
@@ -44,7 +51,7 @@ class TlsFiles:
             except OSError as error:
                 raise InputError(f"{file} is not a readable PEM file: {error.strerror}.") from error
 
-    def _present(self, context: ssl.SSLContext) -> None:
+    def _present(self, context: "ssl.SSLContext") -> None:
         if self.cert_file is None:
             raise InputError(Notice("lone-key", "A key file needs its certificate.", "Give both."))
         try:

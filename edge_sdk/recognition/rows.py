@@ -166,7 +166,8 @@ class Memory:
 
     def tidied(self) -> "Memory":
         """Only the live rows, in an order that does not depend on how they came."""
-        present = np.union1d(*(one.owners[one.live] for one in (self.prototypes, self.examples)))
+        owners = np.concatenate([one.owners[one.live] for one in (self.prototypes, self.examples)])
+        present = np.flatnonzero(np.bincount(owners))  # np.unique would import numpy.ma.
         labels = sorted(self.labels[number] for number in present.tolist())
         numbers = {label: number for number, label in enumerate(labels)}
         renumbered = np.array([numbers.get(label, -1) for label in self.labels], np.intp)

@@ -33,6 +33,7 @@ ASK_EVERY_S = 300.0
 # For a device whose link cannot bear the announcements.
 _ASK_UNPROMPTED_EVERY_S = 40.0
 _HOLD_S = 0.25
+_FEW_ASK_WITHIN_S = 0.5
 _SLOW_ROUND_TRIP_S = 0.4
 
 log = logging.getLogger(__name__)
@@ -85,7 +86,7 @@ class Conversation:
         self._failures = 0
         self._mismatches = 0
         self._head_heard: Head | None = None
-        self._published = Published(replica)
+        self._published = Published(replica, chance)
         self._unstorable: FileRef | None = None
         self._up, self._down, self._crowding = Pace(), Pace(), Crowding()
         self._sent_at = self._moved_at = -math.inf
@@ -121,7 +122,7 @@ class Conversation:
         if self._outstanding or self._wanted_file():
             return self._send_at
         errand_at = self._errand.wake_at if self._errand else math.inf
-        return max(self._send_at, min(self._ask_at, errand_at))
+        return max(self._send_at, min(self._ask_at, errand_at, self._published.due_at))
 
     @property
     def delivery_due_at(self) -> float:
@@ -167,6 +168,7 @@ class Conversation:
                 self._send_at += took_s + min(took_s, FIRST_RETRY_S)
 
     def poll(self, now: float) -> bytes | None:
+        self._ask_by(self._published.wake(now))
         if now < self.wake_at:
             return None
         if self._outstanding is None:
@@ -276,7 +278,9 @@ class Conversation:
         head, self._head_heard = self._head_heard, None
         if head and head.cursor >= reply.cursor:
             # It may be from before a restore, so it is a reason to ask, and no more.
-            self._on_head(replace(head, prototypes=()), now)
+            # The others have applied it, so the few that were busy need not wait for a turn.
+            jitter_s = min(head.jitter_s, _FEW_ASK_WITHIN_S) if head.prototypes else head.jitter_s
+            self._on_head(replace(head, prototypes=(), jitter_s=jitter_s), now)
 
     def _on_head(self, head: Head, now: float) -> None:
         if not self._current:

@@ -1,6 +1,7 @@
 """Fetches the small files that the server derives from the merged set: the metric and results."""
 
 import math
+import random
 
 from edge_sdk.protocol.chunks import FileRef
 from edge_sdk.protocol.messages import Head, SyncReply
@@ -10,25 +11,40 @@ from edge_sdk.sync.rules.replica import Replica, Slot
 
 # Files that keep changing may take this share of a slow link's time.
 _LINK_SHARE = 0.2
+# An announcement's jitter is the time that one message to every device takes. If they all fetched
+# at once, new lessons would queue behind the chunks, so they leave the server most of its time.
+_JITTERS = 5
 
 
 class Published:
-    """`hear` and `advance` give the time at which to ask the server for news, if ever."""
+    """The methods that take `now` and give a time say when to ask the server for news, if ever."""
 
-    def __init__(self, replica: Replica) -> None:
+    def __init__(self, replica: Replica, chance: random.Random) -> None:
+        self._chance = chance
         self._replica = replica
         self._lacking: dict[Slot, FileRef] = {}
         self._slot = Slot()
         self._took_s = 0.0
         self._rests_until = -math.inf
         self.download: SmallDownload | None = None
+        self.due_at = math.inf
+        """When it is this device's turn to fetch what was announced. Call `wake` then."""
 
     def hear(self, space: str, news: SyncReply | Head, now: float) -> float:
         self._lacking = self._replica.lacking(space, news)
         # Starting again at each change, a slow link would never get any version of a file.
-        if self.download and self.download.offset and self._slot in self._lacking:
+        download, named = self.download, self._lacking.get(self._slot)
+        if download and named and (download.offset or download.file == named):
+            return math.inf
+        if isinstance(news, Head) and self._lacking and now >= self._rests_until:
+            self.download = None
+            if self.due_at == math.inf:
+                self.due_at = now + self._chance.uniform(0, _JITTERS * news.jitter_s)
             return math.inf
         return self._start(now)
+
+    def wake(self, now: float) -> float:
+        return self._start(now) if now >= self.due_at else math.inf
 
     def spent(self, took_s: float) -> None:
         """A chunk has held the link for this long."""
@@ -57,7 +73,7 @@ class Published:
         self._rests_until = -math.inf
 
     def _start(self, now: float) -> float:
-        self.download = None
+        self.download, self.due_at = None, math.inf
         if self._lacking and now < self._rests_until:
             return self._rests_until
         if self._lacking:

@@ -60,7 +60,7 @@ def test_when_all_must_ask_they_get_the_time_to_do_so(crowd, monkeypatch):
     monkeypatch.setattr(publisher, "PAGE_ITEMS", 1)
     ask(crowd[0], sync(seal("cat"), seal("dog")))
     (head,) = crowd[0].heads(100)
-    assert (head.prototypes, head.jitter_s) == ((), 20)
+    assert (head.prototypes, head.jitter_s) == ((), 19.2)
     ask(crowd[0], sync(seal("bird")))
     assert crowd[1].heads(119) == []
 

@@ -48,13 +48,9 @@ class Script:
         self.say(replace(reply, **changes))
         return request
 
-    def announce(self, *prototypes, leading_to, metric=None, cursor=2):
-        merged = combine_hashes(map(digest, leading_to))
-        self.say(
-            Head(
-                self.device.status().space, merged, cursor, plan_hash(self.plan), prototypes, metric
-            )
-        )
+    def announce(self, *prototypes, leading_to, metric=None, cursor=2, jitter_s=0):
+        space, merged = self.device.status().space, combine_hashes(map(digest, leading_to))
+        self.say(Head(space, merged, cursor, plan_hash(self.plan), prototypes, metric, jitter_s))
 
 
 @pytest.fixture
@@ -199,3 +195,32 @@ def test_a_late_announcement_does_not_hide_a_newer_one(script):
     script.announce(dog, leading_to=[dog], cursor=1)
     script.answer(dog)
     assert script.conversation.poll(script.now)
+
+
+def test_an_announced_metric_is_fetched_in_the_devices_own_turn(script):
+    dog, metric = prototype(), FileRef.of(b"a metric")
+    script.answer(dog)
+    script.announce(leading_to=[dog], metric=metric, jitter_s=20)
+    turn = script.conversation.wake_at
+    assert 0 < turn < 100
+    assert script.conversation.finished  # So that a new lesson still goes out at once.
+    script.announce(leading_to=[dog], metric=metric, jitter_s=20)
+    assert (script.hear().sha256, script.now) == (metric.sha256, turn)
+
+
+def test_a_sync_does_not_wait_for_that_turn(script):
+    dog, metric = prototype(), FileRef.of(b"a metric")
+    script.answer(dog)
+    script.announce(leading_to=[dog], metric=metric, jitter_s=20)
+    script.conversation.ask()
+    script.answer(dog, metric=metric)
+    assert (script.hear().sha256, script.now) == (metric.sha256, 0)
+
+
+def test_a_device_that_was_busy_during_an_announcement_asks_without_the_crowds_wait(script):
+    dog, bird = prototype(), prototype("bird")
+    script.answer(dog)
+    script.conversation.ask()
+    script.announce(bird, leading_to=[dog, bird], jitter_s=100)
+    script.answer(dog)
+    assert script.conversation.wake_at <= 0.5
