@@ -39,7 +39,8 @@ def accuracies(
     """In percent, from what would cross the wire: with the fleet's metric, then without."""
     contributions = [
         Contribution.seal(
-            Batch(number.to_bytes(16, "big"), label),
+            # A batch whose id ends in a number is a sequel, and shares no spread.
+            Batch(number.to_bytes(16, "little"), label),
             info.space,
             [shot.to_bytes(8, "big") for shot in range(len(vectors))],
             vectors,

@@ -71,8 +71,8 @@ def cost_of_int8(setting: Setting) -> Iterator[Figure]:
                 scores.setdefault((teaching, asking), []).append(score)
     means = {pair: float(np.mean(values)) for pair, values in scores.items()}
     yield Figure("float32", base := means.pop(("float32", "float32")), "%")
-    for (teaching, asking), mean in means.items():
-        name = f"taught with {teaching}, asked with {asking}"
+    for pair, mean in means.items():
+        name = "taught with {}, asked with {}".format(*pair)
         yield Figure(name, mean - base, "points", at_least=-0.5)
 
 
