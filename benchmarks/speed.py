@@ -20,7 +20,7 @@ from typer import Argument, Option
 from benchmarks.speed_parts import growth, lasting, peers, predicting, sizes, starting, waiting
 from benchmarks.speed_parts.measuring import Figure
 from benchmarks.speed_parts.setting import Setting
-from edge_sdk.base.processor import processor_features
+from edge_sdk.base.machine import processor_features
 from edge_sdk.cli.console import (
     EXISTING_FILE,
     FOLDER,

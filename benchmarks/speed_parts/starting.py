@@ -29,7 +29,7 @@ def cold_start(setting: Setting) -> Iterator[Figure]:
         for subject in SUBJECTS:
             learn = "learn", "--home", setting.scratch / "the release", "--class", subject
             run_python(*programs["the release"], *learn, *setting.lesson(subject))
-    commands = {
+    commands: dict[str, tuple[object, ...]] = {
         name: (*program, "predict", "--home", setting.scratch / name, "--threads", threads, image)
         for name, program in programs.items()
     }

@@ -20,7 +20,7 @@ import numpy as np
 
 from edge_sdk.base.arrays import Floats
 from edge_sdk.base.heap import loading_weights
-from edge_sdk.base.processor import usable_cores
+from edge_sdk.base.machine import usable_cores
 from edge_sdk.encoder.in_place import model_in_place
 from edge_sdk.encoder.metadata import EncoderInfo
 from edge_sdk.encoder.onnxruntime_api import ort

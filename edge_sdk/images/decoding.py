@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageMode
 
-from edge_sdk.base.memory import spare_bytes
+from edge_sdk.base.machine import spare_bytes
 from edge_sdk.errors import ImageError
 from edge_sdk.images.depth import FULL_SCALES, Samples, Scale, brightest_level
 from edge_sdk.images.formats import open_header

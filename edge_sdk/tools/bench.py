@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from edge_sdk.base.heap import take_charge
-from edge_sdk.base.processor import usable_cores
+from edge_sdk.base.machine import usable_cores
 from edge_sdk.encoder.preprocess import probe_picture
 from edge_sdk.encoder.runtime import Encoder, candidates
 from edge_sdk.errors import EncoderError

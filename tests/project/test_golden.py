@@ -4,7 +4,6 @@ import shutil
 import sqlite3
 import zipfile
 from contextlib import closing
-from dataclasses import asdict
 
 import psycopg
 import pytest
@@ -46,14 +45,13 @@ def test_a_device_home_opens_with_its_classes_queue_and_pictures(homes):
 
 
 def test_a_released_home_keeps_its_settings(homes):
-    chosen = Settings(
-        share_spread=False, keep_pictures=False, picture_cap_mb=7, classifier="euclidean"
-    )
+    chosen = {"share_spread": False, "keep_pictures": False}
+    chosen |= {"picture_cap_mb": 7, "classifier": "euclidean"}
     with closing(sqlite3.connect(homes / "device" / "device.db")) as database, database:
-        for name, value in asdict(chosen).items():
+        for name, value in chosen.items():
             database.execute(f"UPDATE state SET {name} = ?", (value,))
     with Device.open(homes / "device") as device:
-        assert device.configure() == chosen
+        assert device.configure() == Settings(**chosen)
 
 
 def test_a_server_home_opens_and_goes_on_with_that_device(homes):

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from edge_sdk.base.json_files import read_record, write_record
-from edge_sdk.base.processor import processor_features
+from edge_sdk.base.machine import processor_features
 from edge_sdk.base.room import NoRoomError
 from edge_sdk.encoder.default.catalogue import PRECISIONS, DefaultPrecision
 from edge_sdk.encoder.preprocess import probe_picture

@@ -137,13 +137,13 @@ def test_every_flag_is_completed_whatever_its_help_holds():
 def test_bash_completes_with_the_script_that_is_shown():
     script = """
         eval "$(edge-sdk --show-completion)"
-        COMP_WORDS=(edge-sdk fetch-encoder --size 1) COMP_CWORD=3
+        COMP_WORDS=(edge-sdk fetch-encoder --precision f) COMP_CWORD=3
         _edge_sdk_completion edge-sdk
         echo "${COMPREPLY[@]}"
     """
     path = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
     environment = {**os.environ, "PATH": path, "PYTHONPATH": str(ROOT)}
-    assert subprocess.check_output(["bash", "-c", script], env=environment) == b"112 168\n"
+    assert subprocess.check_output(["bash", "-c", script], env=environment) == b"float32\n"
 
 
 def test_one_module_imports_typers_private_names_and_none_imports_click():

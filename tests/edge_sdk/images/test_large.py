@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from edge_sdk import ImageError
-from edge_sdk.base.memory import spare_bytes
+from edge_sdk.base.machine import spare_bytes
 from edge_sdk.encoder.preprocess import Preprocessing, prepare
 from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.images import decoding, views

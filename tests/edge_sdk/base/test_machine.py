@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from edge_sdk.base.processor import cpu_quotas
+from edge_sdk.base.machine import cpu_quotas
 
 V1 = {"cpu/cpu.cfs_period_us": "100000\n"}
 
