@@ -23,7 +23,7 @@ from broker_server.merging.limits import (
 )
 from broker_server.merging.publisher import announce
 from broker_server.merging.receipts import Receipts
-from broker_server.merging.results import current_results, result_content
+from broker_server.merging.results import Results
 from broker_server.plan.plans import Plans
 from broker_server.rounds.coordinator import Coordinator
 from edge_sdk import EdgeError, FormatError
@@ -83,6 +83,7 @@ class Worker:
         self._rate_limit = RateLimit()
         self._broadcast_rate = broadcast_rate
         self._metrics = Metrics(database, broadcast_rate)
+        self._results = Results(database)
         shelves = [rounds.shelf.read_chunk] if rounds else []
         self._sources = [plans.read_chunk, *shelves, self._read_published]
         self._uploads = Appointments(_UPLOADS_PER_S)
@@ -115,7 +116,7 @@ class Worker:
         if plan is None:
             return []
         self._metrics.current(Plan.decode(plan).spaces.values())
-        current_results(self._database)
+        self._results.current()
         return announce(self._database, plan, now, self._broadcast_rate, everything=everything)
 
     def _admit(self, device: str, payload: bytes, now: float) -> Request | Refusal:
@@ -242,7 +243,7 @@ class Worker:
         answers: Answers = []
         spaces = plan.spaces.values() if plan and any(reply.hash for reply in replies) else ()
         metrics = self._metrics.current(spaces) if spaces else {}
-        results = current_results(self._database) if spaces else {}
+        results = self._results.current() if spaces else {}
         for upload, reply in zip(uploads, replies, strict=True):
             if refusals := set(filter(None, upload.verdicts)):
                 log.warning("Refused items from %s. %s", upload.device, min(refusals))
@@ -264,7 +265,7 @@ class Worker:
         return Chunk(request.id, data[: request.limit])
 
     def _read_published(self, sha256: bytes, offset: int) -> bytes | None:
-        content = self._metrics.content(sha256) or result_content(self._database, sha256)
+        content = self._metrics.content(sha256) or self._results.content(sha256)
         return content and content[offset : offset + CHUNK_BYTES]
 
 

@@ -15,12 +15,16 @@ from .images.loading import from_bgr as from_bgr
 from .results import (
     Candidate as Candidate,
     ClassInfo as ClassInfo,
+    Detection as Detection,
     Example as Example,
+    Found as Found,
     Learned as Learned,
+    LearnedFrames as LearnedFrames,
     Neighbour as Neighbour,
     Prediction as Prediction,
     Settings as Settings,
     Skipped as Skipped,
     Status as Status,
+    TaughtFrame as TaughtFrame,
     Transfer as Transfer,
 )

@@ -1,5 +1,7 @@
 """What a device reports about itself."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
@@ -31,6 +33,19 @@ class Learned:
 
 
 @dataclass(frozen=True)
+class LearnedFrames:
+    """What one call of `learn_boxes` did."""
+
+    frame_ids: tuple[str, ...]
+    """One for each frame that was new or had other boxes, by which it can be forgotten."""
+    classes: tuple[Learned, ...]
+    """What the boxes taught each class."""
+    skipped: tuple[Skipped, ...]
+    """Frames, and the lines of a data set, that were left out."""
+    warnings: tuple[Notice, ...]
+
+
+@dataclass(frozen=True)
 class ClassInfo:
     label: str
     count: int
@@ -49,6 +64,16 @@ class Example:
     taught_at: datetime
 
 
+@dataclass(frozen=True)
+class TaughtFrame:
+    """A picture that was taught with boxes."""
+
+    id: str
+    boxes: int
+    source: str | None
+    taught_at: datetime
+
+
 def _setting(default: Any, about: str, **limits: int) -> Any:
     return field(default=default, metadata={"about": about, **limits})
 
@@ -62,6 +87,7 @@ class Settings:
     share_spread: bool = _setting(
         True, "Tell the fleet in which directions each class's examples vary."
     )
+    share_sketches: bool = _setting(True, "Tell the fleet what taught frames add to its finder.")
     keep_pictures: bool = _setting(
         True,
         "Keep a small copy of each taught image, so that it can follow to another encoder. "
@@ -93,7 +119,7 @@ class Status:
     """The fleet's URL, without the password."""
     name: str | None
     queued: int
-    """Contributions and edits that the server has not answered."""
+    """Contributions, edits and pieces of sketches that the server has not answered."""
     refused: int
     """Those that it would not take, which stay on the device."""
     last_sync: datetime | None
@@ -108,6 +134,10 @@ class Status:
     bytes_received: int
     precision: str | None
     """Which copy of the encoder runs, such as "int8"."""
+    frames: int
+    """Those that were taught on this device."""
+    patch_encoder: str | None
+    """Its name, precision and space, once the device has one."""
 
 
 @dataclass(frozen=True)
@@ -149,3 +179,44 @@ class Prediction:
     """The likeliest classes, best first."""
     neighbours: tuple[Neighbour, ...] = ()
     """The nearest local examples, nearest first. Filled only on request (`explain`)."""
+
+
+@dataclass(frozen=True)
+class Detection:
+    """An object in a picture."""
+
+    box: tuple[int, int, int, int]
+    """x, y, width and height, in pixels of the upright, full-size picture."""
+    label: str | None
+    """None for an object of no known class."""
+    score: float
+    """That of the prediction for its crop."""
+    confidence: float
+    """That something is there, from 0 to 1."""
+
+
+@dataclass(frozen=True)
+class Found:
+    objects: tuple[Detection, ...]
+    """The most confident first."""
+    counts: dict[str, int]
+    """How many objects have each label. Those without one are not counted."""
+
+    @classmethod
+    def of(cls, objects: Iterable[Detection]) -> "Found":
+        objects = tuple(objects)
+        counts = Counter(one.label for one in objects if one.label is not None)
+        return cls(objects, dict(sorted(counts.items())))
+
+    def arrays(self) -> dict[str, Any]:
+        """The arguments of supervision's `Detections`. Class ids hold for this result alone."""
+        import numpy as np
+
+        boxes = np.array([one.box for one in self.objects], np.float32).reshape(-1, 4)
+        numbers = {label: number for number, label in enumerate([*self.counts, None])}
+        return {
+            "xyxy": np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]),
+            "confidence": np.array([one.confidence for one in self.objects], np.float32),
+            "class_id": np.array([numbers[one.label] for one in self.objects], int),
+            "data": {"class_name": np.array([one.label or "" for one in self.objects], str)},
+        }

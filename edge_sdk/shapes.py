@@ -3,17 +3,29 @@
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from edge_sdk.results import Prediction, Status, Transfer
+from edge_sdk.results import Found, Prediction, Status, Transfer
 
 if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
     from edge_sdk.base.arrays import Floats
 
 Record = dict[str, Any]
 
 
-def predicted(path: str, prediction: Prediction, *, explain: bool) -> Record:
-    record = {"path": path, **asdict(prediction)}
+def predicted(
+    path: str, prediction: Prediction, *, explain: bool, zone: str | None = None
+) -> Record:
+    record = _zoned({"path": path, "zone": zone, **asdict(prediction)})
     return {key: record[key] for key in record if explain or key != "neighbours"}
+
+
+def found(path: str, result: Found) -> Record:
+    return {"path": path, **asdict(result)}
+
+
+def changed(change: "DataclassInstance") -> Record:
+    return _zoned(asdict(change))
 
 
 def embedded(path: str, vector: "Floats") -> Record:
@@ -38,3 +50,7 @@ def synced(before: Status, after: Status) -> Record:
 
 def transferred(path: str, transfer: Transfer) -> Record:
     return {"path": path, **asdict(transfer)}
+
+
+def _zoned(record: Record) -> Record:
+    return {key: value for key, value in record.items() if key != "zone" or value is not None}

@@ -23,6 +23,7 @@ def build(
     output: str | os.PathLike[str],
     *,
     checkpoint: str | os.PathLike[str] | None = None,
+    patches: bool = False,
     size: int | None = None,
     resize: int | None = None,
     squash: bool | None = None,
@@ -44,7 +45,7 @@ def build(
     """
     require_exporter()
     from exporter.building.export import export_network
-    from exporter.building.loading import load_network
+    from exporter.building.loading import load_network, load_patch_network
     from exporter.options import Options
 
     options = Options(
@@ -63,4 +64,5 @@ def build(
     )
     weights = None if checkpoint is None else Path(checkpoint)
     protect_source(weights, Path(output))
-    return export_network(load_network(module, options, weights), Path(output)).info
+    load = load_patch_network if patches else load_network
+    return export_network(load(module, options, weights), Path(output)).info

@@ -69,3 +69,21 @@ def open_device(tmp_path, tiny_encoder):
             return devices.enter_context(Device.open(tmp_path / name, encoder=encoder, threads=1))
 
         yield open_
+
+
+@pytest.fixture(scope="session")
+def tiny_patches(tmp_path_factory):
+    from tests.scenes import write_tiny_patch_encoder
+
+    return write_tiny_patch_encoder(tmp_path_factory.mktemp("encoders") / "patches.onnx")
+
+
+@pytest.fixture
+def open_finder(open_device, tiny_patches):
+    """As `open_device`, with the tiny patch encoder too."""
+
+    def open_(name="home"):
+        (device := open_device(name)).switch_patch_encoder(tiny_patches)
+        return device
+
+    return open_

@@ -14,20 +14,33 @@ def shapes():
     """By command, the kinds of line that it prints. A key that ends in "?" may be absent."""
     from broker_server.admin.reports import ClassReport, DeviceReport, RolloutReport
     from broker_server.rounds.operator import Report
-    from edge_sdk import ClassInfo, Example, Learned, Prediction, Settings, Status, Transfer
-    from edge_sdk.camera import Change
+    from edge_sdk import (
+        ClassInfo,
+        Example,
+        Found,
+        Learned,
+        Prediction,
+        Settings,
+        Status,
+        TaughtFrame,
+        Transfer,
+    )
+    from edge_sdk.camera import Change, Count
     from edge_sdk.tools.bench import Trial
+    from edge_sdk.tools.box_evaluation import Figures
     from edge_sdk.tools.doctor.finding import Finding
 
     of, path, rate = get_type_hints, {"path": str}, float | None
     objects = list[dict[str, Any]]
     prediction = path | of(Prediction)
-    prediction["neighbours?"] = prediction.pop("neighbours")
+    prediction |= {"neighbours?": prediction.pop("neighbours"), "zone?": str}
+    change = {name: kind for name, kind in of(Change).items() if name != "zone"} | {"zone?": str}
     encoder = path | {
         **dict.fromkeys(["name", "space", "precision", "sha256"], str),
         **dict.fromkeys(["target", "licence"], str | None),
         **dict.fromkeys(["dimensions", "opset", "ir_version", "bytes"], int),
         "normalised": bool,
+        "grid": int | None,
         "preprocessing": dict[str, Any],
         "input_shape": list[int],
         "operators": dict[str, int],
@@ -35,16 +48,19 @@ def shapes():
     return {
         "edge-sdk learn": [of(Learned)],
         "edge-sdk predict": [prediction],
+        "edge-sdk find": [path | of(Found)],
         "edge-sdk embed": [path | {"vector": list[float]}],
-        "edge-sdk watch": [of(Change)],
+        "edge-sdk watch": [change, of(Count)],
         "edge-sdk classes": [of(ClassInfo)],
-        "edge-sdk examples": [of(Example)],
+        "edge-sdk examples": [of(Example), of(TaughtFrame)],
         "edge-sdk forget": [{"forgotten": int}],
         "edge-sdk evaluate": [
             {"threshold": float, "images": int, "untaught_images": int}
             | dict.fromkeys(["accuracy", "accuracy_at_threshold_0"], rate)
             | dict.fromkeys(["unknown_rate", "untaught_unknown_rate"], rate)
-            | dict.fromkeys(["classes", "confusions", "skipped"], objects)
+            | dict.fromkeys(["classes", "confusions", "skipped"], objects),
+            {"frames": int, **of(Figures), "any_class": Figures, "cautions": list[str]}
+            | dict.fromkeys(["classes", "skipped"], objects),
         ],
         "edge-sdk join": [{"fleet": str, "name": str, "classes": int}],
         "edge-sdk sync": [{"classes": int, "bytes_sent": int, "bytes_received": int}],

@@ -5,8 +5,10 @@ import random
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import chain
+from operator import xor
+from weakref import WeakValueDictionary
 
 from benchmarks.crowd.client import Client
 from edge_sdk.mqtt.url import FleetUrl
@@ -19,21 +21,39 @@ from edge_sdk.protocol.wire import MAX_MESSAGE_BYTES, digest
 from edge_sdk.sync.rules.conversation import Conversation
 from edge_sdk.sync.rules.replica import Outcome, Replica, Slot
 
-Held = dict[str, tuple[int, bytes]]
-"""Each label's digest and prototype."""
+
+class Held:
+    """A merged set. Devices that hold the same share one, or a change would cost the one process
+    that plays them all its whole size, for each of them."""
+
+    def __init__(self, prototypes: dict[str, tuple[int, bytes]]) -> None:
+        self.prototypes = prototypes
+        """Each label's digest and body."""
+        total = reduce(xor, (item for item, _ in prototypes.values()), 0)
+        self.hash = total.to_bytes(HASH_BYTES, "big")
+
+    def with_changes(self, bodies: Sequence[bytes]) -> "Held":
+        return _changed(self, tuple(bodies)) if bodies else self
+
+
+_NOTHING = Held({})
+_SHARED = WeakValueDictionary[bytes, Held]()
+
+
+@lru_cache(maxsize=256)
+def _changed(held: Held, bodies: tuple[bytes, ...]) -> Held:
+    new = Held(held.prototypes | dict(map(_entry, bodies)))
+    return _SHARED.setdefault(new.hash, new)
 
 
 @lru_cache(maxsize=50_000)
 def _entry(body: bytes) -> tuple[str, tuple[int, bytes]]:
-    """Shared by all devices, which would otherwise decode and keep the same bytes each."""
     return Prototype.decode(body).label, (int.from_bytes(digest(body), "big"), body)
 
 
-def _hash(held: Held) -> bytes:
-    total = 0
-    for item, _ in held.values():
-        total ^= item
-    return total.to_bytes(HASH_BYTES, "big")
+@lru_cache(maxsize=256)
+def _gained(before: Held, after: Held) -> set[str]:
+    return after.prototypes.keys() - before.prototypes.keys()
 
 
 class MemoryReplica(Replica):
@@ -42,13 +62,13 @@ class MemoryReplica(Replica):
     def __init__(self, space: Space, chance: random.Random) -> None:
         self._space, self._chance = space, chance
         self._last = SyncRequest(bytes(ID_BYTES), chance.randbytes(ID_BYTES), space=space)
-        self._incoming: Held = {}
+        self._incoming = _NOTHING
         self._metric: FileRef | None = None
         self._refusals: list[str] = []
         self.taught: list[bytes] = []
         self.acknowledged = 0
         """How many of `taught`, from the start."""
-        self.held: Held = {}
+        self.held = _NOTHING
         self.metrics_fetched = 0
 
     def space(self) -> str:
@@ -83,21 +103,21 @@ class MemoryReplica(Replica):
             plan_hash=plan_hash(reply.plan) if reply.plan else request.plan_hash,
             cursor=reply.cursor if reply.prototypes or reply.hash else request.cursor,
         )
-        self._incoming.update(map(_entry, reply.prototypes))
+        self._incoming = self._incoming.with_changes(reply.prototypes)
         if not lost and (reply.hash is None or self.has_unsent()):
             return Outcome.GO_ON
-        if lost or _hash(self._incoming) != reply.hash:
-            self._incoming, self._last = {}, replace(self._last, cursor=0)
+        if lost or self._incoming.hash != reply.hash:
+            self._incoming, self._last = _NOTHING, replace(self._last, cursor=0)
             return Outcome.MISMATCH
-        self.held = dict(self._incoming)
+        self.held = self._incoming
         return Outcome.FINISHED
 
     def take_head(self, head: Head) -> bool:
-        held = self.held | dict(map(_entry, head.prototypes))
-        if head.plan_hash != self._last.plan_hash or _hash(held) != head.hash or self.has_unsent():
+        held = self.held.with_changes(head.prototypes)
+        if head.plan_hash != self._last.plan_hash or held.hash != head.hash or self.has_unsent():
             return False
         if head.prototypes:
-            self.held, self._incoming = held, dict(held)
+            self.held = self._incoming = held
             self._last = replace(self._last, cursor=head.cursor)
         return True
 
@@ -153,8 +173,8 @@ class LightDevice:
         self.conversation.receive(payload, now)
         if replica.acknowledged > acknowledged:
             self.acknowledged_at = now
-        if held and replica.held is not held:
-            self.learned_at.update(dict.fromkeys(replica.held.keys() - held.keys(), now))
+        if replica.held is not held:
+            self.learned_at.update(dict.fromkeys(_gained(held, replica.held), now))
         if self._timer:
             self._speak()
 

@@ -92,10 +92,10 @@ async def settle(devices: Sequence[LightDevice], truth: Truth, timeout_s: float)
             all(
                 one.conversation.finished
                 and not one.replica.has_unsent()
-                and one.replica.held == first
+                and one.replica.held is first
                 for one in devices
             )
-            and not truth.judge(body for _, body in first.values())[0]
+            and not truth.judge(body for _, body in first.prototypes.values())[0]
         )
 
     return await until(settled, timeout_s, 0.2)
@@ -103,7 +103,7 @@ async def settle(devices: Sequence[LightDevice], truth: Truth, timeout_s: float)
 
 def verdict(devices: Sequence[LightDevice], truth: Truth) -> Counter[str]:
     """The worst of the sets that the devices hold."""
-    sets = {frozenset(body for _, body in one.replica.held.values()) for one in devices}
+    sets = [[b for _, b in held.prototypes.values()] for held in {d.replica.held for d in devices}]
     lost, doubled = np.max([truth.judge(bodies) for bodies in sets], axis=0).tolist()
     cut_off = sum(one.client.lost for one in devices)
     return Counter(lost=lost, doubled=doubled, other_sets=len(sets) - 1, disconnected=cut_off)
@@ -120,12 +120,15 @@ async def visibility(
     chance, sent_at = random.Random(0), {}
     exchanges = sum(device.conversation.exchanges for device in devices)
     metrics = sum(device.replica.metrics_fetched for device in devices)
+    due_at = started = time.monotonic()
+    processor_s = time.process_time()
     for number in range(probes):
         label = f"new {number}"
-        lesson = [truth.contribution(label)]
-        sent_at[label] = time.monotonic()
-        chance.choice(devices).teach([lesson])
-        await asyncio.sleep(chance.expovariate(2))
+        sent_at[label] = due_at  # If the crowd is too busy to send it on time, that counts.
+        chance.choice(devices).teach([[truth.contribution(label)]])
+        due_at += chance.expovariate(2)
+        await asyncio.sleep(due_at - time.monotonic())
+    busy = (time.process_time() - processor_s) / (time.monotonic() - started)
     logs = [witnessed, *(device.learned_at for device in devices)]
     if not await until(lambda: all(sent_at.keys() <= log.keys() for log in logs), timeout_s):
         return {"visible_p95_s": None}
@@ -135,6 +138,7 @@ async def visibility(
         "visible_p95_s": float(last),
         "visible_on_half_p95_s": float(half),
         "visible_on_99_percent_p95_s": float(most),
+        "crowd_core_share": busy,
         "syncs_meanwhile": sum(device.conversation.exchanges for device in devices) - exchanges,
         "metrics_meanwhile": sum(one.replica.metrics_fetched for one in devices) - metrics,
     }

@@ -35,11 +35,17 @@ def witness(home: Path, url: FleetUrl) -> Iterator[dict[str, float]]:
     stop = threading.Event()
 
     def look() -> None:
+        seen = None
         while not stop.wait(_LOOK_EVERY_S):
-            for known in device.classes():
-                learned_at.setdefault(known.label, time.monotonic())
+            with store.reading():
+                generation = store.state.get().generation
+            if generation != seen:  # Listing them each time would take a third of the crowd's core.
+                seen = generation
+                for known in device.classes():
+                    learned_at.setdefault(known.label, time.monotonic())
 
     with device_with(home, cast(Encoder, SimpleNamespace(info=_INFO, provider="none"))) as device:
+        store = device._store
         device.join(url.with_password())
         device.start_sync()
         device.sync()

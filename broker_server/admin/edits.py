@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from broker_server.database import Database
 from broker_server.database.queries import Transaction
 from broker_server.database.rows import ContributionRow
+from broker_server.database.sketches import Sketches
 from broker_server.merging.merge import Merge, withdrawals_by_batch
 from edge_sdk import InputError
 from edge_sdk.protocol import (
@@ -37,6 +38,8 @@ class Teachings:
     """Those that it only handed on, or that another device taught too."""
     count: int
     """The examples that the fleet has fewer without `alone`."""
+    frames: list[Withdrawal]
+    """Of the frames that it alone taught."""
 
 
 def remove_class(
@@ -72,10 +75,10 @@ def teachings_of(database: Database, name: str) -> Teachings:
 
 
 def withdraw_device(database: Database, name: str) -> Teachings:
-    """Withdraw the examples that a device alone taught."""
+    """Withdraw the examples and frames that a device alone taught."""
     with database.writing() as transaction:
         teachings = _teachings(transaction, name)
-        make_edits(transaction, teachings.alone)
+        make_edits(transaction, teachings.alone + teachings.frames)
         transaction.disclaim(name)  # So that it does not shield what a clone of it taught too.
     return teachings
 
@@ -93,7 +96,16 @@ def _teachings(transaction: Transaction, name: str) -> Teachings:
         if ids := tuple(filter(alone.__contains__, edit.ids)):
             edits.append(replace(edit, ids=ids, teacher=name))
     before, after = _sizes(transaction, rows.values()), _sizes(transaction, rows.values(), alone)
-    return Teachings(edits, {batch[:LESSON_ID_BYTES] for batch in after}, (before - after).total())
+    lessons = {batch[:LESSON_ID_BYTES] for batch in after}
+    return Teachings(edits, lessons, (before - after).total(), _frames(transaction, name))
+
+
+def _frames(transaction: Transaction, name: str) -> list[Withdrawal]:
+    taught, edits = Sketches(transaction).taught_frames(), []
+    for batch, own in sorted(taught.pop(name, {}).items()):
+        if ids := own.difference(*(other.get(batch, ()) for other in taught.values())):
+            edits.append(Withdrawal(batch, "", tuple(sorted(ids)), teacher=name).unnamed())
+    return edits
 
 
 def _sizes(

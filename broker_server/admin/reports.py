@@ -10,6 +10,7 @@ from typing import Literal
 from broker_server.access import Access, Enrolment
 from broker_server.admin.obstacles import Obstacle, find_obstacles, outlook_of, trouble_of
 from broker_server.database import Database
+from broker_server.database.sketches import Sketches
 from broker_server.database.survey import Contact, Survey
 from broker_server.home import ServerHome
 from broker_server.merging.strays import Stray, find_strays
@@ -43,6 +44,7 @@ class DeviceReport:
     taught: dict[str, int]
     stored_bytes: int
     warning: str | None
+    frames: int
 
 
 @dataclass(frozen=True)
@@ -81,10 +83,13 @@ def list_devices(home: ServerHome, database: Database) -> list[DeviceReport]:
     taught = defaultdict[str, dict[str, int]](dict)
     with database.reading() as transaction:
         contacts = {one.name: one for one in Survey(transaction).contacts()}
+        frames = Sketches(transaction).frame_counts()
         for teaching in Survey(transaction).teachings(_active_space(home)):
             taught[teaching.device][teaching.label] = teaching.examples
     return [
-        _device_report(contacts.get(name) or Contact(name), enrolments.get(name), taught[name])
+        _device_report(
+            contacts.get(name) or Contact(name), enrolments.get(name), taught[name], frames[name]
+        )
         for name in sorted(contacts.keys() | enrolments.keys())
     ]
 
@@ -97,9 +102,10 @@ def describe_device(home: ServerHome, database: Database, name: str) -> DeviceRe
         survey = Survey(transaction)
         contacts = survey.contacts(name)
         taught = survey.taught(_active_space(home), name)
+        frames = Sketches(transaction).frame_counts()[name]
     if not (contacts or enrolment):
         return None
-    return _device_report(contacts[0] if contacts else Contact(name), enrolment, taught)
+    return _device_report(contacts[0] if contacts else Contact(name), enrolment, taught, frames)
 
 
 def describe_rollout(home: ServerHome, database: Database) -> RolloutReport:
@@ -168,7 +174,7 @@ def _class_reports(
 
 
 def _device_report(
-    contact: Contact, enrolment: Enrolment | None, taught: dict[str, int]
+    contact: Contact, enrolment: Enrolment | None, taught: dict[str, int], frames: int
 ) -> DeviceReport:
     return DeviceReport(
         contact.name,
@@ -179,6 +185,7 @@ def _device_report(
         taught,
         contact.stored_bytes,
         warning_of(contact),
+        frames,
     )
 
 

@@ -90,7 +90,7 @@ def _add_sketches(transaction: Transaction, pack: Pack) -> None:
     for kind in sketch_kinds():
         for body in pack.items.get(kind.name, ()):
             basis = kind.basis(kind.decode(body))
-            if merge.can_take(basis) and not merge.is_settled(body, basis):
+            if merge.can_take(kind, basis) and not merge.is_settled(body, basis):
                 merge.add_sketch(kind.name, body, basis)
 
 

@@ -36,6 +36,7 @@ from edge_sdk.protocol import check_name
 
 if TYPE_CHECKING:
     from broker_server.access import Access
+    from broker_server.admin.edits import Teachings
     from broker_server.database import Database
     from broker_server.home import ServerHome
 
@@ -147,7 +148,7 @@ def devices(
             say_json(vars(one))
     else:
         say_table(
-            ("device", "access", "last seen", "space", "classes", "examples", "note"),
+            ("device", "access", "last seen", "space", "classes", "examples", "frames", "note"),
             (
                 (
                     one.name,
@@ -156,6 +157,7 @@ def devices(
                     one.space or "",
                     len(one.taught),
                     sum(one.taught.values()),
+                    one.frames,
                     one.warning or "",
                 )
                 for one in listed
@@ -168,7 +170,7 @@ def revoke(
     name: str,
     *,
     withdraw: Annotated[
-        bool, Option("--withdraw", help="Also withdraw the examples that it alone taught.")
+        bool, Option("--withdraw", help="Also withdraw what it alone taught.")
     ] = False,
     yes: YesFlag = False,
     home: OpenHome,
@@ -190,7 +192,7 @@ def revoke(
         raise InputError(f"There is no device {name!r}. `broker-server devices` lists them.")
     if withdraw:
         teachings = teachings_of(database, name)
-        fate = f"withdraws for good the {counted(teachings.count, 'example')} that it alone taught"
+        fate = f"withdraws for good the {_amount(teachings)} that it alone taught"
         if not all(is_keyed(edit.batch) for edit in teachings.alone):
             fate += ", or alone handed on while it ran version 0.1.0"
     else:
@@ -202,12 +204,17 @@ def revoke(
         say(f"Revoked {name}.")
         return
     teachings = withdraw_device(database, name)
-    say(f"Revoked {name} and withdrew {counted(teachings.count, 'example')}.")
+    say(f"Revoked {name} and withdrew {_amount(teachings)}.")
     if lessons := sorted(lesson.hex() for lesson in teachings.other_lessons):
         note(
             "What it only handed on, or another device taught too, stays. To withdraw that "
             f"from every device, run\n  broker-server withdraw {' '.join(lessons)}"
         )
+
+
+def _amount(teachings: "Teachings") -> str:
+    frames = sum(len(edit.ids) for edit in teachings.frames)
+    return counted(teachings.count, "example") + (f" and {counted(frames, 'frame')}" * bool(frames))
 
 
 def _check_names(names: list[str]) -> None:

@@ -1,6 +1,7 @@
 """What the dashboard knows of the fleet: pictures of it, retaken when asked for and out of date."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from broker_server.dashboard.memo import Memo
 from broker_server.dashboard.roster import Admissions, Roster
 from broker_server.database import Database
 from broker_server.database.rows import SpaceRow
+from broker_server.database.sketches import Sketches
 from broker_server.database.survey import Effort, Foremost, Survey
 from broker_server.home import ServerHome
 from broker_server.merging.strays import Stray, find_strays
@@ -74,6 +76,7 @@ class Fleet:
         self._catalogues = Memo[Catalogue](_SHARE)
         self._carryovers = Memo[Carryover](_SMALL_SHARE)
         self._teachings = Memo[object](_SHARE, keep=_PAGES_KEPT)
+        self._frames = Memo[Counter[str]](_SMALL_SHARE)
         self._atlases = Memo[Atlas](_SMALL_SHARE)
         self._histories = Memo[list[Record]](_SMALL_SHARE)
 
@@ -109,6 +112,15 @@ class Fleet:
 
     def efforts(self, at: Moment, names: Collection[str]) -> dict[str, Effort]:
         return self._surveyed(at, Survey.efforts, frozenset(names))
+
+    def frames(self, at: Moment) -> Counter[str]:
+        """Those that the finder was taught from, by device."""
+
+        def count() -> Counter[str]:
+            with self._database.reading() as transaction:
+                return Sketches(transaction).frame_counts()
+
+        return self._frames.get(None, at.now, count)
 
     def strays(self, at: Moment) -> list[Stray]:
         return self._surveyed(at, _strays)

@@ -33,6 +33,7 @@ def summary(fleet: Fleet, at: Moment) -> Json:
         "classes": len(catalogue.classes),
         "prototypes": catalogue.prototypes,
         "examples": catalogue.examples,
+        "frames": fleet.frames(at).total(),
         "devices": {state: roster.states[state] for state in STATES},
         "warnings": roster.warnings,
         "active": at.plan and _space(at.plan.active),
@@ -108,7 +109,11 @@ def one_device(fleet: Fleet, at: Moment, name: str, query: Query) -> Json:
         return {"gone": True}
     taught = fleet.taught(at, name)
     page, effort = taught.page(query), Effort(len(taught.rows), sum(n for _, n in taught.rows))
-    return {**_device(at, found, effort), **page.fields(page.rows)}
+    return {
+        **_device(at, found, effort),
+        "frames": fleet.frames(at)[name],
+        **page.fields(page.rows),
+    }
 
 
 def rollout(fleet: Fleet, at: Moment) -> Json:

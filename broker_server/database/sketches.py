@@ -1,5 +1,6 @@
 """The statements on sketches, and on the results that they are merged into."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ from sqlalchemy import bindparam, delete, insert, select, update
 
 from broker_server.database import tables as t
 from broker_server.database.queries import Transaction
-from edge_sdk.protocol import Basis, Edit, FileRef, digest
+from edge_sdk.protocol import Basis, Edit, FileRef, digest, sketch_kinds
 
 _s, _r = t.sketches.c, t.results.c
 _OF_BATCHES = select(_s.digest, _s.kind, _s.batch, _s.ids).where(
@@ -16,6 +17,12 @@ _OF_BATCHES = select(_s.digest, _s.kind, _s.batch, _s.ids).where(
 _HAS = select(_s.digest).where(_s.digest == bindparam("key"))
 _BODIES = select(_s.body).where(_s.kind == bindparam("key")).order_by(_s.digest)
 _DELETE = delete(t.sketches).where(_s.digest == bindparam("key"))
+_TAUGHT = (
+    select(t.senders.c.device, _s.batch, _s.ids)
+    .join_from(t.senders, t.sketches, t.senders.c.digest == _s.digest)
+    .where(t.senders.c.taught, _s.kind.in_(bindparam("keys", expanding=True)))
+    .distinct()
+)
 _RESULTS = select(_r.kind, _r.revision, _r.merged, _r.sha256, _r.size)
 _CONTENT = select(_r.content).where(_r.sha256 == bindparam("key"))
 _OUTDATE = update(t.results).where(_r.kind == bindparam("key")).values(revision=_r.revision + 1)
@@ -51,6 +58,19 @@ class Sketches:
                 self._execute(_DELETE, {"key": item})
                 self._outdate(kind)
                 self._transaction.has_erased = True
+
+    def taught_frames(self) -> dict[str, dict[bytes, set[bytes]]]:
+        """The ids of the frames that count, by their teacher and their batch."""
+        kinds = [kind.name for kind in sketch_kinds() if kind.of_frames]
+        taught: dict[str, dict[bytes, set[bytes]]] = {}
+        for device, batch, ids in self._transaction.among(_TAUGHT, kinds):
+            taught.setdefault(device, {}).setdefault(batch, set()).update(Basis.of(batch, ids).ids)
+        return taught
+
+    def frame_counts(self) -> Counter[str]:
+        """By teacher."""
+        taught = self.taught_frames().items()
+        return Counter({device: sum(map(len, ids.values())) for device, ids in taught})
 
     def results(self) -> dict[str, ResultRow]:
         return {

@@ -103,7 +103,7 @@ spare_metrics = Table(
     Column("content", LargeBinary, nullable=False),
 )
 
-# Items of the kinds that rest on examples. The ids of those examples stand end to end.
+# Items of the kinds that rest on examples or frames, whose ids stand end to end.
 sketches = Table(
     "sketches",
     metadata,

@@ -58,7 +58,13 @@ class Upload:
     items: list[Item] = field(default_factory=list)
     verdicts: list[str] = field(default_factory=list)
     accepted: list[Sender] = field(default_factory=list)
-    """A row for each of its contributions that is stored."""
+    """A row for each of its contributions and sketches that is stored."""
+
+    def accept(self, item: Item) -> str:
+        """Note who sent the item that is next to get its verdict, and give that."""
+        taught = len(self.verdicts) not in self.request.handed_on
+        self.accepted.append(Sender(self.device, digest(item.body), taught))
+        return ""
 
     @classmethod
     def check(cls, device: str, request: SyncRequest, plan: Plan | None) -> "Upload":
@@ -127,9 +133,7 @@ class Exchange:
             if verdict := self._charge(device, item.body, correcting=merge.has_batch(batch)):
                 return verdict
             merge.add_contribution(id_, item.body, item.value)
-        taught = len(upload.verdicts) not in upload.request.handed_on
-        upload.accepted.append(Sender(device.name, id_, taught))
-        return ""
+        return upload.accept(item)
 
     def _edit(self, item: Item, upload: Upload, device: DeviceRow) -> str:
         merge, (_, body, edit) = self._merge, item
@@ -143,14 +147,14 @@ class Exchange:
         return verdict
 
     def _sketch(self, item: Item, upload: Upload, device: DeviceRow) -> str:
-        basis = cast(SketchKind[Any], item.kind).basis(item.value)
-        if self._merge.is_settled(item.body, basis):
-            return ""
-        if not self._merge.can_take(basis):
-            return "The server lacks the examples that this was made from."
-        if not (verdict := self._charge(device, item.body, correcting=False)):
-            self._merge.add_sketch(item.kind.name, item.body, basis)
-        return verdict
+        kind = cast(SketchKind[Any], item.kind)
+        if not self._merge.is_settled(item.body, basis := kind.basis(item.value)):
+            if not self._merge.can_take(kind, basis):
+                return "The server lacks the examples that this was made from."
+            if verdict := self._charge(device, item.body, correcting=False):
+                return verdict
+            self._merge.add_sketch(kind.name, item.body, basis)
+        return upload.accept(item)
 
     def _charge(self, device: DeviceRow, body: bytes, *, correcting: bool) -> str:
         """A device at its quota must still be able to forget, so corrections get as much again."""

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from broker_server.database.queries import Transaction
 from broker_server.database.rows import ContributionRow, EditRow, Verdict
@@ -20,6 +20,7 @@ from edge_sdk.protocol import (
     Renames,
     Ruling,
     Sample,
+    SketchKind,
     Spare,
     Withdrawal,
     combine_hashes,
@@ -70,9 +71,8 @@ class Merge:
         ids = {*edit.ids} - withdrawn_ids(self._withdrawals(edit.batch))
         return any(ids.intersection(part.ids) for part in self._parts(edit.batch))
 
-    def can_take(self, basis: Basis) -> bool:
-        """A sketch rests on contributed examples, so that whatever withdraws those reaches it."""
-        return basis.is_within(self._parts(basis.batch))
+    def can_take(self, kind: SketchKind[Any], basis: Basis) -> bool:
+        return kind.rests_on(basis, self._parts(basis.batch))
 
     def is_settled(self, body: bytes, basis: Basis) -> bool:
         """Whether the sketch is here already, or can never count."""

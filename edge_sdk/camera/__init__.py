@@ -2,6 +2,6 @@
 
 from edge_sdk.camera.camera import Camera
 from edge_sdk.camera.sources import CameraError
-from edge_sdk.camera.watching import Change
+from edge_sdk.camera.watching import Change, Count
 
-__all__ = ["Camera", "CameraError", "Change"]
+__all__ = ["Camera", "CameraError", "Change", "Count"]

@@ -1,7 +1,7 @@
 """The front door for moving pictures."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from edge_sdk.base.arrays import Pixels
@@ -9,9 +9,13 @@ from edge_sdk.base.progress import Progress, no_progress
 from edge_sdk.camera import picking
 from edge_sdk.camera.feeds import FileFeed, LiveFeed, open_feed
 from edge_sdk.camera.sources import CameraError, Source, SourceInput
-from edge_sdk.camera.watching import Change, Watcher, loss
+from edge_sdk.camera.steadying import Answer
+from edge_sdk.camera.watching import Change, Count, CountWatcher, LabelWatcher, Report, Watcher
+from edge_sdk.device.arguments import check_choice, check_zones
+from edge_sdk.device.finding import check_confidence
 from edge_sdk.errors import InputError
-from edge_sdk.images.loading import Region, check_region, from_bgr, view_pixels
+from edge_sdk.images.loading import Region, check_region, from_bgr
+from edge_sdk.results import Found
 
 if TYPE_CHECKING:
     from edge_sdk.device import Device
@@ -56,23 +60,42 @@ class Camera:
         *,
         labels: Collection[str] | None = None,
         threshold: float | None = None,
+        zones: Mapping[str, Region] | None = None,
     ) -> Iterator[Change]:
         """Yield the first steady answer and each change of it, until the file ends or `close`.
 
-        The keywords are those of `Device.predict`.
+        The keywords are those of `Device.predict_zones`. Each zone has answers of its own, and
+        goes through the encoder only when it has changed.
         """
+        if zones is not None and self._region:
+            raise InputError("Zones are regions of the whole frame, so give zones or a region.")
+        parts = [(None, self._region)] if zones is None else check_zones(zones).items()
         device.warm_up()
-        watcher, position_s = Watcher(device, labels, threshold), 0.0
-        for frame in self._feed.frames(FRAMES_A_SECOND):
-            if frame is None:
-                watcher = Watcher(device, labels, threshold)
-                yield loss(position_s)
-                continue
-            position_s = frame.position_s
-            if change := watcher.see(view_pixels(frame.bgr, self._region), position_s):
-                yield change
-        if change := watcher.finish():
-            yield change
+        yield from self._follow(
+            lambda: [LabelWatcher(device, labels, threshold, where, zone) for zone, where in parts]
+        )
+
+    def find(
+        self,
+        device: "Device",
+        *,
+        labels: Collection[str] | None = None,
+        threshold: float | None = None,
+        min_confidence: float | None = None,
+        tiles: int | None = None,
+        on_look: Callable[[Found], object] | None = None,
+    ) -> Iterator[Count]:
+        """As `watch`, for the counts that `Device.find` gives.
+
+        `on_look` gets every frame's objects, steady or not, for a live view.
+        """
+        check_choice(labels, threshold, False)
+        check_confidence(min_confidence)
+        options = {"labels": labels, "threshold": threshold, "min_confidence": min_confidence}
+        device.warm_up(find=True)
+        yield from self._follow(
+            lambda: [CountWatcher(device, self._region, tiles=tiles, **options)], on_look
+        )
 
     def pick(
         self,
@@ -109,3 +132,23 @@ class Camera:
             progress("Picking frames", int(done_s), max(total, int(done_s) + 1))
             yield from_bgr(frame.bgr, region=self._region)
         progress("Picking frames", total, total)
+
+    def _follow(
+        self,
+        start: Callable[[], Sequence[Watcher[Answer, Report]]],
+        on_look: Callable[[Answer], object] | None = None,
+    ) -> Iterator[Report]:
+        watchers, position_s = start(), 0.0
+        for frame in self._feed.frames(FRAMES_A_SECOND):
+            if frame is None:
+                yield from (one.loss(position_s) for one in watchers)
+                watchers = start()
+                continue
+            position_s = frame.position_s
+            for watcher in watchers:
+                report = watcher.see(frame.bgr, position_s)
+                if on_look:
+                    on_look(watcher.latest)
+                if report:
+                    yield report
+        yield from filter(None, (one.finish() for one in watchers))

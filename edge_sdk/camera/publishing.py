@@ -6,11 +6,12 @@ import queue
 import secrets
 import threading
 from collections import deque
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import datetime
 from urllib.parse import unquote, urlsplit
 
-from edge_sdk.camera.watching import Change
+from edge_sdk import shapes
+from edge_sdk.camera.watching import Change, Count
 from edge_sdk.errors import InputError
 from edge_sdk.mqtt.client import CONNECT_TIMEOUT_S, Link, LinkError
 from edge_sdk.mqtt.tls import TlsFiles
@@ -49,8 +50,8 @@ class Destination:
         return cls(broker, topic)
 
 
-def encode(change: Change) -> bytes:
-    return json.dumps({"v": VERSION, **asdict(change)}, default=datetime.isoformat).encode()
+def encode(change: Change | Count) -> bytes:
+    return json.dumps({"v": VERSION, **shapes.changed(change)}, default=datetime.isoformat).encode()
 
 
 class Publisher:
@@ -81,7 +82,7 @@ class Publisher:
             self._complain(error)
         self._thread.start()
 
-    def send(self, change: Change) -> None:
+    def send(self, change: Change | Count) -> None:
         """When too many wait, the oldest is dropped."""
         with self._news:
             full = len(self._waiting) == self._waiting.maxlen

@@ -1,10 +1,12 @@
-"""One steady answer from the predictions for successive frames."""
+"""One steady answer from those for successive frames."""
 
+from abc import ABC, abstractmethod
 from collections import Counter, deque
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
 
-from edge_sdk.results import Prediction
+from edge_sdk.results import Found, Prediction
 
 AGREEING = 3
 """Frames in a row that make a new answer."""
@@ -14,51 +16,95 @@ REMEMBERED = 10
 _SCORE_MARGIN = 0.1
 _ODDS = 2.0
 
+Answer = TypeVar("Answer")
 
-class Vote(NamedTuple):
-    prediction: Prediction
+
+@dataclass(frozen=True)
+class Vote(Generic[Answer]):
+    answer: Answer
     position_s: float
 
 
-class Steadier:
-    def __init__(self, threshold: float) -> None:
-        self._threshold = threshold
-        self._votes: deque[tuple[str | None, Vote]] = deque(maxlen=REMEMBERED)
-        self._answer: Prediction | None = None
+class Steadier(ABC, Generic[Answer]):
+    def __init__(self) -> None:
+        self._votes: deque[tuple[Hashable, Vote[Answer]]] = deque(maxlen=REMEMBERED)
+        self._answer: Answer | None = None
 
-    def add(self, vote: Vote, *, moving: bool) -> Vote | None:
+    @abstractmethod
+    def _gist(self, answer: Answer) -> Hashable:
+        """What must differ for an answer to be another."""
+
+    @abstractmethod
+    def _is_close(self, answer: Answer, present: Answer) -> bool: ...
+
+    @abstractmethod
+    def _undecided(self, latest: Answer, commonest: Answer) -> Answer:
+        """What to say if no answer has half of the frames."""
+
+    def add(self, vote: Vote[Answer], *, moving: bool) -> Vote[Answer] | None:
         """The new answer, dated to the frame at which it began, or None while the old one holds."""
-        label = vote.prediction.label
-        if moving and self._answer and self._is_close(vote.prediction, self._answer.label):
-            label = self._answer.label
-        self._votes.append((label, vote))
+        present = self._answer
+        supports = moving and present and self._is_close(vote.answer, present)
+        self._votes.append((self._gist(present if present and supports else vote.answer), vote))
         winner = self._winner()
-        if winner is None or (self._answer and self._answer.label == winner.prediction.label):
+        if winner is None or (present and self._gist(present) == self._gist(winner.answer)):
             return None
-        self._answer = winner.prediction
+        self._answer = winner.answer
         return winner
 
-    def finish(self) -> Vote | None:
+    def finish(self) -> Vote[Answer] | None:
         """The last frame's answer, if the video was too short for a steady one."""
         return self._votes[-1][1] if self._votes and self._answer is None else None
 
-    def _winner(self) -> Vote | None:
-        labels, votes = zip(*self._votes, strict=True)
-        latest: Vote = votes[-1]
-        if labels[-AGREEING:].count(latest.prediction.label) == AGREEING:
-            return latest._replace(position_s=votes[-AGREEING].position_s)
-        if len(labels) < REMEMBERED or (self._answer and self._answer.label in labels):
+    def _winner(self) -> Vote[Answer] | None:
+        gists, votes = [gist for gist, _ in self._votes], [vote for _, vote in self._votes]
+        if gists[-AGREEING:].count(self._gist(votes[-1].answer)) == AGREEING:
+            return Vote(votes[-1].answer, votes[-AGREEING].position_s)
+        if len(gists) < REMEMBERED or (self._answer and self._gist(self._answer) in gists):
             return None
-        label, count = Counter(labels).most_common(1)[0]
+        gist, count = Counter(gists).most_common(1)[0]
+        first = votes[gists.index(gist)]
         if 2 * count < REMEMBERED:
-            return Vote(replace(latest.prediction, label=None), votes[0].position_s)
-        first: Vote = votes[labels.index(label)]
+            return Vote(self._undecided(votes[-1].answer, first.answer), votes[0].position_s)
         return first
 
-    def _is_close(self, prediction: Prediction, label: str | None) -> bool:
-        if label is None:
-            return prediction.score < self._threshold + _SCORE_MARGIN
-        return prediction.score >= self._threshold - _SCORE_MARGIN and any(
-            one.label == label and _ODDS * one.probability >= prediction.candidates[0].probability
-            for one in prediction.candidates
+
+class LabelSteadier(Steadier[Prediction]):
+    def __init__(self, threshold: float) -> None:
+        super().__init__()
+        self._threshold = threshold
+
+    def _gist(self, answer: Prediction) -> Hashable:
+        return answer.label
+
+    def _is_close(self, answer: Prediction, present: Prediction) -> bool:
+        if present.label is None:
+            return answer.score < self._threshold + _SCORE_MARGIN
+        return answer.score >= self._threshold - _SCORE_MARGIN and any(
+            one.label == present.label
+            and _ODDS * one.probability >= answer.candidates[0].probability
+            for one in answer.candidates
         )
+
+    def _undecided(self, latest: Prediction, commonest: Prediction) -> Prediction:
+        return replace(latest, label=None)
+
+
+class CountSteadier(Steadier[Found]):
+    def __init__(self, threshold: float, min_confidence: float) -> None:
+        super().__init__()
+        self._sure = threshold + _SCORE_MARGIN, min_confidence + _SCORE_MARGIN
+
+    def _gist(self, answer: Found) -> Hashable:
+        return tuple(answer.counts.items())
+
+    def _is_close(self, answer: Found, present: Found) -> bool:
+        """Whether only doubtful objects are more."""
+        score, confidence = self._sure
+        sure = Found.of(
+            o for o in answer.objects if o.score >= score and o.confidence >= confidence
+        )
+        return Counter(sure.counts) <= Counter(present.counts) <= Counter(answer.counts)
+
+    def _undecided(self, latest: Found, commonest: Found) -> Found:
+        return commonest

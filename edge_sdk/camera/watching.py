@@ -1,27 +1,28 @@
 """From frames to changes of answer, with as few runs of the encoder as will do."""
 
 import math
-from collections.abc import Collection
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timezone
-from typing import TYPE_CHECKING
+from typing import Any, Generic, TypeVar
 
 from edge_sdk.base.arrays import Floats, Pixels
 from edge_sdk.camera.scene import Scene
-from edge_sdk.camera.steadying import Steadier, Vote
+from edge_sdk.camera.steadying import Answer, CountSteadier, LabelSteadier, Steadier, Vote
+from edge_sdk.device import Device, generation_of
 from edge_sdk.errors import ImageError, InputError
+from edge_sdk.images.loading import Region, view_pixels
+from edge_sdk.recognition.finder import DEFAULT_CONFIDENCE
 from edge_sdk.recognition.scoring import DEFAULT_THRESHOLD
-from edge_sdk.results import Candidate, Prediction
-
-if TYPE_CHECKING:
-    from edge_sdk.device import Device
+from edge_sdk.results import Candidate, Detection, Found, Prediction
 
 SETTLE_S = 1.0
 """A scene that has come to rest gets one more look after this long, for the lens to focus."""
 REFRESH_S = 60.0
 """And then one this often, so that a change too faint to be noticed is late and not lost."""
 
-_NOTHING = Prediction(None, 0.0)
+Report = TypeVar("Report")
 
 
 @dataclass(frozen=True)
@@ -36,68 +37,129 @@ class Change:
     reported_at: datetime
     connected: bool = True
     """False says that the source is lost, and the last answer no longer stands."""
+    zone: str | None = None
 
 
-class Watcher:
-    """One unbroken run of frames."""
+@dataclass(frozen=True)
+class Count:
+    """New steady counts. The first two fields are as in `Found`, and the rest as in `Change`."""
 
-    def __init__(
-        self, device: "Device", labels: Collection[str] | None, threshold: float | None
-    ) -> None:
-        self._device = device
-        self._labels = labels
-        self._threshold = threshold
+    objects: tuple[Detection, ...]
+    counts: dict[str, int]
+    position_s: float
+    reported_at: datetime
+    connected: bool = True
+
+
+class Watcher(ABC, Generic[Answer, Report]):
+    """One unbroken run of frames, of which it looks at one region."""
+
+    def __init__(self, region: Region | None, steadier: Steadier[Answer], nothing: Answer) -> None:
+        self._region = region
+        self._steadier = steadier
+        self._nothing = nothing
         self._scene = Scene()
-        self._steadier = Steadier(DEFAULT_THRESHOLD if threshold is None else threshold)
-        self._vector: Floats | None = None
-        self._prediction = _NOTHING
         self._due_s = math.inf
+        self.latest = nothing
+        """The answer for the last frame, steady or not."""
 
-    def see(self, frame_bgr: Pixels, position_s: float) -> Change | None:
-        """Take the next frame. One that shows nothing new repeats the last prediction."""
-        moving = self._scene.differs(frame_bgr)
+    @abstractmethod
+    def _look(self, pixels: Pixels) -> Answer:
+        """At the region of a whole RGB frame."""
+
+    @abstractmethod
+    def _knows_better(self) -> bool:
+        """Whether the device might now say something else of the last frame."""
+
+    @abstractmethod
+    def _report(self, answer: Answer, *when: Any) -> Report: ...
+
+    def see(self, frame_bgr: Pixels, position_s: float) -> Report | None:
+        """Take the next frame. One that shows nothing new repeats the last answer."""
+        moving = self._scene.differs(view_pixels(frame_bgr, self._region))
         due = position_s >= self._due_s
         if moving or due or self._knows_better():
-            self._look(frame_bgr[..., ::-1])
+            self.latest = self._look(frame_bgr[..., ::-1])
             self._scene.remember()
         if moving or due:
             self._due_s = position_s + (SETTLE_S if moving else REFRESH_S)
-        return _change(self._steadier.add(Vote(self._prediction, position_s), moving=moving))
+        vote = self._steadier.add(Vote(self.latest, position_s), moving=moving)
+        return self._dated(vote) if vote else None
 
-    def finish(self) -> Change | None:
-        return _change(self._steadier.finish())
+    def finish(self) -> Report | None:
+        return self._dated(vote) if (vote := self._steadier.finish()) else None
+
+    def loss(self, position_s: float) -> Report:
+        return self._dated(Vote(self._nothing, position_s), connected=False)
+
+    def _dated(self, vote: Vote[Answer], *, connected: bool = True) -> Report:
+        now = datetime.now(timezone.utc)
+        return self._report(vote.answer, round(vote.position_s, 3), now, connected)
+
+
+class LabelWatcher(Watcher[Prediction, Change]):
+    def __init__(
+        self,
+        device: Device,
+        labels: Collection[str] | None,
+        threshold: float | None,
+        region: Region | None = None,
+        zone: str | None = None,
+    ) -> None:
+        steadier = LabelSteadier(DEFAULT_THRESHOLD if threshold is None else threshold)
+        super().__init__(region, steadier, Prediction(None, 0.0))
+        self._device = device
+        self._options: Mapping[str, Any] = {"labels": labels, "threshold": threshold}
+        self._zone = zone
+        self._vector: Floats | None = None
 
     def _knows_better(self) -> bool:
-        """Whether the device would now say something else of the last vector.
-
-        What it says is not used: the encoder may be what has changed.
-        """
+        """What it says of the last vector is not used: the encoder may be what has changed."""
         try:
-            return self._vector is not None and self._classify(self._vector) != self._prediction
+            vector = self._vector
+            return (
+                vector is not None and self._device.classify(vector, **self._options) != self.latest
+            )
         except InputError:
             return True
 
-    def _look(self, pixels: Pixels) -> None:
+    def _look(self, pixels: Pixels) -> Prediction:
         try:
-            self._vector = self._device.embed(pixels)
-            self._prediction = self._classify(self._vector)
+            self._vector = self._device.embed(pixels, region=self._region)
+            return self._device.classify(self._vector, **self._options)
         except ImageError:  # Some encoders have no vector for a black frame.
-            self._vector, self._prediction = None, _NOTHING
+            self._vector = None
+            return self._nothing
         except InputError:  # A roll-out came between the two calls. Any other cause is raised here.
-            self._prediction = self._device.predict(
-                pixels, labels=self._labels, threshold=self._threshold
-            )
+            return self._device.predict(pixels, region=self._region, **self._options)
 
-    def _classify(self, vector: Floats) -> Prediction:
-        return self._device.classify(vector, labels=self._labels, threshold=self._threshold)
-
-
-def loss(position_s: float) -> Change:
-    return Change(None, 0.0, (), round(position_s, 3), datetime.now(timezone.utc), connected=False)
+    def _report(self, answer: Prediction, *when: Any) -> Change:
+        position_s, now, connected = when
+        said = answer.label, answer.score, answer.candidates
+        return Change(*said, position_s, now, connected, self._zone)
 
 
-def _change(vote: Vote | None) -> Change | None:
-    if vote is None:
-        return None
-    said, now = vote.prediction, datetime.now(timezone.utc)
-    return Change(said.label, said.score, said.candidates, round(vote.position_s, 3), now)
+class CountWatcher(Watcher[Found, Count]):
+    def __init__(self, device: Device, region: Region | None, **options: Any) -> None:
+        """The options are those of `Device.find`."""
+        threshold, least = options["threshold"], options["min_confidence"] or DEFAULT_CONFIDENCE
+        steadier = CountSteadier(DEFAULT_THRESHOLD if threshold is None else threshold, least)
+        super().__init__(region, steadier, Found.of(()))
+        self._device = device
+        self._options = options
+        self._generation = -1
+
+    def _knows_better(self) -> bool:
+        return generation_of(self._device) != self._generation
+
+    def _look(self, pixels: Pixels) -> Found:
+        self._generation = generation_of(self._device)
+        try:
+            return self._device.find(pixels, region=self._region, **self._options)
+        except InputError as error:
+            if error.kind != "no-finder":  # The fleet has withdrawn it, and may teach another.
+                raise
+            return self._nothing
+
+    def _report(self, answer: Found, *when: Any) -> Count:
+        return Count(answer.objects, answer.counts, *when)

@@ -2,17 +2,19 @@
 
 import time
 import tkinter as tk
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from PIL import Image, ImageDraw, ImageOps, ImageTk
+from PIL import Image, ImageOps, ImageTk
 
-from edge_sdk.base.arrays import Pixels
 from edge_sdk.base.labels import printable
 from edge_sdk.camera.feeds import FileFeed, LiveFeed
-from edge_sdk.camera.watching import Change
+from edge_sdk.camera.watching import Change, Count
 from edge_sdk.errors import EdgeError
+from edge_sdk.images.drawing import Mark, colour_of, draw_marks, marks_of, say_counts
 from edge_sdk.images.loading import Region, picture_of
+from edge_sdk.results import Found
 
 _LARGEST = (800, 600)
 _CONTROLS_PX = 180
@@ -24,19 +26,22 @@ _HINT = "Type a class and press Enter to teach what is in view. Esc quits."
 class Window:
     """Make it and run it on the main thread. The work that it shows happens on others."""
 
-    def __init__(self, title: str, region: Region | None) -> None:
+    def __init__(self, title: str, region: Region | None, zones: Mapping[str, Region]) -> None:
         try:
             self._root = root = tk.Tk()
         except tk.TclError as error:
             raise EdgeError(f"Cannot open a window: {error}.") from error
         self._region = region
+        self._zones = zones
+        self._in_zones: dict[str, str | None] = {}
+        self._objects: list[Mark] = []
         self._room = (
             min(_LARGEST[0], root.winfo_screenwidth()),
             min(_LARGEST[1], root.winfo_screenheight() - _CONTROLS_PX),
         )
         self._picture: Image.Image | None = None
         self._photo: ImageTk.PhotoImage | None = None
-        self._change: Change | None = None
+        self._change: Change | Count | None = None
         self._asked: str | None = None
         self._open = True
 
@@ -59,9 +64,14 @@ class Window:
         root.bind("<Return>", self._ask)
         root.bind("<KP_Enter>", self._ask)
 
-    def show(self, change: Change) -> None:
+    def show(self, change: Change | Count) -> None:
         """From any thread."""
         self._change = change
+        if isinstance(change, Change) and change.zone is not None:
+            self._in_zones = {**self._in_zones, change.zone: change.label}
+
+    def show_objects(self, found: Found) -> None:
+        self._objects = marks_of(found)
 
     def run(
         self, feed: FileFeed | LiveFeed, watch: Callable[[], None], teach: Callable[[str], str]
@@ -91,14 +101,25 @@ class Window:
     def _follow(self, feed: FileFeed | LiveFeed) -> None:
         for frame in feed.frames(_FRAMES_A_SECOND):
             if frame is not None:
-                self._picture = _framed(frame.bgr, self._region, self._room)
+                whole = picture_of(frame.bgr[..., ::-1])
+                picture = ImageOps.contain(whole, self._room, Image.Resampling.BILINEAR)
+                draw_marks(picture, self._marks(), whole.size)
+                self._picture = picture
+
+    def _marks(self) -> Iterator[Mark]:
+        yield from self._objects
+        for name, zone in self._zones.items():
+            label = self._in_zones.get(name)
+            yield Mark(zone, f"{name}: {label or 'unknown'}", colour_of(label))
+        if self._region:
+            yield Mark(self._region, "", "yellow")
 
     def _draw(self) -> None:
         picture, self._picture = self._picture, None
         if picture is not None:
             photo = ImageTk.PhotoImage(picture, master=self._root)
             self._view["image"] = self._photo = photo
-        text, colour = _headline(self._change)
+        text, colour = _headline(self._change, self._in_zones)
         if (self._answer["text"], self._answer["bg"]) != (text, colour):
             self._answer.configure(text=text, bg=colour)
         # Not `mainloop`, which would swallow an error or a Ctrl-C that came during a callback.
@@ -113,20 +134,16 @@ class Window:
         self._open = False
 
 
-def _framed(frame_bgr: Pixels, region: Region | None, room: tuple[int, int]) -> Image.Image:
-    whole = picture_of(frame_bgr[..., ::-1])
-    picture = ImageOps.contain(whole, room, Image.Resampling.BILINEAR)
-    if region:
-        x, y, width, height = (number * picture.width / whole.width for number in region)
-        ImageDraw.Draw(picture).rectangle((x, y, x + width, y + height), outline="yellow", width=2)
-    return picture
-
-
-def _headline(change: Change | None) -> tuple[str, str]:
+def _headline(change: Change | Count | None, in_zones: Mapping[str, str | None]) -> tuple[str, str]:
     if change is None:
         return "looking", _GREY
     if not change.connected:
         return "reconnecting", _RED
+    if isinstance(change, Count) or in_zones:
+        counts = (
+            change.counts if isinstance(change, Count) else Counter(filter(None, in_zones.values()))
+        )
+        return printable(say_counts(counts)), _GREEN if counts else _GREY
     return ("unknown", _GREY) if change.label is None else (printable(change.label), _GREEN)
 
 

@@ -6,6 +6,7 @@ _COMMANDS = {
     "learn": "learn",
     "predict": "predict",
     "embed": "predict",
+    "find": "find",
     "watch": "watch",
     "evaluate": "evaluate",
     "classes": "classes",

@@ -1,5 +1,6 @@
 """`edge-sdk classes`, `examples` and `forget`."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Annotated
 
@@ -21,7 +22,8 @@ from edge_sdk.cli.console import (
     show_time,
 )
 from edge_sdk.cli.fleet import share_briefly
-from edge_sdk.cli.options import OpenDevice
+from edge_sdk.cli.options import OpenDevice, refuse_with
+from edge_sdk.results import Example, TaughtFrame
 
 
 @command()
@@ -49,6 +51,9 @@ def examples(
     label: Annotated[
         str | None, Option("--class", metavar="LABEL", help="Only this class's.")
     ] = None,
+    frames: Annotated[
+        bool, Option("--frames", help="List the frames that were taught with boxes instead.")
+    ] = False,
     device: OpenDevice,
     as_json: JsonFlag = False,
 ) -> None:
@@ -58,18 +63,25 @@ def examples(
     Example:
       edge-sdk examples --class cat
     """
-    taught = device.examples(label)
+    taught: Sequence[Example | TaughtFrame]
+    if frames:
+        refuse_with("with --frames", class_=label)
+        taught = listed = device.frames()
+        header, facts = ["boxes"], [[f"{one.boxes:,}"] for one in listed]
+    else:
+        taught = held = device.examples(label)
+        header, facts = ["class", "variant"], [[one.label, one.variant or ""] for one in held]
     if as_json:
-        for example in taught:
-            say_json(asdict(example))
+        for one in taught:
+            say_json(asdict(one))
     elif taught:
         rows = (
-            (one.id, one.label, one.variant or "", show_time(one.taught_at), one.source or "")
-            for one in taught
+            (one.id, *about, show_time(one.taught_at), one.source or "")
+            for one, about in zip(taught, facts, strict=True)
         )
-        say_table(("id", "class", "variant", "taught", "source"), rows)
+        say_table(("id", *header, "taught", "source"), rows)
     else:
-        note("No examples.")
+        note("No frames." if frames else "No examples.")
 
 
 @command()
@@ -81,6 +93,9 @@ def forget(
     ] = None,
     example: Annotated[
         str | None, Option(metavar="ID", help="One example, by its id in `examples`.")
+    ] = None,
+    frame: Annotated[
+        str | None, Option(metavar="ID", help="One frame and its boxes, by its id in `examples`.")
     ] = None,
     yes: YesFlag = False,
     device: OpenDevice,
@@ -95,17 +110,19 @@ def forget(
       edge-sdk forget --example 3f9c2a71b04e88d5
       edge-sdk forget --class cat
     """
-    if example is not None and label is None:
+    if [label, example, frame].count(None) != 2:
+        raise UsageError("Give either --class, --example or --frame.")
+    count = 1
+    if example is not None:
         device.forget_example(example)
-        count = 1
-    elif label is not None and example is None:
+    elif frame is not None:
+        device.forget_frame(frame)
+    elif label is not None:
         if (held := len(device.examples(label))) and at_a_terminal():
             confirm(f"This withdraws {counted(held, 'example')} of {label} for good.", yes=yes)
         count = device.forget_class(label)
-    else:
-        raise UsageError("Give either --class or --example.")
     if as_json:
         say_json(shapes.forgotten(count))
     else:
-        say(f"Forgot {counted(count, 'example')}.")
+        say(f"Forgot {counted(count, 'example' if frame is None else 'frame')}.")
     share_briefly(device, as_json)

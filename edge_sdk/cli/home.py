@@ -17,6 +17,7 @@ from edge_sdk.cli.console import (
     command,
     confirm,
     counted,
+    note,
     progress_bars,
     say,
     say_fields,
@@ -46,10 +47,12 @@ def status(device: OpenDevice, as_json: JsonFlag = False) -> None:
             "encoder": now.encoder or "none yet",
             "precision": now.precision,
             "space": now.space,
+            "patch encoder": now.patch_encoder,
             "classes": now.classes,
             "spares": ", ".join(now.spares) or None,
             "taught here": f"{counted(now.examples, 'example')}, "
             f"{now.picture_bytes / 1e6:,.1f} MB of pictures",
+            "frames": now.frames or None,
             "fleet": f"{now.fleet} as {now.name}" if now.fleet else "none",
             "queued": now.queued,
             "refused": now.refused or None,
@@ -81,6 +84,10 @@ _changes.__signature__ = Signature(list(map(_option, fields(Settings))))  # type
 def configure(
     *,
     changes: Annotated[dict[str, Any], From(_changes)],
+    patch_encoder: Annotated[
+        Path | None,
+        Option(click_type=FILE, help="Find with this patch encoder, and teach it the kept frames."),
+    ] = None,
     yes: YesFlag = False,
     device: OpenDevice,
     as_json: JsonFlag = False,
@@ -94,6 +101,10 @@ def configure(
     deleting = changes.get("keep_pictures") is False
     if deleting and at_a_terminal() and (kept := device.status().picture_bytes):
         confirm(f"This deletes {kept / 1e6:,.1f} MB of pictures, for good.", yes=yes)
+    if patch_encoder:
+        with progress_bars() as progress:
+            device.switch_patch_encoder(patch_encoder, progress=progress)
+        note(f"The patch encoder is now {device.status().patch_encoder}.")
     settings = device.configure(**changes)
     if as_json:
         say_json(asdict(settings))

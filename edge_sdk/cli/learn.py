@@ -19,9 +19,9 @@ from edge_sdk.cli.console import (
     warn,
 )
 from edge_sdk.cli.fleet import share_briefly
-from edge_sdk.cli.options import LearningDevice, RegionOption
+from edge_sdk.cli.options import LearningDevice, RegionOption, TilesOption, refuse_with
 from edge_sdk.errors import ImageError, InputError
-from edge_sdk.results import Learned
+from edge_sdk.results import Learned, LearnedFrames
 
 if TYPE_CHECKING:
     from edge_sdk.images.loading import ImageInput, Region
@@ -37,6 +37,10 @@ def learn(
     variant: Annotated[
         str | None, Option(metavar="NAME", help='One look of the class, such as "bagged".')
     ] = None,
+    boxes: Annotated[
+        bool, Option("--boxes", help="PATH is a YOLO, VOC or COCO data set, for `find`.")
+    ] = False,
+    tiles: TilesOption = None,
     frames: Annotated[
         int,
         Option(
@@ -63,15 +67,26 @@ def learn(
     name moves. A joined device then tries to sync for a few seconds; if it cannot, the class works
     here and stays queued for the fleet.
 
+    With --boxes, PATH is a data set's folder, data.yaml or JSON file. Its training split is taught.
+
     \b
     Examples:
       edge-sdk learn --class cat images/
       edge-sdk learn --class cat clip.mp4
       edge-sdk learn products/
+      edge-sdk learn --boxes shelves/
     """
+    if boxes:
+        refuse_with("with --boxes", class_=label, variant=variant, duration=duration, region=region)
+        for path in paths:
+            with progress_bars() as progress:
+                _report_frames(device.learn_boxes(path, tiles=tiles, progress=progress), as_json)
+        share_briefly(device, as_json)
+        return
     from edge_sdk.camera.sources import is_source
     from edge_sdk.device.lessons import Lesson, by_subfolder, learn_each
 
+    refuse_with("without --boxes", tiles=tiles)
     sources, lessons, filmed = list(filter(is_source, paths)), list[Lesson](), None
     if label is None:
         if sources:
@@ -114,14 +129,27 @@ def _pick(
 
 
 def _report(learned: Learned, noun: str, as_json: bool) -> None:
+    known = _say_troubles(learned)
+    if as_json:
+        say_json(asdict(learned))
+    else:
+        say(f"Learned {learned.label} from {counted(len(learned.example_ids), noun)}{known}.")
+
+
+def _report_frames(learned: LearnedFrames, as_json: bool) -> None:
+    known = _say_troubles(learned)
+    for one in learned.classes:
+        _report(one, "box", as_json)
+    frames = counted(len(learned.frame_ids), "frame")
+    (note if as_json else say)(f"Learned where objects are from {frames}{known}.")
+
+
+def _say_troubles(learned: Learned | LearnedFrames) -> str:
+    """Gives a remark on what was taught before, if anything was."""
     duplicates = sum(skipped.duplicate for skipped in learned.skipped)
     for skipped in learned.skipped:
         if not skipped.duplicate:
             note(f"Skipped {skipped.source}: {skipped.reason}")
     for warning in learned.warnings:
         warn(warning)
-    if as_json:
-        say_json(asdict(learned))
-    else:
-        known = f" ({duplicates:,} taught before)" if duplicates else ""
-        say(f"Learned {learned.label} from {counted(len(learned.example_ids), noun)}{known}.")
+    return f" ({duplicates:,} taught before)" if duplicates else ""

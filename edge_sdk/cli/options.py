@@ -12,6 +12,7 @@ from edge_sdk.cli.console import (
     HomeKind,
     NoHomeError,
     ParameterSource,
+    UsageError,
     command_name,
     current_context,
     home_path,
@@ -36,8 +37,9 @@ _MAKE_A_HOME = {"learn", "join", "unpack", "switch-encoder"}
 _MAKE_A_HOME_WITH = {
     "predict": {"encoder"},
     "embed": {"encoder"},
+    "find": {"encoder"},
     "watch": {"encoder", "show"},
-    "configure": {setting.name for setting in fields(Settings)},
+    "configure": {setting.name for setting in fields(Settings)} | {"patch_encoder"},
 }
 
 
@@ -80,6 +82,53 @@ LabelsOption = Annotated[
     list[str] | None,
     Option("--class", metavar="LABEL", help="Choose only among these classes; repeatable."),
 ]
+MinConfidenceOption = Annotated[
+    float | None,
+    Option(
+        min=0.05,
+        max=1,
+        metavar="C",
+        help="Leave out objects under this confidence.  [default: 0.3]",
+    ),
+]
+TilesOption = Annotated[
+    int | None,
+    Option(
+        min=1,
+        max=4,
+        metavar="N",
+        help="Cut the shorter side into N tiles, for small objects.  [default: as the boxes need]",
+    ),
+]
+
+
+def _zones(
+    zone: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=X,Y,W,H", help="Answer for this named rectangle; repeatable."),
+    ] = None,
+) -> dict[str, "Region"]:
+    zones: dict[str, Region] = {}
+    for name, equals, numbers in (text.rpartition("=") for text in zone or ()):
+        try:
+            if not (equals and (name := name.strip())):
+                raise BadParameter("write each as NAME=X,Y,W,H.")
+            if name in zones:
+                raise BadParameter(f"{name!r} is given more than once.")
+            zones[name] = _region(numbers)
+        except BadParameter as error:
+            raise BadParameter(error.message, param_hint=["--zone"]) from None
+    return zones
+
+
+ZonesOption = Annotated[dict[str, "Region"], From(_zones)]
+
+
+def refuse_with(flag: str, **others: object) -> None:
+    """Raise `UsageError` if any of these options, by their flags' names, was given."""
+    for name, value in others.items():
+        if value is not None and value != {}:
+            raise UsageError(f"--{name.rstrip('_').replace('_', '-')} does not go {flag}.")
 
 
 def _provider_options(

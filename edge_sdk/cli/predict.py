@@ -1,8 +1,8 @@
 """`edge-sdk predict` and `embed`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
@@ -17,7 +17,14 @@ from edge_sdk.cli.console import (
     say_json,
     warn,
 )
-from edge_sdk.cli.options import LabelsOption, RegionOption, RunningDevice, ThresholdOption
+from edge_sdk.cli.options import (
+    LabelsOption,
+    RegionOption,
+    RunningDevice,
+    ThresholdOption,
+    ZonesOption,
+    refuse_with,
+)
 from edge_sdk.errors import ImageError
 from edge_sdk.results import Prediction
 
@@ -38,6 +45,7 @@ def predict(
         bool, Option("--explain", help="Show this device's nearest examples.")
     ] = False,
     region: RegionOption = None,
+    zones: ZonesOption,
     device: RunningDevice,
     as_json: JsonFlag = False,
 ) -> None:
@@ -47,20 +55,27 @@ def predict(
     Examples:
       edge-sdk predict photo.jpg
       edge-sdk predict --json --threshold 0 photos/
+      edge-sdk predict --zone left=0,0,320,480 --zone right=320,0,320,480 tray.jpg
     """
 
     @cache
     def sources() -> dict[str, str | None]:
         return {one.id: one.source for one in device.examples()}
 
-    ask = partial(
-        device.predict, labels=labels, threshold=threshold, region=region, explain=explain
-    )
-    for path, result in _answers(device, paths, "Predicting", ask):
-        if as_json:
-            say_json(shapes.predicted(path, result, explain=explain))
-        else:
-            say(f"{path}: {_describe(result)}")
+    def ask(path: str) -> Iterable[tuple[str | None, Prediction]]:
+        options: dict[str, Any] = {"labels": labels, "threshold": threshold, "explain": explain}
+        if zones:
+            return device.predict_zones(path, zones, **options).items()
+        return [(None, device.predict(path, region=region, **options))]
+
+    if zones:
+        refuse_with("with --zone", region=region)
+    for path, results in answers(device, paths, "Predicting", ask):
+        for zone, result in results:
+            if as_json:
+                say_json(shapes.predicted(path, result, explain=explain, zone=zone))
+                continue
+            say(f"{path}: {f'{zone}: ' if zone else ''}{_describe(result)}")
             for near in result.neighbours:
                 source = sources().get(near.id) or ""
                 say(f"  {near.id}  {near.label}  distance {near.distance:.2f}  {source}".rstrip())
@@ -76,15 +91,20 @@ def embed(
     Example:
       edge-sdk embed --json photos/ > vectors.jsonl
     """
-    for path, vector in _answers(device, paths, "Embedding", partial(device.embed, region=region)):
+    for path, vector in answers(device, paths, "Embedding", partial(device.embed, region=region)):
         if as_json:
             say_json(shapes.embedded(path, vector))
         else:
             say(f"{path}: {' '.join(f'{number:.6g}' for number in vector.tolist())}")
 
 
-def _answers(
-    device: "Device", paths: Sequence[str], task: str, ask: Callable[[str], _Answer]
+def answers(
+    device: "Device",
+    paths: Sequence[str],
+    task: str,
+    ask: Callable[[str], _Answer],
+    *,
+    find: bool = False,
 ) -> Iterator[tuple[str, _Answer]]:
     """A broken image is reported, and the others still get their answer. None at all is exit 1."""
     from edge_sdk.device.asking import ask_each, list_images
@@ -93,7 +113,7 @@ def _answers(
     for warning in warnings:
         warn(warning)
     with progress_bars() as progress:
-        device.warm_up(progress=progress)
+        device.warm_up(find=find, progress=progress)
         for path, outcome in ask_each(images, partial(_unless_for_watch, ask), task, progress):
             if isinstance(outcome, ImageError):
                 note(f"Skipped {outcome}")

@@ -4,12 +4,12 @@ import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from edge_sdk import shapes
 from edge_sdk.cli.console import (
     FILE,
     KeyFileOption,
@@ -23,13 +23,22 @@ from edge_sdk.cli.console import (
     say_json,
     with_flags,
 )
-from edge_sdk.cli.options import LabelsOption, RegionOption, RunningDevice, ThresholdOption
+from edge_sdk.cli.options import (
+    LabelsOption,
+    MinConfidenceOption,
+    RegionOption,
+    RunningDevice,
+    ThresholdOption,
+    TilesOption,
+    ZonesOption,
+    refuse_with,
+)
 from edge_sdk.errors import EdgeError, InputError, SyncError
 from edge_sdk.mqtt.tls import TlsFiles
 from edge_sdk.mqtt.url import FleetUrl
 
 if TYPE_CHECKING:
-    from edge_sdk.camera import Camera, Change
+    from edge_sdk.camera import Camera, Change, Count
     from edge_sdk.camera.window import Window
     from edge_sdk.device import Device
     from edge_sdk.images.loading import Region
@@ -45,6 +54,12 @@ def watch(
     threshold: ThresholdOption = None,
     labels: LabelsOption = None,
     region: RegionOption = None,
+    zones: ZonesOption,
+    find: Annotated[
+        bool, Option("--find", help="Find objects, and report when their counts change.")
+    ] = False,
+    min_confidence: MinConfidenceOption = None,
+    tiles: TilesOption = None,
     show: Annotated[
         bool, Option("--show", help="Show the answer in a window, where you can teach.")
     ] = False,
@@ -78,6 +93,7 @@ def watch(
     Examples:
       edge-sdk watch 0 --show
       edge-sdk watch clip.mp4 --region 100,50,640,480
+      edge-sdk watch 0 --find
       edge-sdk watch rtsp://camera.local/live --publish mqtt://hub.local/line-3/seen
     """
     from edge_sdk.camera import Camera
@@ -87,15 +103,21 @@ def watch(
     tls = TlsFiles(ca_file, cert_file, key_file)
     if tls and publish is None:
         raise UsageError("Certificates are for --publish, which is not given.")
+    if find:
+        refuse_with("with --find", zone=zones)
+    else:
+        refuse_with("without --find", min_confidence=min_confidence, tiles=tiles)
+    if zones:
+        refuse_with("with --zone", region=region)
     logging.getLogger("edge_sdk").setLevel(logging.INFO)
     with _until_stopped(device), ExitStack() as stack:
         chosen, status = Source.parse(source), device.status()
-        listeners: list[Callable[[Change], None]] = [_say_change]
+        listeners: list[Callable[[Change | Count], None]] = [_say_change]
         if publish is not None:
             listeners.append(stack.enter_context(_publishing(publish, tls, status.fleet)))
-        window = stack.enter_context(closing(_window(chosen.name, region))) if show else None
+        window = stack.enter_context(closing(_window(chosen.name, region, zones))) if show else None
         with progress_bars() as progress:
-            device.warm_up(progress=progress)
+            device.warm_up(find=find, progress=progress)
         if status.fleet:
             device.start_sync()
         elif not status.classes and not show:
@@ -103,8 +125,20 @@ def watch(
         feed = open_feed(chosen, play=show)
         camera = stack.enter_context(Camera(feed, region))
 
+        def changes() -> "Iterator[Change | Count]":
+            if not find:
+                return camera.watch(device, labels=labels, threshold=threshold, zones=zones or None)
+            return camera.find(
+                device,
+                labels=labels,
+                threshold=threshold,
+                min_confidence=min_confidence,
+                tiles=tiles,
+                on_look=window.show_objects if window else None,
+            )
+
         def report() -> None:
-            for change in camera.watch(device, labels=labels, threshold=threshold):
+            for change in changes():
                 for listener in listeners:
                     listener(change)
 
@@ -115,8 +149,8 @@ def watch(
             report()
 
 
-def _say_change(change: "Change") -> None:
-    say_json(asdict(change))
+def _say_change(change: "Change | Count") -> None:
+    say_json(shapes.changed(change))
     require_reader()
 
 
@@ -135,7 +169,9 @@ def _until_stopped(device: "Device") -> Iterator[None]:
 
 
 @contextmanager
-def _publishing(url: str, tls: TlsFiles, fleet: str | None) -> Iterator[Callable[["Change"], None]]:
+def _publishing(
+    url: str, tls: TlsFiles, fleet: str | None
+) -> Iterator[Callable[["Change | Count"], None]]:
     from edge_sdk.camera.publishing import Destination, Publisher
 
     destination = Destination.parse(url)
@@ -163,7 +199,7 @@ def _publishing(url: str, tls: TlsFiles, fleet: str | None) -> Iterator[Callable
             raise SyncError(f"{counted(unsent, 'change')} did not reach {endpoint}.")
 
 
-def _window(title: str, region: "Region | None") -> "Window":
+def _window(title: str, region: "Region | None", zones: dict[str, "Region"]) -> "Window":
     try:
         import tkinter  # noqa: F401
     except ImportError as error:
@@ -173,7 +209,7 @@ def _window(title: str, region: "Region | None") -> "Window":
         ) from error
     from edge_sdk.camera.window import Window
 
-    return Window(title, region)
+    return Window(title, region, zones)
 
 
 def _teach(device: "Device", camera: "Camera", text: str) -> str:

@@ -2,12 +2,14 @@
 
 import math
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
+
+import numpy as np
 
 from edge_sdk.base.arrays import Floats
 from edge_sdk.base.checks import check_flag, check_number, check_path, check_progress, check_text
@@ -18,14 +20,16 @@ from edge_sdk.device.arguments import (
     check_file_or_size,
     check_runtime,
     check_vector,
+    check_zones,
     taking_fields_of,
 )
 from edge_sdk.device.parts import Parts, PartsOfProcess
-from edge_sdk.device.status import left_behind, read_status
+from edge_sdk.device.status import frames_left_out, left_behind, read_status
 from edge_sdk.encoder.metadata import read_info
-from edge_sdk.errors import EdgeError, EncoderError, InputError, SyncError
+from edge_sdk.encoder.runtime import Encoder
+from edge_sdk.errors import EdgeError, EncoderError, InputError, Notice, SyncError
 from edge_sdk.home import packs
-from edge_sdk.home.answering.snapshots import Snapshot, Snapshots
+from edge_sdk.home.answering.snapshots import Briefing, Snapshot, Snapshots
 from edge_sdk.home.knowledge import list_classes
 from edge_sdk.home.ledger import Ledger
 from edge_sdk.home.renewal import Renewal
@@ -36,11 +40,23 @@ from edge_sdk.home.spaces.files import Runtime
 from edge_sdk.home.spaces.installed import InstalledEncoders
 from edge_sdk.home.spaces.reembedding import catch_up
 from edge_sdk.home.teaching import Teaching
-from edge_sdk.images.loading import ImageInput, Region
+from edge_sdk.images.loading import ImageInput, Region, blaming, check_region, load_image
 from edge_sdk.mqtt.tls import TlsFiles
 from edge_sdk.mqtt.url import FleetUrl
+from edge_sdk.protocol.items.finder import Finder
 from edge_sdk.protocol.pack import read_pack
-from edge_sdk.results import ClassInfo, Example, Learned, Prediction, Settings, Status, Transfer
+from edge_sdk.results import (
+    ClassInfo,
+    Example,
+    Found,
+    Learned,
+    LearnedFrames,
+    Prediction,
+    Settings,
+    Status,
+    TaughtFrame,
+    Transfer,
+)
 from edge_sdk.store import Store
 from edge_sdk.store.layout import Home
 from edge_sdk.sync.service import SyncService
@@ -49,11 +65,11 @@ FilePath = str | os.PathLike[str]
 _Held = TypeVar("_Held")
 
 PATIENCE_S = 20.0
-_FLEET_ENCODER_PATIENCE_S = 3.0
+_BRIEF_PATIENCE_S = 3.0
 
 
 class Device:
-    """Learns and recognises classes, and shares them with a fleet.
+    """Learns, recognises and finds classes, and shares them with a fleet.
 
     Thread-safe, usable after a fork, and several processes may open one home. Every failure that
     a caller can expect is an `EdgeError`.
@@ -74,7 +90,7 @@ class Device:
             sync_service = SyncService(home, ledger, encoders, snapshots)
             renewal = Renewal(ledger, reader, snapshots, sync_service.wake)
             default = DefaultEncoder(store, encoders)
-            return Parts(encoders, default, ledger, snapshots, sync_service, renewal)
+            return Parts(encoders, default, ledger, snapshots, sync_service, renewal, reader)
 
         self._home = home
         self._reader = reader
@@ -126,6 +142,7 @@ class Device:
         self.stop_sync()
         self._renewal.stop()
         self._snapshots.close()
+        self._parts.get().release_patch_encoder()
         self._store.close()
         self._reader.close()
 
@@ -158,14 +175,7 @@ class Device:
         before = self._obtain(self._snapshots.briefing, progress)
         teaching = Teaching(self._ledger, before, self._snapshots.changing, label, look)
         learned = teaching.run(images, region, progress)
-        warnings = before.reviewer.case_warnings(label) + learned.warnings
-        after = self._snapshots.briefing() if self._space() != before.encoder.info.space else None
-        if after:  # A roll-out has changed the encoder in mid-lesson.
-            with self._snapshots.changing():
-                catch_up(self._ledger, after.encoder, progress)
-            warnings += tuple(filter(None, [left_behind(self._store)]))
-        self._sync_service.wake()
-        return replace(learned, warnings=warnings)
+        return replace(learned, warnings=learned.warnings + self._end_lesson(before, progress))
 
     def predict(
         self,
@@ -186,6 +196,22 @@ class Device:
             vector, labels=chosen, threshold=threshold, explain=explain
         )
 
+    def predict_zones(
+        self,
+        image: ImageInput,
+        zones: Mapping[str, Region],
+        *,
+        labels: Collection[str] | None = None,
+        threshold: float | None = None,
+        explain: bool = False,
+    ) -> dict[str, Prediction]:
+        """As `predict`, for each named region of one image, which is decoded once."""
+        regions = check_zones(zones)
+        pixels = image if isinstance(image, np.ndarray) else load_image(image)
+        ask = partial(self.predict, pixels, labels=labels, threshold=threshold, explain=explain)
+        with blaming(image):
+            return {name: ask(region=region) for name, region in regions.items()}
+
     def embed(self, image: ImageInput, *, region: Region | None = None) -> Floats:
         """The image's float32 vector, of shape (dimensions,)."""
         return self._obtain(self._snapshots.encoder).embed(image, region=region)
@@ -205,10 +231,105 @@ class Device:
             vector, labels=chosen, threshold=threshold, explain=explain
         )
 
-    def warm_up(self, *, progress: Progress = no_progress) -> None:
-        """Get and start the encoder now, so that the first prediction is as quick as the rest."""
+    def warm_up(self, *, find: bool = False, progress: Progress = no_progress) -> None:
+        """Get and start the encoder now, so that the first prediction is as quick as the rest.
+
+        With `find`, get the finder and the patch encoder too.
+        """
+        check_flag("find", find)
         check_progress(progress)
-        self._snapshot(progress)
+        (self._for_finding if find else self._snapshot)(progress)
+
+    # Finding
+
+    def learn_boxes(
+        self,
+        image: ImageInput,
+        boxes: Iterable[tuple[str, Sequence[float]]] | None = None,
+        *,
+        tiles: int | None = None,
+        progress: Progress = no_progress,
+    ) -> LearnedFrames:
+        """Teach a frame, with a label and an (x, y, width, height) for every object in it.
+
+        Each box's crop becomes an example. An empty list teaches background, and teaching a frame
+        again replaces its boxes. Without `boxes`, `image` is the folder, data.yaml or JSON file of
+        a YOLO, VOC or COCO data set, whose training split is taught. Small objects get `tiles`
+        by themselves.
+        """
+        from edge_sdk.device.finding import check_tiles, frames_to_teach
+        from edge_sdk.home.finding.teaching import FrameTeaching
+
+        check_tiles(tiles)
+        check_progress(progress)
+        data, finding = frames_to_teach(image, boxes), self._parts.get().finding
+        self._renew(self._space(), progress)
+        before = self._obtain(self._snapshots.briefing, progress)
+        encoder = finding.patch_encoder.get(progress)
+        teaching = FrameTeaching(self._ledger, before, self._snapshots.changing, encoder, tiles)
+        learned = teaching.run(data, progress)
+        finding.sketching.catch_up(progress)
+        more = frames_left_out(self._store, encoder.info.space), *self._end_lesson(before, progress)
+        return replace(learned, warnings=(*learned.warnings, *filter(None, more)))
+
+    def find(
+        self,
+        image: ImageInput,
+        *,
+        labels: Collection[str] | None = None,
+        threshold: float | None = None,
+        min_confidence: float | None = None,
+        region: Region | None = None,
+        tiles: int | None = None,
+    ) -> Found:
+        """Find, name and count an image's objects. `labels` and `threshold` are as in `predict`.
+
+        `min_confidence` is 0.3 unless given. `tiles` lie along the shorter side, by default as
+        many as in teaching. Raises `InputError` if neither this device nor its fleet has a finder,
+        for which only the first call may wait a few seconds.
+        """
+        from edge_sdk.device.finding import check_confidence, check_tiles
+        from edge_sdk.home.finding.finding import find_objects
+
+        check_tiles(tiles)
+        chosen, least = check_choice(labels, threshold, False), check_confidence(min_confidence)
+        region = check_region(region)
+        finder, encoder, snapshot = self._for_finding()
+        snapshot.classifier.check_labels(chosen)
+
+        def name(crop: ImageInput) -> Prediction:
+            vector = snapshot.encoder.embed(crop)
+            return snapshot.classifier.predict(vector, labels=chosen, threshold=threshold)
+
+        return find_objects(image, region, encoder, finder, name, tiles=tiles, least=least)
+
+    def frames(self) -> list[TaughtFrame]:
+        """The frames that this device was taught."""
+        with self._store.reading():
+            return self._store.frames.listing()
+
+    def forget_frame(self, frame_id: str) -> None:
+        """Withdraw a frame from the finder, and its boxes from their classes.
+
+        The frames that were taught with it go through the patch encoder again, 31 at most.
+        """
+        with self._store.reading():
+            batch = self._store.frames.batch_of(id_ := _id_of(frame_id))
+        if batch is None:
+            cause = f"This device has no frame {frame_id!r}."
+            raise InputError(Notice("no-frame", cause, "`frames` lists them."))
+        with self._snapshots.changing():
+            self._parts.get().finding.sketching.forget(id_, batch)
+        self._sync_service.wake()
+
+    def switch_patch_encoder(self, encoder: FilePath, *, progress: Progress = no_progress) -> None:
+        """Find with this file from now on, and teach it the kept frames."""
+        check_progress(progress)
+        read_info(file := check_path("encoder", encoder), patches=True)
+        finding = self._parts.get().finding
+        finding.patch_encoder.install(file)
+        finding.sketching.catch_up(progress)
+        self._sync_service.wake()
 
     # Looking and forgetting
 
@@ -223,12 +344,8 @@ class Device:
 
     def forget_example(self, example_id: str) -> None:
         """Withdraw one of this device's examples: here at once, from the fleet on syncing."""
-        try:
-            id_ = bytes.fromhex(example_id)
-        except (TypeError, ValueError):
-            id_ = b""
         with self._snapshots.changing(), self._store.writing():
-            if self._store.examples.batch_of(id_) is None:
+            if self._store.examples.batch_of(id_ := _id_of(example_id)) is None:
                 raise InputError(
                     f"This device has no example {example_id!r}. `edge-sdk examples` lists them."
                 )
@@ -269,6 +386,7 @@ class Device:
         if changes.get("precision"):
             self._apply_precision(or_else=before.precision)
         copy_settings(self._home, self._store)
+        self._sync_service.wake()
         return settings
 
     def switch_encoder(
@@ -358,6 +476,7 @@ class Device:
             raise InputError(f"The timeout must be above 0 seconds, not {timeout_s}.")
         left_s = timeout_s or math.inf
         if self._joined():
+            self._resketch(progress)
             self._renewal.begin(self._space())
             left_s -= self._renewal.finish(left_s / 2, progress)
         self._sync_service.sync(
@@ -379,6 +498,7 @@ class Device:
 
     def pack(self, output: FilePath) -> Transfer:
         """Write what this device knows to a file, without any picture."""
+        self._resketch()
         self._renewal.begin(self._space())
         self._renewal.finish()
         return packs.write_pack(self._store, check_path("output", output))
@@ -435,7 +555,35 @@ class Device:
         except EdgeError:
             change_settings(self._ledger, {"precision": or_else})
             raise
+        self._parts.get().release_patch_encoder()
         self._snapshots.catch_up()
+
+    def _end_lesson(self, before: Briefing, progress: Progress) -> tuple[Notice, ...]:
+        after = self._snapshots.briefing() if self._space() != before.encoder.info.space else None
+        if after:  # A roll-out has changed the encoder in mid-lesson.
+            with self._snapshots.changing():
+                catch_up(self._ledger, after.encoder, progress)
+        self._sync_service.wake()
+        return tuple(filter(None, [after and left_behind(self._store)]))
+
+    def _resketch(self, progress: Progress = no_progress) -> None:
+        """Finish what a power cut or a revoked clone has left, before the sketches leave."""
+        with self._store.reading():
+            has_frames = self._store.frames.total()
+        if has_frames:
+            with suppress(EncoderError):
+                self._parts.get().finding.sketching.catch_up(progress)
+
+    def _for_finding(self, progress: Progress = no_progress) -> tuple[Finder, Encoder, Snapshot]:
+        """The finder comes first, so that a device without one downloads nothing."""
+        finding = self._parts.get().finding
+        if not (finder := finding.current(generation_of(self))):
+            sync = partial(self._sync_briefly, progress) if self._joined() else None
+            finder = finding.obtain(sync, progress)
+        return finder, finding.patch_encoder.get(progress), self._snapshot(progress)
+
+    def _sync_briefly(self, progress: Progress) -> None:
+        self._sync_service.sync(timeout_s=math.inf, patience_s=_BRIEF_PATIENCE_S, progress=progress)
 
     def _renew(self, space: str | None, progress: Progress = no_progress) -> bool:
         """Give outdated vectors a few seconds, once. True if any may have changed."""
@@ -456,11 +604,22 @@ class Device:
             return held
         if self._joined():
             with suppress(SyncError):
-                self._sync_service.sync(
-                    timeout_s=math.inf, patience_s=_FLEET_ENCODER_PATIENCE_S, progress=progress
-                )
+                self._sync_briefly(progress)
         if get() is None:
             switching.install_default(self._store, self._encoders, self._default, progress)
         if not (held := get()):
             raise EncoderError("The home's space changed while it got its encoder. Try again.")
         return held
+
+
+def generation_of(device: Device) -> int:
+    """A number that grows whenever the device might answer otherwise."""
+    with device._reader.reading():
+        return device._reader.state.get().generation
+
+
+def _id_of(text: str) -> bytes:
+    try:
+        return bytes.fromhex(text)
+    except (TypeError, ValueError):
+        return b""

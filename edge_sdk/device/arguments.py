@@ -13,7 +13,9 @@ from edge_sdk.base.labels import clean_label
 from edge_sdk.encoder.default.catalogue import check_size
 from edge_sdk.encoder.runtime import MAX_THREADS, candidates
 from edge_sdk.errors import InputError
+from edge_sdk.images.loading import Region, check_region
 
+MAX_ZONES = 1000
 # Far beyond any encoder's, and yet the sum of the squares fits into float32.
 _LARGEST_COMPONENT = 1e12
 
@@ -51,6 +53,18 @@ def check_choice(labels: Any, threshold: float | None, explain: bool) -> list[st
     if isinstance(labels, bytes) or not isinstance(labels, Iterable):
         raise wrong("labels", "a list of labels", labels)
     return [clean_label(label) for label in ([labels] if isinstance(labels, str) else labels)]
+
+
+def check_zones(zones: Any) -> dict[str, Region]:
+    if not (isinstance(zones, Mapping) and 1 <= len(zones) <= MAX_ZONES):
+        raise wrong("zones", f"a dict of 1 to {MAX_ZONES:,} regions by name", zones)
+    checked = {}
+    for name, region in zones.items():
+        clean_label(name, "zone's name")
+        if not (whole := check_region(region)):
+            raise wrong(f"The zone {name!r}", "x, y, width and height", region)
+        checked[name] = whole
+    return checked
 
 
 def check_vector(vector: Any, dimensions: int) -> Floats:

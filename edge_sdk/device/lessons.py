@@ -1,5 +1,6 @@
 """Teaches several classes in one go, such as the subfolders of a data set."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -12,8 +13,15 @@ from edge_sdk.device import Device
 from edge_sdk.errors import ImageError, InputError, Notice
 from edge_sdk.folders import class_folders
 from edge_sdk.home.teaching import LEARNING
+from edge_sdk.images.listing import list_folder
 from edge_sdk.images.loading import ImageInput, Region
 from edge_sdk.results import Learned
+
+_STRUCTURE = re.compile(
+    r"(jpeg)?images?|imgs?|labels?|annotations?|imagesets|segmentation.*|data|export|voc.*|xmls?"
+    r"|default|(obj_)?(train|val|test)(ing|id|idation)?(_data|\d*)",
+    re.IGNORECASE,
+)
 
 
 class Lesson(NamedTuple):
@@ -28,6 +36,7 @@ def by_subfolder(
     """A lesson for each name of a subfolder, and why any pictures were left out."""
     classes: dict[str, list[Path]] = {}
     for path in map(Path, folders):
+        refuse_boxes(path)
         try:
             if path.is_file():
                 raise InputError(f"{path} is a file, not a folder of classes.")
@@ -44,6 +53,21 @@ def by_subfolder(
         if (rest := [one for one in images if one not in disputed])
     ]
     return lessons, list(map(_describe, disputes))
+
+
+def refuse_boxes(path: Path) -> None:
+    """Raise `InputError` for a data set with boxes, whose subfolders are no classes."""
+    if path.is_dir():
+        if not all(_STRUCTURE.fullmatch(one.name) for one in list_folder(path)[1]):
+            return
+        from edge_sdk.images.boxes.data_sets import holds_boxes  # YAML and XML are slow to import.
+
+        if not holds_boxes(path):
+            return
+    elif path.suffix.lower() not in (".yaml", ".yml", ".json"):
+        return
+    cause = f"{path} is a data set with boxes, not a folder of classes."
+    raise InputError(Notice("has-boxes", cause, "`learn_boxes` takes it."))
 
 
 def learn_each(

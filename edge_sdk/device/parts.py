@@ -4,6 +4,8 @@ import os
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from edge_sdk.base.interrupts import Turns
 from edge_sdk.home.answering.snapshots import Snapshots
@@ -11,8 +13,12 @@ from edge_sdk.home.ledger import Ledger
 from edge_sdk.home.renewal import Renewal
 from edge_sdk.home.spaces.default import DefaultEncoder
 from edge_sdk.home.spaces.installed import InstalledEncoders
+from edge_sdk.store import Store
 from edge_sdk.store.forks import keep_for_ever
 from edge_sdk.sync.service import SyncService
+
+if TYPE_CHECKING:
+    from edge_sdk.device.finding import Finding
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,17 @@ class Parts:
     snapshots: Snapshots
     sync_service: SyncService
     renewal: Renewal
+    reader: Store
+
+    @cached_property
+    def finding(self) -> "Finding":
+        from edge_sdk.device.finding import Finding  # It would slow every start.
+
+        return Finding(self.ledger, self.reader, self.encoders)
+
+    def release_patch_encoder(self) -> None:
+        if "finding" in vars(self):
+            self.finding.patch_encoder.release()
 
 
 class PartsOfProcess:

@@ -7,6 +7,7 @@ from edge_sdk.errors import Notice, together
 from edge_sdk.home.knowledge import Knowledge
 from edge_sdk.home.spaces.files import lost
 from edge_sdk.home.spaces.installed import InstalledEncoders
+from edge_sdk.home.spaces.patch_encoder import PatchEncoder
 from edge_sdk.home.spaces.switching import crossing_warning
 from edge_sdk.results import Status
 from edge_sdk.store import Store
@@ -35,6 +36,9 @@ def read_status(
                 "`broker-server unpack` there."
             )
             warnings.append(Notice("spares", cause, advice))
+        frames, patch_encoder = store.frames.total(), PatchEncoder(home, store)
+        if patches := patch_encoder.info(patch_encoder.name):
+            warnings.append(frames_left_out(store, patches.space))
         encoder = encoders.running(state.space) or encoders.info_for(state.space)
         if encoder is None and encoders.name_for(state.space):
             warnings.append(lost("The encoder's file is missing or damaged."))
@@ -58,6 +62,10 @@ def read_status(
         bytes_sent=state.bytes_sent,
         bytes_received=state.bytes_received,
         precision=encoder.precision if encoder else None,
+        frames=frames,
+        patch_encoder=f"{patches.name}, {patches.precision}, space {patches.space}"
+        if patches
+        else None,
     )
 
 
@@ -72,6 +80,13 @@ def left_behind(store: Store) -> Notice | None:
         f"Examples without pictures could not follow to this encoder: {_some(counts)}.",
         "Teach the same images again, and they count once more.",
     )
+
+
+def frames_left_out(store: Store, space: str) -> Notice | None:
+    with store.reading():
+        count = store.frames.left_out(space)
+    cause = f"Frames whose pictures were not kept have left the finder: {count:,}."
+    return Notice("left-behind", cause, "Teach them again.") if count else None
 
 
 def _some(counts: Mapping[str, int]) -> str:

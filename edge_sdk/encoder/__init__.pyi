@@ -3,11 +3,16 @@
 from .background import measure_background as measure_background
 from .default.catalogue import (
     DEFAULT_SIZE as DEFAULT_SIZE,
+    PATCHES_SIZE as PATCHES_SIZE,
     PRECISIONS as PRECISIONS,
     SIZES as SIZES,
 )
 from .default.dinov2 import PATCH_SIDE as PATCH_SIDE, Checkpoint as Checkpoint
-from .default.graph import NORMED as NORMED, write_graph as write_graph
+from .default.graph import (
+    NORMED as NORMED,
+    PATCH_BLOCKS as PATCH_BLOCKS,
+    write_graph as write_graph,
+)
 from .default.making import (
     REPOSITORY as REPOSITORY,
     REVISION as REVISION,
@@ -25,6 +30,7 @@ from .metadata import (
     EncoderInfo as EncoderInfo,
     Precision as Precision,
     Target as Target,
+    probe_of_patches as probe_of_patches,
     read_info as read_info,
 )
 from .onnx_file import MAX_FILE_BYTES as MAX_FILE_BYTES

@@ -9,14 +9,18 @@ from typing import Literal, cast, get_args
 
 import numpy as np
 
+from edge_sdk.base.arrays import Floats
 from edge_sdk.encoder.background import Background
 from edge_sdk.encoder.onnx_file import read_metadata_props
 from edge_sdk.encoder.preprocess import Centring, Interpolation, Preprocessing
-from edge_sdk.errors import EncoderError, FormatError, InputError
+from edge_sdk.errors import EncoderError, FormatError, InputError, Notice
+from edge_sdk.protocol.items.finder import MAX_PATCH_DIMENSIONS
 from edge_sdk.protocol.wire import MAX_DIMENSIONS, Fields
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""That of patch encoders. Any other encoder bears 1."""
 METADATA_KEY = "edge_fewshot"
+MIN_GRID, MAX_GRID = 4, 64
 
 # Prototypes travel as float16.
 MAX_MAGNITUDE = float(np.finfo(np.float16).max)
@@ -27,7 +31,10 @@ Target = Literal["qnn"]
 
 @dataclass(frozen=True, kw_only=True)
 class EncoderInfo:
-    """The graph takes one float32 input of `preprocessing.shape` and gives (1, dimensions)."""
+    """The graph takes one float32 input of `preprocessing.shape` and gives (1, dimensions).
+
+    A patch encoder's gives (grid * grid, dimensions), row by row.
+    """
 
     name: str
     space: str
@@ -43,6 +50,8 @@ class EncoderInfo:
     probe: tuple[float, ...] = field(repr=False)
     """This very file's vector for `probe_picture()`, of unit length if `normalised`."""
     background: Background = field(default_factory=Background)
+    grid: int | None = None
+    """For a patch encoder, the patches along a side. Its probe is that of `probe_of_patches`."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch("[0-9a-f]{16}", self.space):
@@ -51,6 +60,13 @@ class EncoderInfo:
             raise InputError(
                 f"The vectors have {self.dimensions:,} dimensions; "
                 f"1 to {MAX_DIMENSIONS:,} are possible."
+            )
+        if self.grid is not None and not (
+            MIN_GRID <= self.grid <= MAX_GRID and self.dimensions <= MAX_PATCH_DIMENSIONS
+        ):
+            raise InputError(
+                f"It gives {self.grid} x {self.grid} patches of {self.dimensions:,} dimensions. "
+                f"{MIN_GRID} to {MAX_GRID} a side, of up to {MAX_PATCH_DIMENSIONS:,}, are possible."
             )
         if self.precision not in get_args(Precision):
             raise InputError(f"The precision {self.precision!r} is unknown.")
@@ -65,7 +81,9 @@ class EncoderInfo:
         """The entries to put in the model's `metadata_props`."""
         # Six digits are far finer than any comparison made with the probe.
         probe = [float(f"{value:.6g}") for value in self.probe]
-        record = {"format": FORMAT_VERSION, **asdict(self)}
+        record = {"format": FORMAT_VERSION if self.grid else 1, **asdict(self)}
+        if not self.grid:
+            del record["grid"]
         record.update(probe=probe, background=self.background.fields())
         return {METADATA_KEY: json.dumps(record, separators=(",", ":"))}
 
@@ -78,9 +96,9 @@ class EncoderInfo:
             fields = Fields(json.loads(props[METADATA_KEY]), "metadata")
         except (ValueError, RecursionError) as error:
             raise FormatError("The metadata is not valid JSON.") from error
-        if (version := fields.get("format", int)) != FORMAT_VERSION:
+        if not 1 <= (version := fields.get("format", int)) <= FORMAT_VERSION:
             raise FormatError(
-                f"It has format version {version}, and this release reads {FORMAT_VERSION}. "
+                f"It has format version {version}, and this release reads up to {FORMAT_VERSION}. "
                 "Upgrade edge-fewshot."
             )
         try:
@@ -94,6 +112,7 @@ class EncoderInfo:
                 precision=cast(Precision, fields.get("precision", str)),
                 target=cast(Target, fields.get("target", str)) if "target" in fields else None,
                 probe=_read_numbers(fields, "probe"),
+                grid=fields.get("grid", int) if version > 1 else None,
             )
         except InputError as error:
             raise FormatError(str(error)) from error
@@ -103,14 +122,30 @@ class EncoderInfo:
         return replace(info, background=background)
 
 
-def read_info(path: Path) -> EncoderInfo:
-    """Describe an encoder without loading its weights. Raises `EncoderError`."""
+def read_info(path: Path, *, patches: bool | None = False) -> EncoderInfo:
+    """Describe an encoder without loading its weights. Raises `EncoderError`.
+
+    `patches` says whether it must be a patch encoder; with None it may be either.
+    """
     try:
-        return EncoderInfo.from_metadata(read_metadata_props(path))
+        info = EncoderInfo.from_metadata(read_metadata_props(path))
     except OSError as error:
         raise EncoderError(f"Cannot read the encoder {path}: {error.strerror}.") from error
     except FormatError as error:
         raise EncoderError(f"{path} is not a usable encoder. {error}") from error
+    if patches is False and info.grid:
+        cause = f"{path} is a patch encoder, which finds objects and cannot name them."
+        raise EncoderError(Notice("patch-encoder", cause, "Give it to `switch_patch_encoder`."))
+    if patches and not info.grid:
+        cause = f"{path} gives one vector for a picture, and so is no patch encoder."
+        advice = "`edge-sdk fetch-encoder` and `exporter build` can make one."
+        raise EncoderError(Notice("no-patch-encoder", cause, advice))
+    return info
+
+
+def probe_of_patches(patches: Floats, grid: int) -> Floats:
+    """The mean along the diagonal, which a grid in another order would not give."""
+    return np.asarray(patches.reshape(grid * grid, -1)[:: grid + 1].mean(axis=0))
 
 
 def _read_preprocessing(fields: Fields) -> Preprocessing:

@@ -108,6 +108,13 @@ def prepare_pixels(pixels: Pixels, preprocessing: Preprocessing) -> Floats:
     return _tensor(square[..., ::order], preprocessing)
 
 
+def prepare_part(picture: Picture, box: FineBox, preprocessing: Preprocessing) -> Floats:
+    """As `prepare`, for just this part of the picture, squashed to a square."""
+    size, mode = preprocessing.size, "L" if preprocessing.grey else "RGB"
+    square = views.resize(picture, (size, size), preprocessing.interpolation, box, mode)
+    return _tensor(np.asarray(square).reshape(size, size, -1), preprocessing)
+
+
 def _crop_box(size: Size, preprocessing: Preprocessing) -> FineBox:
     """Resizing only this part gives the same pixels as resizing the whole and cutting that."""
     resize = preprocessing.resize

@@ -51,6 +51,7 @@ class Encoder:
         provider_options: Mapping[str, object] | None = None,
         threads: int | None = None,
         cache_dir: Path | None = None,
+        patches: bool | None = False,
     ) -> "Encoder":
         """Start on the best provider that honours `provider` and passes the encoder's probe.
 
@@ -59,7 +60,7 @@ class Encoder:
         if threads is not None and not (isinstance(threads, int) and 1 <= threads <= MAX_THREADS):
             raise InputError(f"threads is {threads!r}; give a whole number, 1 to {MAX_THREADS}.")
         path, request = Path(path), short_name(provider)
-        info = read_info(path)
+        info = read_info(path, patches=patches)
         failures: dict[str, EncoderError] = {}
         for candidate in candidates(request, provider_options or {}):
             try:
@@ -104,13 +105,18 @@ class Encoder:
         """As `embed`, for a picture that `load` gave."""
         return self._embed_tensor(prepare(picture, self.info.preprocessing))
 
-    def _embed_tensor(self, tensor: Floats) -> Floats:
+    def run(self, tensor: Floats) -> Floats:
+        """The graph's output for a prepared picture, flat and finite."""
         try:
             vector = self._session.run(tensor)
         except EncoderError as error:
             raise EncoderError(f"The encoder failed on {self.provider}: {error}.") from error
         if not np.isfinite(vector).all():
             raise ImageError("the encoder's vector for it holds NaN or infinity.")
+        return vector
+
+    def _embed_tensor(self, tensor: Floats) -> Floats:
+        vector = self.run(tensor)
         if self.info.normalised:
             length = np.linalg.norm(vector.astype(np.float64))
             if length == 0:

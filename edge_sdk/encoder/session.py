@@ -22,7 +22,7 @@ from edge_sdk.base.arrays import Floats
 from edge_sdk.base.heap import loading_weights
 from edge_sdk.base.machine import usable_cores
 from edge_sdk.encoder.in_place import model_in_place
-from edge_sdk.encoder.metadata import EncoderInfo
+from edge_sdk.encoder.metadata import EncoderInfo, probe_of_patches
 from edge_sdk.encoder.onnxruntime_api import ort
 from edge_sdk.encoder.preprocess import prepare, probe_picture
 from edge_sdk.encoder.providers import Provider, options_for
@@ -203,8 +203,10 @@ def _graph_share(session: Any, provider: Provider) -> float | None:
 
 def _check_probe(answer: Floats, info: EncoderInfo) -> float:
     """Providers can run without complaint and be wrong. Returns the cosine."""
-    if answer.size != info.dimensions:
-        raise EncoderError(f"the graph gives {answer.size} numbers, not {info.dimensions}")
+    if answer.size != (size := info.dimensions * (info.grid or 1) ** 2):
+        raise EncoderError(f"the graph gives {answer.size} numbers, not {size}")
+    if info.grid:
+        answer = probe_of_patches(answer, info.grid)
     if not (np.isfinite(answer).all() and answer.any()):
         raise EncoderError("it fails the probe: the vector is zero or not finite")
     found, expected = answer.astype(np.float64), np.array(info.probe)

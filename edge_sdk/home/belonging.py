@@ -17,10 +17,11 @@ def go_by(store: Store, name: str) -> None:
     """Teach under this name from here on. A home's first name also covers what came before."""
     with store.writing():
         if (state := store.state.get()).name != name:
-            if not (state.receipt or state.last_sync):  # No server has known the earlier name.
+            if unheard := not (state.receipt or state.last_sync):  # No server knew the last name.
                 store.examples.unname_teacher()
             store.state.set(name=name)
             store.examples.name_teacher(name)
+            store.frames.name_teacher(name, of_all=unheard)
 
 
 def bring_classes(store: Store, fleet: bytes | None) -> None:

@@ -1,19 +1,28 @@
-"""The rules by which examples become contributions, and edits change them."""
+"""The rules by which examples become contributions, and edits change examples and frames."""
 
 import logging
 import random
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import count
 from typing import Any, NamedTuple
 
+import msgpack
 import numpy as np
 
 from edge_sdk.base.arrays import Floats
 from edge_sdk.errors import FormatError
 from edge_sdk.home import sparing
 from edge_sdk.home.batching import Batching
-from edge_sdk.protocol.items.contribution import EXAMPLE_ID_BYTES, Batch, Contribution, example_id
+from edge_sdk.protocol.items.contribution import (
+    EXAMPLE_ID_BYTES,
+    Batch,
+    Contribution,
+    batch_id,
+    example_id,
+)
 from edge_sdk.protocol.items.edits import (
     Edit,
     Rename,
@@ -28,6 +37,7 @@ from edge_sdk.protocol.merging.prototype import Prototype
 from edge_sdk.protocol.merging.spares import Spare
 from edge_sdk.store import Store
 from edge_sdk.store.examples import Lesson, Twin
+from edge_sdk.store.frames import Shot
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +77,7 @@ class Ledger:
                 lesson.picture or (examples.picture(moved[0].id) if moved else None)
                 for lesson, moved in zip(lessons, strays, strict=True)
             ]
-            self.forget(dict.fromkeys(one.id for moved in strays for one in moved))
+            self._withdraw(dict.fromkeys(one.id for moved in strays for one in moved))
             firsts = {one.pixel_hash: one for one in reversed(lessons)}
             new = [
                 lesson
@@ -120,24 +130,44 @@ class Ledger:
 
     def forget(self, ids: Iterable[bytes]) -> None:
         """Withdraw examples, sent or not: a clone or a backup of this home may hold them too."""
-        examples, by_batch = self.store.examples, dict[Batch, list[bytes]]()
+        with self.store.writing():
+            self._withdraw(ids)
+            self.forget_frames(self.store.frames.bare())
+
+    def add_frames(self, shots: Sequence[Shot]) -> list[bytes]:
+        """Store them as a batch, in place of earlier ones of the same pictures. Gives their ids.
+
+        The batch is named after its content, so that two teachers of it count once.
+        """
+        frames, content = self.store.frames, sorted(one[:3] for one in shots)
+        with self.store.writing():
+            earlier = [id_ for one in shots for id_ in frames.twins(one.pixel_hash)]
+            names = (batch_id(msgpack.packb([content, attempt])) for attempt in count())
+            batch = next(name for name in names if frames.keys(name).keys() <= {*earlier})
+            ids = [self._new_id(batch) for _ in shots]
+            for (id_, key), shot in zip(ids, shots, strict=True):
+                frames.add(id_, key, batch, shot, time.time())
+            self.forget_frames(earlier)
+        return [id_ for id_, _ in ids]
+
+    def forget_frames(self, ids: Iterable[bytes]) -> None:
+        """Withdraw frames, their batches' sketches, and the boxes that no other frame has."""
+        frames, by_batch, crops = self.store.frames, dict[bytes, list[bytes]](), list[bytes]()
         with self.store.writing():
             for id_ in ids:
-                if batch := examples.batch_of(id_):
+                if (batch := frames.batch_of(id_)) and (shot := frames.get(id_)):
                     by_batch.setdefault(batch, []).append(id_)
-            self.add_edits([self._withdrawal(*one).encode() for one in by_batch.items()])
+                    crops += [crop for crop, *_ in shot.boxes]
+            for batch, some in by_batch.items():
+                keys = tuple(map(frames.keys(batch).__getitem__, some))
+                self._keep_edits([Withdrawal(batch, "", tuple(some), keys=keys).unnamed().encode()])
+            self._withdraw(frames.loose_examples(dict.fromkeys(crops)))
 
     def add_edits(self, bodies: Iterable[bytes]) -> list[Edit]:
         """Keep these edits and carry them out. Gives those that were new."""
         with self.store.writing():
-            new = []
-            for body in bodies:
-                edit = _read_edit(body)
-                if self.store.edits.add(body, edit) and edit:
-                    new.append(edit)
-            if new:
-                self._carry_out(new)
-                sparing.carry_out(self.store, new)
+            if new := self._keep_edits(bodies):
+                self.forget_frames(self.store.frames.bare())
         return new
 
     def adopt(self, offered: Contribution, body: bytes) -> bool:
@@ -159,14 +189,16 @@ class Ledger:
         return True
 
     def add_sketch(self, kind: SketchKind[Any], body: bytes) -> bool:
-        """Keep and queue a sketch, if it is new and all of its examples count here."""
+        """Keep and queue a sketch, if it is new and all that it was made from counts here."""
         store, basis = self.store, kind.basis(kind.decode(body))
         with store.writing():
-            return (
-                basis.is_within(store.contributions.of_batch(basis.batch).values())
+            if added := (
+                kind.rests_on(basis, store.contributions.of_batch(basis.batch).values())
                 and not basis.is_withdrawn(store.edits.of_batch(basis.batch))
                 and store.sketches(kind).add(body, basis)
-            )
+            ):
+                store.state.touch()
+        return added
 
     def reseal_unshared(self) -> None:
         """Make what has never left the device follow the present settings."""
@@ -175,6 +207,24 @@ class Ledger:
                 for space in self.store.contributions.of_batch(batch.id):
                     self.store.contributions.delete(batch.id, space)
                 self._seal(batch)
+
+    def _withdraw(self, ids: Iterable[bytes]) -> None:
+        by_batch: dict[Batch, list[bytes]] = {}
+        for id_ in ids:
+            if batch := self.store.examples.batch_of(id_):
+                by_batch.setdefault(batch, []).append(id_)
+        self._keep_edits([self._withdrawal(*one).encode() for one in by_batch.items()])
+
+    def _keep_edits(self, bodies: Iterable[bytes]) -> list[Edit]:
+        new = []
+        for body in bodies:
+            edit = _read_edit(body)
+            if self.store.edits.add(body, edit) and edit:
+                new.append(edit)
+        if new:
+            self._carry_out(new)
+            sparing.carry_out(self.store, new)
+        return new
 
     def _add(
         self, label: str, variant: str, space: str, new: Sequence[Lesson], continuing: bytes | None
@@ -204,11 +254,14 @@ class Ledger:
         return edit if seen else edit.unnamed()
 
     def _keep_own(self, edit: Withdrawal) -> None:
-        """If a revoked clone sent them first, this home's own examples go on under new ids."""
-        examples = self.store.examples
+        """If a revoked clone sent them first, this home's own go on under new ids."""
+        examples, frames = self.store.examples, self.store.frames
         if edit.teacher and examples.teacher(edit.batch) != edit.teacher:
             for id_ in sorted(examples.keys(edit.batch).keys() & edit.ids):
                 examples.copy(id_, *self._new_id(edit.batch))
+        if edit.teacher and frames.teacher(edit.batch) != edit.teacher:
+            for id_ in sorted(frames.keys(edit.batch).keys() & edit.ids):
+                frames.renumber(id_, *self._new_id(edit.batch))
 
     def _carry_out(self, edits: Sequence[Edit]) -> None:
         examples, renames = self.store.examples, self.store.edits.renames()
@@ -216,11 +269,12 @@ class Ledger:
         for edit in withdrawals:
             self._keep_own(edit)
             examples.delete(edit.ids, edit.batch)
-        for batch in map(examples.batch, dict.fromkeys(edit.batch for edit in withdrawals)):
-            if batch:
-                self._reseal(batch)
-                for sketches in map(self.store.sketches, sketch_kinds()):
-                    sketches.drop_withdrawn(batch.id, self.store.edits.of_batch(batch.id))
+            self.store.frames.delete(edit.ids, edit.batch)
+        for id_ in dict.fromkeys(edit.batch for edit in withdrawals):
+            if held := examples.batch(id_):
+                self._reseal(held)
+            for sketches in map(self.store.sketches, sketch_kinds()):
+                sketches.drop_withdrawn(id_, partial(self.store.edits.of_batch, id_))
         renamed = labels_of(edit for edit in edits if isinstance(edit, Rename))
         for label in sorted(renames.kin(renamed)):
             for batch in examples.batches(label):

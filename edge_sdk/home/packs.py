@@ -48,6 +48,7 @@ def make_pack(store: Store) -> Pack:
             [*sparing.of_merged(store, space, labels), *store.spares.of(space)],
             best_founded(row.spare_metric, row.metric),
             state.fleet or None,
+            store.results.all(),
         )
 
 
@@ -65,6 +66,7 @@ def unpack(ledger: Ledger, pack: Pack) -> Transfer:
     for kind in sketch_kinds():
         for body in pack.items.get(kind.name, ()):
             ledger.add_sketch(kind, body)
+    _keep_results(store, pack)
     for some in in_turns(pack.spares):
         _keep_spares(store, pack, some)
     classes = len(Knowledge.read(store, space).counts().keys() - before)
@@ -118,6 +120,16 @@ def _adopt(ledger: Ledger, pack: Pack, bodies: Sequence[bytes]) -> int:
             _keep_spares(store, pack, pack.spares_of(spoilt))
         sparing.keep(store, pack.space.id, [], {part.batch.label for part in adopted})
     return len(adopted)
+
+
+def _keep_results(store: Store, pack: Pack) -> None:
+    """One that this device has from its own server is not replaced."""
+    with store.writing():
+        for kind, content in pack.results.items():
+            if not (store.state.get().receipt and store.results.get(kind)):
+                store.results.want(kind)
+                store.results.put(kind, content)
+                store.state.touch()
 
 
 def _keep_spares(store: Store, pack: Pack, spares: Sequence[Spare]) -> None:

@@ -6,11 +6,10 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from edge_sdk.base.files import sha256_of
-from edge_sdk.encoder.metadata import read_info
-from edge_sdk.errors import EncoderError, StorageError
+from edge_sdk.errors import StorageError
 from edge_sdk.home.settings import restore_settings
-from edge_sdk.home.spaces.files import RoleEncoder
 from edge_sdk.home.spaces.installed import InstalledEncoders
+from edge_sdk.home.spaces.patch_encoder import ROLE, PatchEncoder
 from edge_sdk.store import Store
 from edge_sdk.store.layout import Home
 
@@ -30,10 +29,8 @@ def start_afresh(home: Home) -> Path:
         raise StorageError(f"Cannot move {home.database} aside: {error.strerror}.") from error
     with closing(Store.open(home.database, afresh=True)) as store:
         restore_settings(home, store)
-        for role in ("", *home.roles()):
-            whole = [file for file in home.encoder_files(role) if sha256_of(file) == file.stem]
-            if len(whole) == 1:
-                files = RoleEncoder(home, store, role) if role else InstalledEncoders(home, store)
-                with suppress(EncoderError):
-                    files.register(read_info(whole[0]), whole[0].stem)
+        for role, files in ("", InstalledEncoders(home, store)), (ROLE, PatchEncoder(home, store)):
+            whole = [file.stem for file in home.encoder_files(role) if sha256_of(file) == file.stem]
+            if len(whole) == 1 and (info := files.info(whole[0])):
+                files.register(info, whole[0])
     return aside

@@ -28,6 +28,7 @@ def change_settings(ledger: Ledger, changes: Mapping[str, object]) -> Settings:
             ledger.reseal_unshared()
         if chosen.get("keep_pictures") is False:
             store.examples.delete_pictures()
+            store.frames.delete_pictures()
         return store.settings.get()
 
 

@@ -4,7 +4,7 @@ import hashlib
 import io
 import os
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator, Sized
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing
 from functools import partial
@@ -19,8 +19,8 @@ from edge_sdk.base.files import sha256_of
 from edge_sdk.base.progress import Progress
 from edge_sdk.errors import ImageError, InputError, Notice
 from edge_sdk.home.answering.snapshots import Briefing
+from edge_sdk.home.keeping import Keeping
 from edge_sdk.home.ledger import Ledger
-from edge_sdk.images.kept import KEPT_SIDE, SMALL_KEPT_SIDE, shrink_to_keep
 from edge_sdk.images.listing import find_images
 from edge_sdk.images.loading import ImageInput, Region, blaming, skipping
 from edge_sdk.images.views import Picture, is_large, pixel_bytes
@@ -36,7 +36,7 @@ _JPEG = (".jpg", ".jpeg")
 _DUPLICATE = "the class has this image already."
 
 
-class _Reading(NamedTuple):
+class Reading(NamedTuple):
     picture: Picture
     pixel_hash: bytes
     file_hash: bytes | None
@@ -44,7 +44,7 @@ class _Reading(NamedTuple):
 
 
 class Teaching:
-    """One call of `learn`."""
+    """What one call of `learn` or `learn_boxes` teaches one class."""
 
     def __init__(
         self,
@@ -53,7 +53,9 @@ class Teaching:
         changing: Callable[[], AbstractContextManager[None]],
         label: str,
         variant: str,
+        keeping: Keeping | None = None,
     ) -> None:
+        self._keeping = keeping or Keeping(ledger.store)
         self._ledger = ledger
         self._store = ledger.store
         self._encoder = before.encoder
@@ -74,17 +76,18 @@ class Teaching:
         total = len(inputs) if isinstance(inputs, Sized) else 0
         with closing(_reading_ahead(inputs, partial(self._read, region=region))) as readings:
             for done, (image, read) in enumerate(readings, 1):
-                name = os.fspath(image) if isinstance(image, str | os.PathLike) else f"image {done}"
+                name = name_of(image, done)
                 try:
-                    self._take(name, image, read())
+                    self.take(name, image, read())
                 except ImageError as error:
                     self._skipped.append(skipping(name, error))
-                if len(self._pending) >= GROUP:
-                    self._flush()
                 progress(LEARNING, done, max(total, done))
-        self._flush()
+        self.flush()
         if not (self._ids or any(skipped.duplicate for skipped in self._skipped)):
-            raise ImageError(self._nothing_usable())
+            raise nothing_usable(f"Nothing to learn for '{self._label}'", self._skipped)
+        return self.outcome(self._keeping.warning)
+
+    def outcome(self, *more: Notice | None) -> Learned:
         here = _describe(self._label, self._variant)
         moves = [
             Notice(
@@ -92,8 +95,9 @@ class Teaching:
             )
             for there, n in Counter(self._moved.values()).items()
         ]
-        warnings = tuple(dict.fromkeys([*moves, *self._warnings]))
-        return Learned(self._label, tuple(self._ids), tuple(self._skipped), warnings)
+        spelling = self._reviewer.case_warnings(self._label)
+        warnings = dict.fromkeys(filter(None, [*spelling, *moves, *more, *self._warnings]))
+        return Learned(self._label, tuple(self._ids), tuple(self._skipped), tuple(warnings))
 
     def _expand(self, images: ImageInput | Iterable[ImageInput]) -> Iterable[ImageInput]:
         """Replace folders by their images. A generator stays one, so its frames never pile up."""
@@ -115,10 +119,10 @@ class Teaching:
             self._skipped.append(Skipped(os.fspath(image), "the folder holds no images."))
         return found
 
-    def _read(self, image: ImageInput, region: Region | None) -> _Reading:
+    def _read(self, image: ImageInput, region: Region | None) -> Reading:
         picture = self._encoder.load(image, region=region)
         with blaming(image):
-            pixel_hash = _hash(chain([repr(picture.size).encode()], pixel_bytes(picture)))
+            pixel_hash = hash_pixels(picture)
         # A large JPEG's pixels depend on how small the encoder has it decoded; its bytes do not.
         file_hash = source = None
         if isinstance(image, str | os.PathLike):
@@ -126,41 +130,30 @@ class Teaching:
             file_hash = _hash([repr(region).encode(), sha256_of(Path(image)).encode()])
         elif isinstance(image, bytes):
             file_hash = _hash([repr(region).encode(), hashlib.sha256(image).hexdigest().encode()])
-        return _Reading(picture, pixel_hash, file_hash, source)
+        return Reading(picture, pixel_hash, file_hash, source)
 
-    def _take(self, name: str, image: ImageInput, reading: _Reading) -> None:
+    def take(self, name: str, image: ImageInput, reading: Reading) -> None:
+        """Embed a picture, which the next `flush` stores."""
         picture, pixel_hash, file_hash, source = reading
         with self._store.reading():
-            examples, settings = self._store.examples, self._store.settings.get()
-            held = self._store.state.get().picture_bytes
+            examples = self._store.examples
             twins = examples.twins(pixel_hash, file_hash)
             complete = twins and all(
                 twin.fits(self._label, self._variant)
                 and examples.has_vector(twin.id, self._encoder.info.space)
-                and (not settings.keep_pictures or examples.picture(twin.id) is not None)
+                and (not self._keeping.is_on or examples.picture(twin.id) is not None)
                 for twin in twins
             )
         if complete:
             self._skipped.append(Skipped(name, _DUPLICATE, duplicate=True))
             return
-        held += sum(len(lesson.picture or b"") for _, lesson in self._pending)
-        cap = settings.picture_cap_mb * 10**6
-        # A small picture that follows to another encoder is worth more than none.
-        side = KEPT_SIDE if held < cap / 2 else SMALL_KEPT_SIDE
         with blaming(image):
-            vector = self._encoder.embed_picture(picture)
-            kept = shrink_to_keep(picture, side) if settings.keep_pictures else None
-        if kept and held + len(kept) > cap:
-            kept = None
-            cause = (
-                f"Kept pictures have reached their cap of {settings.picture_cap_mb:,} MB. Further "
-                "examples are learned, but cannot follow to another encoder."
-            )
-            advice = "The setting picture_cap_mb raises the cap."
-            self._warnings.append(Notice("picture-cap", cause, advice))
+            vector, kept = self._encoder.embed_picture(picture), self._keeping.keep(picture)
         self._pending.append((name, Lesson(vector, pixel_hash, file_hash, source, kept)))
+        if len(self._pending) >= GROUP:
+            self.flush()
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
         if not self._pending:
             return
         lessons = [lesson for _, lesson in self._pending]
@@ -185,26 +178,35 @@ class Teaching:
             )
         self._pending = []
 
-    def _nothing_usable(self) -> str:
-        lines = [f"Nothing to learn for '{self._label}'{':' if self._skipped else '.'}"]
-        lines += [f"  {one.source}: {one.reason}" for one in self._skipped[:_REASONS_SHOWN]]
-        if len(self._skipped) > _REASONS_SHOWN:
-            lines.append(f"  and {len(self._skipped) - _REASONS_SHOWN:,} more.")
-        return "\n".join(lines)
+
+def name_of(image: ImageInput, place: int) -> str:
+    return os.fspath(image) if isinstance(image, str | os.PathLike) else f"image {place}"
+
+
+def hash_pixels(picture: Picture) -> bytes:
+    return _hash(chain([repr(picture.size).encode()], pixel_bytes(picture)))
+
+
+def nothing_usable(headline: str, skipped: Sequence[Skipped]) -> ImageError:
+    lines = [headline + (":" if skipped else ".")]
+    lines += [f"  {one.source}: {one.reason}" for one in skipped[:_REASONS_SHOWN]]
+    if len(skipped) > _REASONS_SHOWN:
+        lines.append(f"  and {len(skipped) - _REASONS_SHOWN:,} more.")
+    return ImageError("\n".join(lines))
 
 
 def _reading_ahead(
-    images: Iterable[ImageInput], read: Callable[[ImageInput], _Reading]
-) -> Generator[tuple[ImageInput, Callable[[], _Reading]], None, None]:
+    images: Iterable[ImageInput], read: Callable[[ImageInput], Reading]
+) -> Generator[tuple[ImageInput, Callable[[], Reading]], None, None]:
     """Pair each image with a call that reads it. A list's next JPEG is decoded in the meantime.
 
     Only JPEGs decode to a size that is cheap to hold twice, and a generator may reuse its buffer.
     Nothing is decoded beside a large picture, whose room it might lack or take.
     """
     listed = images if isinstance(images, list) else []
-    ahead: list[Future[_Reading]] = []
+    ahead: list[Future[Reading]] = []
 
-    def call(image: ImageInput, place: int) -> _Reading:
+    def call(image: ImageInput, place: int) -> Reading:
         reading = ahead.pop().result() if ahead else read(image)
         if place < len(listed) and _is_jpeg(listed[place]) and not is_large(reading.picture.size):
             ahead.append(decoder.submit(read, listed[place]))

@@ -32,7 +32,7 @@ def find_images(folder: Path) -> list[Path]:
     Links are followed, but no folder is entered twice, nor one that contains `folder`. The
     system's longest path limits the depth; whatever lies below that is left out with a warning.
     """
-    files = _walk(folder)
+    files = walk_files(folder)
     if unread := [file for file in files if file.suffix.lower() in _UNREAD_SUFFIXES]:
         logger.warning("Passed over %s: only %s is read.", name_some(unread), FORMAT_NAMES)
     if videos := [file for file in files if file.suffix.lower() in VIDEO_SUFFIXES]:
@@ -42,7 +42,7 @@ def find_images(folder: Path) -> list[Path]:
     return sorted(filter(is_image, files))
 
 
-def _walk(folder: Path) -> list[Path]:
+def walk_files(folder: Path) -> list[Path]:
     """Every file. Resolving a path costs the square of its depth, so only links are resolved."""
     top = os.path.realpath(folder)
     above = (*Path(top).parents, *map(os.path.realpath, folder.absolute().parents))

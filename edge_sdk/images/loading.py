@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ from edge_sdk.images.colour import rgb_converter
 from edge_sdk.images.decoding import has_deep_samples, load_pixels
 from edge_sdk.images.depth import Scale, to_eight_bits
 from edge_sdk.images.formats import open_header
-from edge_sdk.images.views import Box, Picture, Size, View, assemble, is_large
+from edge_sdk.images.views import Box, FineBox, Picture, Size, View, assemble, is_large
 from edge_sdk.results import Skipped
 
 Frame = Pixels | NDArray[np.uint16]
@@ -84,6 +84,54 @@ def open_picture(
             return _finish(*load_pixels(picture, file), region)
 
 
+class Scaled(NamedTuple):
+    """A picture that may have been decoded smaller."""
+
+    picture: Picture
+    size: Size
+    """In full."""
+
+    @classmethod
+    def open(cls, image: ImageInput, min_side: int, region: Region | None = None) -> "Scaled":
+        if region or not isinstance(image, str | os.PathLike | bytes):
+            picture = open_picture(image, region=region)
+            return cls(picture, picture.size)
+        picture = open_picture(image, min_side=min_side)
+        is_whole = min(picture.size) < min_side
+        return cls(picture, picture.size if is_whole else read_geometry(image).size)
+
+
+class Geometry(NamedTuple):
+    size: Size
+    """Of the upright picture."""
+    orientation: int
+
+    @property
+    def is_sideways(self) -> bool:
+        return _TURNS.get(self.orientation, _UPRIGHT)[1]
+
+    def upright(self, box: FineBox) -> FineBox:
+        """Where a box on the pixels as they are stored lies on the upright picture."""
+        _, sideways, columns_reversed, rows_reversed = _TURNS.get(self.orientation, _UPRIGHT)
+        (width, height), (left, top, right, bottom) = self.size[:: -1 if sideways else 1], box
+        if columns_reversed:
+            left, right = width - right, width - left
+        if rows_reversed:
+            top, bottom = height - bottom, height - top
+        return (top, left, bottom, right) if sideways else (left, top, right, bottom)
+
+
+def read_geometry(image: str | os.PathLike[str] | bytes) -> Geometry:
+    """A JPEG's header is enough for that."""
+    with blaming(image), _open(image) as file, _decoding():
+        picture = open_header(file)
+        _check_size(picture.size)
+        if picture.format not in ("JPEG", "MPO"):
+            load_pixels(picture, file)
+        stored = Geometry(picture.size, _orientation(picture))
+        return stored._replace(size=picture.size[::-1]) if stored.is_sideways else stored
+
+
 def from_bgr(frame: Frame, *, region: Region | None = None) -> Pixels:
     """Copy an OpenCV frame (BGR, BGRA or grey), or a region of it, into a uint8 RGB array.
 
@@ -134,7 +182,7 @@ def blaming(image: object) -> Iterator[None]:
     except (ImageError, MemoryError) as error:
         name = image if isinstance(image, str | os.PathLike) else getattr(image, "filename", "")
         prefix = os.fsdecode(name) if name else "Cannot use the image"
-        problem = str(error) if isinstance(error, ImageError) else _NO_ROOM
+        problem = skipping("", error).reason if isinstance(error, ImageError) else _NO_ROOM
         notice = Notice("image", f"{prefix}: {problem}", reason=problem)
         raise ImageError(notice) from error.__cause__
 

@@ -115,7 +115,7 @@ class SyncRequest(_Message):
     fleet: _FleetId | None = None
     """The id of the fleet that the home belongs to, once it knows it."""
     handed_on: bytes = b""
-    """The places of the contributions that were taught under another device's name."""
+    """The places of the items that were taught under another device's name."""
     version: int = VERSION
 
     def _fields(self) -> dict[str, Any]:

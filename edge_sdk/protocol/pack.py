@@ -3,8 +3,8 @@
 import hashlib
 import os
 import time
-from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, TypeVar
@@ -18,8 +18,10 @@ from edge_sdk.protocol.items.registry import (
     EDITS,
     Bodies,
     by_kind,
+    check_result,
     in_order,
     read_items,
+    sketch_kinds,
 )
 from edge_sdk.protocol.merging.prototype import Prototype
 from edge_sdk.protocol.merging.spares import Spare
@@ -49,6 +51,8 @@ class Pack:
     metric: bytes | None
     fleet: bytes | None = None
     """The id of the packer's fleet, if it knew one."""
+    results: Mapping[str, bytes] = field(default_factory=dict)
+    """What that fleet had merged its sketches into, by kind."""
 
     @property
     def contributions(self) -> Sequence[bytes]:
@@ -100,6 +104,7 @@ class Pack:
             prototypes=[spare.encode() for spare in self.spares],
             metric=self.metric,
             fleet=self.fleet,
+            results=dict(self.results) or None,
         )
         return b"".join([MAGIC, hashlib.sha256(body).digest(), body])
 
@@ -107,7 +112,7 @@ class Pack:
     def read(cls, file: BinaryIO) -> "Pack":
         """Check all of it, so that a bad pack changes nothing."""
         fields = Fields.decode(_checked_body(file), "pack", limit=MAX_PACK_BYTES, newest=VERSION)
-        space = Space.read(fields)
+        space, results = Space.read(fields), Fields(fields.get("results", dict, {}), "pack")
         pack = cls(
             space,
             read_items(fields),
@@ -117,7 +122,10 @@ class Pack:
             ],
             fields.get("metric", bytes, b"") or None,
             fields.optional_token("fleet", FLEET_ID_BYTES),
+            {k.name: results.get(k.name, bytes) for k in sketch_kinds() if k.name in results},
         )
+        for name, content in pack.results.items():
+            check_result(name, content)
         for kind, body in in_order(pack.items):
             kind.read(body, {space.id: space})
         for spare in pack.spares:

@@ -161,6 +161,10 @@ class Classifier:
         neighbours = self._neighbours(squares) if explain else ()
         return Prediction(best if known else None, score, candidates, neighbours)
 
+    def check_labels(self, labels: Collection[str] | None) -> None:
+        """Raise as `predict` would."""
+        self._numbers_of(labels)
+
     def _numbers_of(self, labels: Collection[str] | None) -> NDArray[np.intp]:
         if labels is None:
             return np.flatnonzero(self._present)

@@ -25,9 +25,6 @@ class Home:
     def encoder_files(self, role: str = "") -> list[Path]:
         return sorted((self.encoders / role).glob("[0-9a-f]" * 64 + ".onnx"))
 
-    def roles(self) -> list[str]:
-        return sorted({file.parent.name for file in self.encoders.glob("[!.]*/*.onnx")})
-
     @property
     def database(self) -> Path:
         return self.path / "device.db"

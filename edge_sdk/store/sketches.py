@@ -1,7 +1,7 @@
 """Sketches of every kind, and the results that the server has merged them into."""
 
 import sqlite3
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from edge_sdk.protocol.chunks import FileRef
@@ -9,6 +9,8 @@ from edge_sdk.protocol.items.edits import Edit
 from edge_sdk.protocol.items.kinds import Basis
 from edge_sdk.protocol.wire import digest
 from edge_sdk.store.queue import Queue
+
+_MAY_LEAVE = "NOT EXISTS (SELECT 1 FROM settings WHERE name = 'share_sketches' AND value = 'false')"
 
 
 @dataclass
@@ -27,14 +29,28 @@ class Sketches(Queue):
         )
         return added.rowcount > 0
 
-    def drop_withdrawn(self, batch: bytes, edits: Sequence[Edit]) -> None:
+    def digests(self) -> list[bytes]:
+        """Of all that are held, whether or not they may leave the device."""
+        query = "SELECT digest FROM sketches WHERE kind = ? ORDER BY digest"
+        return [item for (item,) in self._db.execute(query, (self._kind,))]
+
+    def held(self) -> Iterator[bytes]:
+        query = "SELECT body FROM sketches WHERE kind = ?"
+        return (body for (body,) in self._db.execute(query, (self._kind,)))
+
+    def batches_of(self, bodies: Iterable[bytes]) -> list[bytes]:
+        query = "SELECT batch FROM sketches WHERE digest = ?"
+        return [self._db.execute(query, (digest(body),)).fetchone()[0] for body in bodies]
+
+    def drop_withdrawn(self, batch: bytes, edits: Callable[[], Sequence[Edit]]) -> None:
+        """`edits` gives the batch's. Most batches have no sketch, and need not read them."""
         query = "SELECT digest, ids FROM sketches WHERE batch = ? AND kind = ?"
         for item, ids in self._db.execute(query, (batch, self._kind)).fetchall():
-            if Basis.of(batch, ids).is_withdrawn(edits):
+            if Basis.of(batch, ids).is_withdrawn(edits()):
                 self._db.execute("DELETE FROM sketches WHERE digest = ?", (item,))
 
     def _scope(self, spaces: Collection[str]) -> tuple[str, Collection[str]]:
-        return "kind = ?", [self._kind]
+        return f"kind = ? AND {_MAY_LEAVE}", [self._kind]
 
 
 @dataclass
@@ -45,6 +61,13 @@ class Results:
 
     def want(self, kind: str) -> None:
         self._db.execute("INSERT OR IGNORE INTO results (kind) VALUES (?)", (kind,))
+
+    def is_wanted(self, kind: str) -> bool:
+        query = "SELECT 1 FROM results WHERE kind = ?"
+        return self._db.execute(query, (kind,)).fetchone() is not None
+
+    def all(self) -> dict[str, bytes]:
+        return dict(self._db.execute("SELECT kind, content FROM results WHERE content NOT NULL"))
 
     def lacks(self, kind: str, file: FileRef) -> bool:
         query = "SELECT 1 FROM results WHERE kind = ? AND sha256 IS NOT ?"

@@ -151,13 +151,14 @@ class Spaces:
         """Every space's encoder file, if it has one."""
         return dict(self._db.execute("SELECT id, encoder FROM spaces"))
 
-    def role(self, role: str) -> str | None:
-        """The encoder file that has this role."""
-        row = self._db.execute("SELECT encoder FROM roles WHERE role = ?", (role,)).fetchone()
-        return row[0] if row else None
+    def role(self, role: str) -> tuple[str | None, bool]:
+        """The encoder file that has this role, and whether the user gave it."""
+        query = "SELECT encoder, given FROM roles WHERE role = ?"
+        name, given = self._db.execute(query, (role,)).fetchone() or (None, False)
+        return name, bool(given)
 
-    def set_role(self, role: str, encoder: str) -> None:
-        self._db.execute("INSERT OR REPLACE INTO roles VALUES (?, ?)", (role, encoder))
+    def set_role(self, role: str, encoder: str, *, given: bool = False) -> None:
+        self._db.execute("INSERT OR REPLACE INTO roles VALUES (?, ?, ?)", (role, encoder, given))
 
     def set(self, space: str, **columns: object) -> None:
         changes = ", ".join(f"{name} = :{name}" for name in columns)

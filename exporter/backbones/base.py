@@ -44,6 +44,15 @@ class Backbone(nn.Module):
             )
         return output
 
+    def patches(self, images: Tensor) -> Tensor:
+        """(n, patches, channels), row by row."""
+        features = self.features(images)
+        if features.ndim not in (3, 4):
+            raise ExportError("The network pools its own features, so it has no patches.")
+        if features.ndim == 4:
+            return features.flatten(2).transpose(1, 2)
+        return features[:, self.prefix_tokens :]
+
     def load(self, tensors: Mapping[str, Tensor]) -> None:
         """Take every weight from a checkpoint, or raise `ExportError`."""
         load_strictly(self.model, tensors, head=self.defaults.head)
@@ -61,8 +70,8 @@ class Backbone(nn.Module):
     def prepare_for_tracing(self, example: Tensor) -> None:
         """Change in place whatever then traces to a better graph for the same vectors."""
 
-    def written(self, size: int) -> bytes | None:
-        """A faster ONNX model than a trace, for the network's own vector, if there is one."""
+    def written(self, size: int, *, patches: bool = False) -> bytes | None:
+        """A faster ONNX model than a trace, for its own vector or its patches, if there is one."""
         return None
 
 

@@ -3,10 +3,19 @@
 import io
 from collections.abc import Mapping
 
+import torch
 from torch import Tensor
 
 from edge_sdk import InputError
-from edge_sdk.encoder import DEFAULT_SIZE, PATCH_SIDE, REPOSITORY, REVISION, Checkpoint, write_graph
+from edge_sdk.encoder import (
+    DEFAULT_SIZE,
+    PATCH_BLOCKS,
+    PATCH_SIDE,
+    REPOSITORY,
+    REVISION,
+    Checkpoint,
+    write_graph,
+)
 from exporter.backbones.from_transformers import TransformersBackbone, fetch_model
 from exporter.options import IMAGENET_MEAN, IMAGENET_STD, Options
 
@@ -27,12 +36,17 @@ class Dinov2Backbone(TransformersBackbone):
     def source_weights(self) -> Mapping[str, Tensor]:
         return self.published_weights()
 
+    def patches(self, images: Tensor) -> Tensor:
+        after = self.model(pixel_values=images, output_hidden_states=True).hidden_states
+        tokens = [after[blocks][:, 1:] for blocks in PATCH_BLOCKS]
+        return torch.cat([torch.layer_norm(one, one.shape[2:], eps=1e-6) for one in tokens], dim=2)
+
     def checkpoint(self) -> Checkpoint:
         published = self.published_weights()
         return Checkpoint(published, lambda name: published[name].numpy())
 
-    def written(self, size: int) -> bytes:
-        write_graph(file := io.BytesIO(), self.checkpoint(), size, {})
+    def written(self, size: int, *, patches: bool = False) -> bytes:
+        write_graph(file := io.BytesIO(), self.checkpoint(), size, {}, patches=patches)
         return file.getvalue()
 
 

@@ -9,7 +9,16 @@ import onnx
 from safetensors.numpy import save
 
 from edge_sdk.base import Floats, Progress, write_file
-from edge_sdk.encoder import DEFAULT_SIZE, NORMED, SIZES, measure_background, ort, prepare
+from edge_sdk.encoder import (
+    DEFAULT_SIZE,
+    NORMED,
+    PATCHES_SIZE,
+    SIZES,
+    EncoderInfo,
+    measure_background,
+    ort,
+    prepare,
+)
 from exporter.backbones.dinov2 import open_dinov2_small
 from exporter.building.export import export_network
 from exporter.building.network import Network
@@ -23,15 +32,21 @@ _MOVED = 0.75
 def write_catalogue(output: Path, progress: Progress) -> None:
     backbone, arrays, spaces = open_dinov2_small(None), {"loudness": _loudness()}, []
     for done, size in enumerate(SIZES, 1):
-        with tempfile.TemporaryDirectory() as scratch:
-            network = Network.from_backbone(backbone, Options(size=size))
-            info = export_network(network, Path(scratch, "encoder.onnx")).info
+        info = _measure(Network.from_backbone(backbone, Options(size=size)))
         spaces.append(info.space)
         arrays[f"{size}.probe"] = np.array(info.probe, np.float32)
         for kind, rows in vars(info.background).items():
             arrays[f"{size}.{kind}"] = np.frombuffer(rows, "<f2")
         progress("Measuring", done, len(SIZES))
-    write_file(output, save(arrays, {"spaces": json.dumps(spaces)}), private=False)
+    info = _measure(Network.from_backbone(backbone, Options(size=PATCHES_SIZE)).for_patches())
+    arrays["patches.probe"] = np.array(info.probe, np.float32)
+    metadata = {"spaces": json.dumps(spaces), "patches": info.space}
+    write_file(output, save(arrays, metadata), private=False)
+
+
+def _measure(network: Network) -> EncoderInfo:
+    with tempfile.TemporaryDirectory() as scratch:
+        return export_network(network, Path(scratch, "encoder.onnx")).info
 
 
 def _loudness() -> Floats:

@@ -1,6 +1,7 @@
 """Traces a network, holds the graph to torch's answers, and only then writes the encoder."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from edge_sdk.encoder import (
     EncoderInfo,
     measure_background,
     prepare,
+    probe_of_patches,
     probe_picture,
 )
 from edge_sdk.protocol import MAX_DIMENSIONS
@@ -39,12 +41,15 @@ def export_network(network: Network, output: Path) -> Export:
     preprocessing = network.preprocessing
     inputs = [prepare(picture, preprocessing) for picture in (probe_picture(), *photographs())]
     expected = _run_torch(network, inputs)
+    grid = _grid_of(expected) if network.gives_patches else None
     _check_usable(network, expected)
-    space = mint_space(network, expected[0])
+    space = mint_space(network, probe_of_patches(expected[0], grid) if grid else expected[0])
 
     model = network.into_graph()
     run = open_graph(model)
-    actual = np.stack([run(pixels) for pixels in inputs])
+    outputs = np.stack([run(pixels) for pixels in inputs])
+    probe = probe_of_patches(outputs[0], grid) if grid else outputs[0]
+    expected, actual = (rows.reshape(-1, len(probe)) for rows in (expected, outputs))
     cosine = float(cosines(expected, actual).min())
     lengths, own_lengths = np.linalg.norm([actual, expected], axis=2)
     if not (cosine >= MIN_COSINE and np.allclose(lengths, own_lengths, rtol=_MAX_LENGTH_ERROR)):
@@ -61,9 +66,12 @@ def export_network(network: Network, output: Path) -> Export:
         normalised=network.normalised,
         preprocessing=preprocessing,
         licence=network.options.licence or "unknown",
-        probe=probe_of(actual[0], normalised=network.normalised),
-        background=measure_background(lambda picture: run(prepare(picture, preprocessing))),
+        probe=probe_of(probe, normalised=network.normalised),
+        grid=grid,
     )
+    if not grid:
+        background = measure_background(lambda picture: run(prepare(picture, preprocessing)))
+        info = replace(info, background=background)
     write_encoder(model, info, output)
     return Export(info, cosine)
 
@@ -84,13 +92,23 @@ def _run_torch(network: Network, inputs: list[Floats]) -> Floats:
     return torch.cat(vectors).float().numpy()
 
 
+def _grid_of(patches: Floats) -> int:
+    count = patches.shape[1]
+    if (side := math.isqrt(count)) ** 2 != count:
+        raise ExportError(
+            f"The network gives {count:,} tokens, which are no square grid. Wrap it in a module "
+            "whose forward drops those that are not patches."
+        )
+    return side
+
+
 def _check_usable(network: Network, vectors: Floats) -> None:
     weight_bytes = sum(tensor.nbytes for tensor in network.module.state_dict().values())
     if weight_bytes >= MAX_FILE_BYTES:
         raise ExportError(f"The weights take {weight_bytes:,} bytes; one ONNX file holds 2 GiB.")
-    if vectors.shape[1] > MAX_DIMENSIONS:
+    if vectors.shape[-1] > MAX_DIMENSIONS:
         raise ExportError(
-            f"The vectors have {vectors.shape[1]:,} dimensions, and the limit is "
+            f"The vectors have {vectors.shape[-1]:,} dimensions, and the limit is "
             f"{MAX_DIMENSIONS:,}. Use --pool average or a smaller --size."
         )
     if not np.isfinite(vectors).all():

@@ -11,7 +11,7 @@ from edge_sdk.encoder import Encoder, EncoderInfo, ort
 from exporter.errors import ExportError, cause_of
 
 Run = Callable[[Floats], Floats]
-"""From one prepared picture (1, c, h, w) to the graph's raw vector (d,)."""
+"""From one prepared picture (1, c, h, w) to the graph's raw output, flat."""
 
 
 def read_graph(path: Path) -> onnx.ModelProto:
@@ -34,7 +34,7 @@ def open_graph(model: onnx.ModelProto) -> Run:
     name = session.get_inputs()[0].name
 
     def run(pixels: Floats) -> Floats:
-        vector: Floats = session.run(None, {name: pixels})[0][0]
+        vector: Floats = session.run(None, {name: pixels})[0].ravel()
         return vector
 
     return run
@@ -64,4 +64,4 @@ def write_encoder(model: onnx.ModelProto, info: EncoderInfo, output: Path) -> No
     onnx.helper.set_model_props(model, info.to_metadata())
     with replacing(output, private=False) as scratch:
         scratch.write_bytes(model.SerializeToString())
-        Encoder.open(scratch, provider="cpu", threads=1)
+        Encoder.open(scratch, provider="cpu", threads=1, patches=None)

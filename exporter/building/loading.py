@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from edge_sdk import InputError
 from edge_sdk.base import require_extra
+from edge_sdk.encoder import PATCHES_SIZE
 from exporter.backbones.base import Backbone
 from exporter.backbones.federated import PAPER_NETWORKS, open_paper_network
 from exporter.backbones.from_python import adopt, call_factory
@@ -67,6 +68,17 @@ def load_network(
             raise ExportError(f"{gem_key} holds {exponent.numel()} numbers, and GeM takes one.")
         network.module.gem.p.data[:] = exponent.item()
     return network
+
+
+def load_patch_network(
+    backbone: str | nn.Module, options: Options, checkpoint: Path | None
+) -> Network:
+    if options.pool or options.resize or options.normalise is False:
+        raise InputError(
+            "Patches are of the whole picture, unpooled and normalised, so leave those options out."
+        )
+    sized = replace(options, size=options.size or PATCHES_SIZE, squash=True)
+    return load_network(backbone, sized, checkpoint).for_patches()
 
 
 def _open(name: str, options: Options, tensors: Mapping[str, Tensor]) -> Backbone:

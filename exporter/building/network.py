@@ -1,8 +1,8 @@
 """A backbone with its pooling and preprocessing settled: all that an encoder is made from."""
 
 import copy
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import dataclass, replace
+from typing import Literal, TypeVar
 
 import onnx
 import torch
@@ -32,15 +32,17 @@ def copy_of(module: _Module) -> _Module:
 
 
 class Pooled(nn.Module):
-    """Images (n, c, h, w) to vectors (n, d), which are not scaled to unit length."""
+    """Images (n, c, h, w) to vectors (n, d) or patches (n, patches, d), not of unit length."""
 
-    def __init__(self, backbone: Backbone, pool: Pool) -> None:
+    def __init__(self, backbone: Backbone, pool: Pool | Literal["patches"]) -> None:
         super().__init__()
         self.backbone = backbone
         self.pool = pool
         self.gem = GeM() if pool == "gem" else None
 
     def forward(self, images: Tensor) -> Tensor:
+        if self.pool == "patches":
+            return self.backbone.patches(images)
         own = self.pool == "own"
         features: Tensor = self.backbone(images) if own else self.backbone.features(images)
         if features.ndim not in (2, 3, 4):
@@ -75,6 +77,16 @@ class Network:
         module = Pooled(backbone, options.pool or "own").float().eval()
         return cls(module, options, options.preprocessing(backbone.centring))
 
+    def for_patches(self) -> "Network":
+        """It sees the whole picture."""
+        whole = replace(self.preprocessing, resize=self.preprocessing.size, squash=True)
+        options = replace(self.options, normalise=True)
+        return Network(Pooled(self.module.backbone, "patches").eval(), options, whole)
+
+    @property
+    def gives_patches(self) -> bool:
+        return self.module.pool == "patches"
+
     @property
     def normalised(self) -> bool:
         return self.options.normalise is not False
@@ -87,7 +99,10 @@ class Network:
     def into_graph(self) -> onnx.ModelProto:
         """This may change the network, so call it on a snapshot."""
         backbone = self.module.backbone
-        if self.module.pool == "own" and (model := backbone.written(self.preprocessing.size)):
+        size, patches = self.preprocessing.size, self.gives_patches
+        if (patches or self.module.pool == "own") and (
+            model := backbone.written(size, patches=patches)
+        ):
             return onnx.load_from_string(model)
         with torch.no_grad():
             backbone.prepare_for_tracing(torch.zeros(self.preprocessing.shape))

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from edge_sdk.cli.console import FILE, JsonFlag, command, note, progress_bars, say, say_json
 from exporter.cli.options import CheckpointOption, NetworkOptions, OutputOption
@@ -18,6 +18,9 @@ def build(
     *,
     output: OutputOption,
     checkpoint: CheckpointOption = None,
+    patches: Annotated[
+        bool, Option("--patches", help="A patch encoder for `edge-sdk find`, by default of 448 px.")
+    ] = False,
     options: NetworkOptions,
     as_json: JsonFlag = False,
 ) -> None:
@@ -34,15 +37,17 @@ def build(
       exporter build dinov2-small --size 224 --output encoder.onnx
       exporter build timm:resnet18.a1_in1k --checkpoint tuned.pt --output encoder.onnx
       exporter build my_package.models:make --size 96 --squash --output encoder.onnx
+      exporter build resnet18 --patches --output patches.onnx
     """
     require_exporter()
     protect_source(checkpoint, output)
     from exporter.building.export import export_network
-    from exporter.building.loading import UNTRAINED, load_network
+    from exporter.building.loading import UNTRAINED, load_network, load_patch_network
 
     if backbone in UNTRAINED and not checkpoint:
         note(f"Warning: without --checkpoint, {backbone} has random weights. See `exporter train`.")
-    export = export_network(load_network(backbone, options, checkpoint), output)
+    load = load_patch_network if patches else load_network
+    export = export_network(load(backbone, options, checkpoint), output)
     if as_json:
         say_json({**describe(output), "cosine": export.cosine})
     else:

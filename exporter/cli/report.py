@@ -34,7 +34,7 @@ def inspect(
 def describe(path: Path) -> dict[str, Any]:
     from exporter.building.graphs import read_graph
 
-    info = read_info(path)
+    info = read_info(path, patches=None)
     model = read_graph(path)
     opsets = {opset.domain: opset.version for opset in model.opset_import}
     if "" not in opsets:
@@ -47,6 +47,7 @@ def describe(path: Path) -> dict[str, Any]:
         "name": info.name,
         "space": info.space,
         "dimensions": info.dimensions,
+        "grid": info.grid,
         "normalised": info.normalised,
         "precision": info.precision,
         "target": info.target,
@@ -72,6 +73,7 @@ def say_description(facts: dict[str, Any]) -> None:
         "space": facts["space"],
         "vector": f"{facts['dimensions']:,} dimensions, "
         + ("unit length" if facts["normalised"] else "not normalised"),
+        "patches": facts["grid"] and f"{facts['grid']} x {facts['grid']}",
         "picture": f"{sides} to {steps['resize']} px ({steps['interpolation']}), "
         f"centre {steps['size']} px",
         "pixels": f"{'grey' if steps['grey'] else 'RGB'}, mean {mean}, std {std}",

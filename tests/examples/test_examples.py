@@ -163,3 +163,10 @@ def test_systemd_finds_no_fault_in_the_unit():
     assert complaints(unit) - of_the_host == set()
     assert complaints(unit.replace("Restart=", "Restrat=")) - of_the_host
     assert complaints(unit.replace("User=edge", "User=two words")) - of_the_host
+
+
+@pytest.mark.slow
+def test_counting_parts(default_encoder):
+    said = run(sys.executable, EXAMPLES / "count_parts.py").stdout
+    (found,) = records(sdk("find", "tray.jpg", "--json"))
+    assert (f"holds {len(found['objects'])} parts" in said, len(found["counts"])) == (True, 3)

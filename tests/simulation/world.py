@@ -16,8 +16,8 @@ from edge_sdk.protocol.pack import Pack
 from edge_sdk.protocol.plan import Plan
 from edge_sdk.store.examples import Lesson
 from edge_sdk.sync.rules import replica
+from tests.simulation.frames import Framing
 from tests.simulation.lines import Line
-from tests.simulation.neighbours import Neighbours
 from tests.simulation.parts import (
     LABELS,
     MOST_DEVICES,
@@ -77,16 +77,17 @@ def simulate(seed):
         ):
             patches.enter_context(mock.patch.object(module, name, value))
         world = World(chance, listed=roster > 2)
-        world.misbehave()
+        world.misbehave(with_frames=seed % 4 == 3)
         world.settle()
         world.check_the_end()
         world.hand_on_what_the_server_lacks()
     return world
 
 
-class World(Neighbours):
-    def misbehave(self):
+class World(Framing):
+    def misbehave(self, *, with_frames):
         kinds = [kind for kind in OPTIONAL if self.chance.random() < 0.6]
+        kinds += ["learn_frames", "learn_frames", "forget_frame"] * 2 * with_frames
         for _ in range(EVENTS):
             kind = self.chance.choice(kinds) if kinds and self.chance.random() < 0.6 else "learn"
             device = self.chance.choice(self.devices)

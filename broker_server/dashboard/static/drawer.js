@@ -76,6 +76,7 @@ function aDevice(name) {
       Taught: one.examples
         ? `${counted(one.examples, "example")} of ${counted(one.classes, "class")}`
         : "nothing",
+      "Frames for the finder": one.frames > 0 && number(one.frames),
       "Stored here": bytes(one.stored_bytes),
     });
   const taught = teachings("device", name, "class", "What it taught", (one) =>

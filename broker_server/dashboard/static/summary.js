@@ -25,15 +25,17 @@ function tellListeners() {
   }
 }
 
-function showTotals({ classes, prototypes, examples, devices, warnings, active, staged, run }) {
+function showTotals(totals) {
+  const { classes, prototypes, examples, frames, devices, warnings, active, staged, run } = totals;
   const tile = (view, title, value, ...remarks) =>
     h("a.card", { href: view, "data-key": title }, figure(title, value, h("span.hint", remarks)));
   const known = devices.active + devices.silent;
   const variants =
     prototypes > classes && h("span.optional", ` · ${counted(prototypes, "prototype")}`);
+  const finder = frames > 0 && ` · ${counted(frames, "frame")}`;
   patch(
     tiles,
-    tile("#classes", "Classes", number(classes), counted(examples, "example"), variants),
+    tile("#classes", "Classes", number(classes), counted(examples, "example"), finder, variants),
     tile(
       "#devices",
       "Active devices",

@@ -9,22 +9,32 @@ ADVICE = {
     "damaged-home": "`edge-sdk doctor --home {home}` says how to get its classes back from the "
     "fleet or a pack.",
     "force": "Add --force to switch all the same; the old vectors stay, for switching back.",
+    "has-boxes": "Add --boxes.",
     "keep-pictures": "Run `edge-sdk configure --keep-pictures`, and teach the same images again.",
     "lone-key": "Add --cert-file.",
     "lost-encoder": "Give it again with --encoder FILE; `edge-sdk sync` fetches it if the fleet's "
     "server has it.",
+    "no-boxes": "Give the folder of a YOLO, VOC or COCO data set.",
     "no-classes": "To teach one class, name it with --class LABEL.",
     "no-download": "Try again with a network, or set HF_ENDPOINT to a mirror. Or run on another "
     "machine\n  edge-sdk fetch-encoder --size {size} --output encoder.onnx\n"
     "then copy the file here and pass --encoder encoder.onnx.",
     "no-encoder": "Give that encoder with --encoder FILE, or have the server hand it out with "
     "`broker-server rollout stage FILE`.",
+    "no-finder": "Teach it a few frames with `edge-sdk learn --boxes DATA_SET`, here or on a "
+    "device of its fleet.",
+    "no-frame": "`edge-sdk examples --frames` lists them.",
+    "no-patch-download": "Try again with a network, or set HF_ENDPOINT to a mirror. Or run on "
+    "another machine\n  edge-sdk fetch-encoder --patches --output patches.onnx\n"
+    "then copy the file here and run `edge-sdk configure --patch-encoder patches.onnx`.",
+    "no-patch-encoder": "Add --patches to `edge-sdk fetch-encoder` or `exporter build`.",
     "no-server": "Start `broker-server run --broker URL` with that fleet.",
     "other-fleet": "Join with --bring-classes to teach that fleet what this device was taught, or "
     "with --start-afresh to delete all that it knows.",
     "other-size": "To move its classes, run `edge-sdk switch-encoder --size {size}`.",
     "other-space": "Leave out --encoder to keep the old one, use another --home, or move the "
     "classes with `edge-sdk switch-encoder`.",
+    "patch-encoder": "Give it with `edge-sdk configure --patch-encoder FILE`.",
     "picture-cap": "`edge-sdk configure --picture-cap-mb` raises the cap.",
     "stay-or-force": "To do without them, run `edge-sdk switch-encoder --force {file}`.",
     "too-many-files": "Run `edge-sdk sync --follow` beside it instead.",

@@ -109,7 +109,7 @@ def _width(text: str) -> int:
 
 def counted(number: int, noun: str) -> str:
     """Spell "1 class" and "2 classes"."""
-    plural = noun + ("es" if noun.endswith(("s", "ch")) else "s")
+    plural = noun + ("es" if noun.endswith(("s", "ch", "x")) else "s")
     return f"{number:,} {noun if number == 1 else plural}"
 
 

@@ -4,6 +4,7 @@
 """
 
 import json
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Literal
@@ -18,7 +19,7 @@ from edge_sdk.encoder.preprocess import Preprocessing
 from edge_sdk.errors import InputError
 
 SIZES = range(112, 448 + 1, PATCH_SIDE)
-DEFAULT_SIZE = 168
+DEFAULT_SIZE, PATCHES_SIZE = 168, 448
 FILE = Path(__file__).with_name("catalogue.safetensors")
 
 DefaultPrecision = Literal["float32", "int8"]
@@ -61,6 +62,19 @@ def default_info(size: int, precision: DefaultPrecision = "float32") -> EncoderI
     )
 
 
+def default_patch_info(precision: DefaultPrecision = "float32") -> EncoderInfo:
+    info, probe = default_info(PATCHES_SIZE, precision), _array("patches.probe")
+    return replace(
+        info,
+        space=_metadata()["patches"],
+        dimensions=len(probe),
+        preprocessing=replace(info.preprocessing, resize=PATCHES_SIZE, squash=True),
+        probe=tuple(probe.tolist()),
+        background=Background(),
+        grid=PATCHES_SIZE // PATCH_SIDE,
+    )
+
+
 def loudness() -> Floats:
     """See `graph.write_graph`."""
     return _array("loudness")
@@ -68,8 +82,13 @@ def loudness() -> Floats:
 
 @cache
 def _spaces() -> dict[int, str]:
+    return dict(zip(SIZES, json.loads(_metadata()["spaces"]), strict=True))
+
+
+@cache
+def _metadata() -> dict[str, str]:
     with safe_open(FILE, "numpy") as catalogue:
-        return dict(zip(SIZES, json.loads(catalogue.metadata()["spaces"]), strict=True))
+        return dict(catalogue.metadata())
 
 
 def _array(name: str) -> Floats:

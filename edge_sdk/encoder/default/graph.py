@@ -1,4 +1,4 @@
-"""DINOv2's graph at any size, in float32 or int8. It does only what the class token needs.
+"""DINOv2's graph at any size, in float32 or int8. It does only what its output needs.
 
 It has standard operators and fixed shapes, so that every provider takes it. They stand in the
 orders that onnxruntime fuses into single kernels.
@@ -15,6 +15,8 @@ from edge_sdk.encoder.default.dinov2 import HEAD_WIDTH, PATCH_SIDE, Checkpoint
 from edge_sdk.encoder.default.writing import FLOAT32, INPUT, OUTPUT, GraphWriter
 from edge_sdk.encoder.int8 import quantise
 
+PATCH_BLOCKS = 6, 9
+"""A patch's vector is its tokens after so many blocks. Later ones find no more, and cost time."""
 _NORM_EPSILON = 1e-6
 
 Weights = Mapping[str, Floats]
@@ -28,6 +30,8 @@ def write_graph(
     size: int,
     metadata: Mapping[str, str],
     loudness: Floats | None = None,
+    *,
+    patches: bool = False,
 ) -> None:
     """With `loudness`, the graph is int8.
 
@@ -35,22 +39,29 @@ def write_graph(
     `loudness` (blocks, 2, width) is what each layer norm's channels are divided by, and the weights
     that read them multiplied by.
     """
-    graph, ends, patches = GraphWriter(file), checkpoint.ends(size), (size // PATCH_SIDE) ** 2
+    graph, ends, count = GraphWriter(file), checkpoint.ends(size), (size // PATCH_SIDE) ** 2
     width = len(ends["norm.weight"])
     kernel = map(graph.tensor, (ends["patches.weight"], ends["patches.bias"]))
     grid = graph.node("Conv", INPUT, *kernel, strides=(PATCH_SIDE, PATCH_SIDE))
-    rows = graph.node("Reshape", grid, graph.integers(width, patches))
+    rows = graph.node("Reshape", grid, graph.integers(width, count))
     rows = graph.node("Transpose", rows, perm=(1, 0))
     rows = graph.node("Add", rows, graph.tensor(ends["positions"]))
-    tokens = graph.node("Concat", graph.tensor(ends["class_token"]), rows, axis=0)
-    for index in range(checkpoint.depth):
+    after = [graph.node("Concat", graph.tensor(ends["class_token"]), rows, axis=0)]
+    for index in range(max(PATCH_BLOCKS) if patches else checkpoint.depth):
         weights: Weights = checkpoint.block(index)
         if loudness is not None:
             weights = _evened(weights, loudness[index])
-        block = _Block(graph, weights, patches + 1, int8=loudness is not None)
-        tokens = block.write(tokens, last=index == checkpoint.depth - 1)
-    _norm(graph, tokens, ends, "norm", output=OUTPUT)
-    graph.finish((1, 3, size, size), width, metadata)
+        block = _Block(graph, weights, count + 1, int8=loudness is not None)
+        after.append(block.write(after[-1], last=index == checkpoint.depth - 1))
+    if patches:
+        plain = {"bare.weight": np.ones(width, "f4"), "bare.bias": np.zeros(width, "f4")}
+        parts = [_norm(graph, after[blocks], plain, "bare") for blocks in PATCH_BLOCKS]
+        tokens = graph.node("Concat", *parts, axis=1)
+        graph.node("Slice", tokens, *map(graph.integers, (1, count + 1, 0)), output=OUTPUT)
+    else:
+        _norm(graph, after[-1], ends, "norm", output=OUTPUT)
+    shape = (count, width * len(PATCH_BLOCKS)) if patches else (1, width)
+    graph.finish((1, 3, size, size), shape, metadata)
 
 
 def _evened(weights: Weights, loudness: Floats) -> Weights:

@@ -16,6 +16,7 @@ from edge_sdk.encoder.default.catalogue import (
     DefaultPrecision,
     check_size,
     default_info,
+    default_patch_info,
     loudness,
 )
 from edge_sdk.encoder.default.dinov2 import Checkpoint
@@ -44,16 +45,24 @@ def fetch_default(
         write_default(checkpoint, output, size, precision)
 
 
-def write_default(checkpoint: Path, output: Path, size: int, precision: DefaultPrecision) -> None:
-    """The bytes are the same on every machine."""
-    metadata = default_info(size, precision).to_metadata()
+def fetch_patch_encoder(output: Path, precision: DefaultPrecision, progress: Progress) -> None:
+    with checkpoint_file(output.parent, None, progress) as checkpoint:
+        write_default(checkpoint, output, None, precision)
+
+
+def write_default(
+    checkpoint: Path, output: Path, size: int | None, precision: DefaultPrecision
+) -> None:
+    """Without a size, the patch encoder. The bytes are the same on every machine."""
+    info = default_info(size, precision) if size else default_patch_info(precision)
+    side, evening = info.preprocessing.size, loudness() if precision == "int8" else None
     with (
         safe_open(checkpoint, "numpy") as tensors,
         replacing(output, private=False) as scratch,
         scratch.open("wb") as file,
     ):
         weights = Checkpoint(tensors.keys(), tensors.get_tensor)
-        write_graph(file, weights, size, metadata, loudness() if precision == "int8" else None)
+        write_graph(file, weights, side, info.to_metadata(), evening, patches=not size)
 
 
 def cached_checkpoint() -> Path | None:
@@ -63,13 +72,13 @@ def cached_checkpoint() -> Path | None:
 
 
 @contextmanager
-def checkpoint_file(otherwise_in: Path, size: int, progress: Progress) -> Iterator[Path]:
-    """Download it if need be. `size` is only for the advice if that fails."""
+def checkpoint_file(otherwise_in: Path, size: int | None, progress: Progress) -> Iterator[Path]:
+    """Download it if need be. If that fails, the advice is for `size`, or else for patches."""
     with _download_folder(otherwise_in=otherwise_in) as folder:
         yield _fetch_checkpoint(folder, size, progress)
 
 
-def _fetch_checkpoint(folder: Path, size: int, progress: Progress) -> Path:
+def _fetch_checkpoint(folder: Path, size: int | None, progress: Progress) -> Path:
     from edge_sdk.encoder.default.fetching import (  # urllib is slow to import.
         DownloadError,
         download,
@@ -87,11 +96,15 @@ def _fetch_checkpoint(folder: Path, size: int, progress: Progress) -> Path:
         )
     except DownloadError as error:
         cause = f"The default encoder needs one download of 88 MB. {error}\n"
+        kind, step = "no-patch-download", "give that file to `switch_patch_encoder`"
+        if size:
+            kind, step = "no-download", "open the home with that file"
         advice = (
             "Try again with a network, or set HF_ENDPOINT to a mirror. Or run `edge-sdk "
-            f"fetch-encoder` for {size} px on another machine, and open the home with that file."
+            f"fetch-encoder` for {f'{size} px' if size else 'patches'} on another machine, "
+            f"and {step}."
         )
-        raise EncoderError(Notice("no-download", cause, advice, size=str(size))) from error
+        raise EncoderError(Notice(kind, cause, advice, size=str(size))) from error
     return checkpoint
 
 

@@ -66,10 +66,12 @@ class GraphWriter:
             *(sized_field(5, _attribute(*one)) for one in attributes.items()),
         )
 
-    def finish(self, shape: Sequence[int], dimensions: int, metadata: Mapping[str, str]) -> None:
+    def finish(
+        self, shape: Sequence[int], output: Sequence[int], metadata: Mapping[str, str]
+    ) -> None:
         self._add(_GRAPH_NAME, b"encoder")
         self._add(_GRAPH_INPUT, _value(INPUT, shape))
-        self._add(_GRAPH_OUTPUT, _value(OUTPUT, (1, dimensions)))
+        self._add(_GRAPH_OUTPUT, _value(OUTPUT, output))
         file, length = self._file, self._file.tell() - self._start
         file.write(number_field(1, IR_VERSION) + _text(2, "edge-fewshot"))
         file.write(sized_field(8, _text(1, "") + number_field(2, OPSET)))

@@ -40,7 +40,7 @@ class DefaultEncoder:
         require_room(folder, making.FILE_BYTES[self._choice.for_the_home() or "int8"], WHAT)
         try:
             with making.checkpoint_file(folder, size, progress) as checkpoint:
-                write = partial(self._write, checkpoint, size)
+                write = partial(write_scratch, self._encoders.folder, checkpoint, size)
                 precision = self._choice.for_the_home() or self._choice.decide(write)
                 return self._encoders.take(write(precision))
         finally:
@@ -77,7 +77,8 @@ class DefaultEncoder:
         size = default_size_of(space.id)
         if size and copy.precision in PRECISIONS and (checkpoint := making.cached_checkpoint()):
             try:
-                if has_hash(file := self._write(checkpoint, size, copy.precision), target.stem):
+                file = write_scratch(self._encoders.folder, checkpoint, size, copy.precision)
+                if has_hash(file, target.stem):
                     move_into_place(file, target)
             finally:
                 self._encoders.sweep()
@@ -91,7 +92,9 @@ class DefaultEncoder:
                 self._encoders.release()
                 self._encoders.sweep()
                 try:
-                    self._replace(name, size, partial(self._write, file, size))
+                    self._replace(
+                        name, size, partial(write_scratch, self._encoders.folder, file, size)
+                    )
                 finally:
                     self._encoders.sweep()
 
@@ -131,11 +134,14 @@ class DefaultEncoder:
             return precision == wanted or precision not in PRECISIONS
         return False
 
-    def _write(self, checkpoint: Path, size: int, precision: DefaultPrecision) -> Path:
-        """A scratch file, which lasts until the next sweep."""
-        file = self._encoders.folder / f".{precision}.part.onnx"
-        if not file.exists():
-            require_room(file.parent, making.FILE_BYTES[precision], WHAT)
-            with noticing_a_full_disk(file.parent, WHAT):
-                making.write_default(checkpoint, file, size, precision)
-        return file
+
+def write_scratch(
+    folder: Path, checkpoint: Path, size: int | None, precision: DefaultPrecision
+) -> Path:
+    """A file that lasts until the folder's next sweep."""
+    file = folder / f".{precision}.part.onnx"
+    if not file.exists():
+        require_room(folder, making.FILE_BYTES[precision], WHAT)
+        with noticing_a_full_disk(folder, WHAT):
+            making.write_default(checkpoint, file, size, precision)
+    return file

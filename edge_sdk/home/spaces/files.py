@@ -41,6 +41,9 @@ def lost(cause: str) -> Notice:
 class EncoderFiles(ABC):
     """Sessions last while somebody holds them. Hold `changing` to install, accept or discard."""
 
+    patches = False
+    """Whether its files are patch encoders."""
+
     def __init__(self, home: Home, store: Store, folder: Path, runtime: Runtime) -> None:
         self.folder = folder
         self.home = home
@@ -67,10 +70,10 @@ class EncoderFiles(ABC):
 
     def info(self, name: str | None) -> EncoderInfo | None:
         """None if the file is missing or damaged."""
-        try:
-            return read_info(self.path(name)) if name and not self._is_damaged(name) else None
-        except EncoderError:
-            return None
+        with suppress(EncoderError):
+            if name and not self._is_damaged(name):
+                return read_info(self.path(name), patches=self.patches)
+        return None
 
     def load(self, name: str) -> Encoder:
         """The file's session, started if nobody holds one."""
@@ -145,7 +148,9 @@ class EncoderFiles(ABC):
 
     def _open(self, file: Path) -> Encoder:
         try:
-            return Encoder.open(file, **self.runtime._asdict(), cache_dir=self.home.cache)
+            return Encoder.open(
+                file, **self.runtime._asdict(), cache_dir=self.home.cache, patches=self.patches
+            )
         except EncoderError as error:
             if file != self.path(file.stem) or has_hash(file, file.stem):
                 raise
@@ -170,37 +175,3 @@ class EncoderFiles(ABC):
             scratch.unlink(missing_ok=True)
         for folder in self.folder.glob(".download-*"):
             shutil.rmtree(folder, ignore_errors=True)
-
-
-class RoleEncoder(EncoderFiles):
-    """The home's encoder for another job than recognising classes.
-
-    It has a folder and a space of its own, so no switch or roll-out touches it.
-    """
-
-    def __init__(
-        self, home: Home, store: Store, role: str, runtime: Runtime = DEFAULT_RUNTIME
-    ) -> None:
-        super().__init__(home, store, home.encoders / role, runtime)
-        self._role = role
-
-    @property
-    def name(self) -> str | None:
-        with self._store.reading():
-            return self._store.spaces.role(self._role)
-
-    def register(self, info: EncoderInfo, name: str) -> str | None:
-        with self._store.writing():
-            replaced = self.name
-            self._store.spaces.set_role(self._role, name)
-            self._store.state.touch()
-        return replaced
-
-    def _names_in_use(self) -> Collection[str | None]:
-        return [self.name]
-
-    def sweep(self) -> None:
-        """A kill may also have left a whole file that was never registered, or was replaced."""
-        super().sweep()
-        for file in self.home.encoder_files(self._role):
-            self._discard_if_unused(file.stem)

@@ -15,7 +15,7 @@ from edge_sdk.encoder.providers import choose
 from edge_sdk.encoder.runtime import Encoder, require_onnxruntime
 from edge_sdk.errors import EdgeError
 from edge_sdk.home.spaces import active
-from edge_sdk.home.spaces.files import DEFAULT_RUNTIME, EncoderFiles, RoleEncoder, Runtime
+from edge_sdk.home.spaces.files import DEFAULT_RUNTIME, EncoderFiles, Runtime
 from edge_sdk.protocol.plan import Plan, Space
 from edge_sdk.store import Store
 from edge_sdk.store.layout import Home
@@ -30,12 +30,7 @@ class InstalledEncoders(EncoderFiles):
     def __init__(self, home: Home, store: Store, runtime: Runtime = DEFAULT_RUNTIME) -> None:
         super().__init__(home, store, home.encoders, runtime)
         self._in_use: Encoder | None = None
-        self._roles: dict[str, RoleEncoder] = {}
         self.make_room()
-
-    def role(self, role: str) -> RoleEncoder:
-        new = RoleEncoder(self.home, self._store, role, self.runtime)
-        return self._roles.setdefault(role, new)
 
     def name_for(self, space: str | None) -> str | None:
         with self._store.reading():

@@ -9,7 +9,7 @@ from edge_sdk.base.json_files import read_record, write_record
 from edge_sdk.base.machine import processor_features
 from edge_sdk.base.room import NoRoomError
 from edge_sdk.encoder.default.catalogue import PRECISIONS, DefaultPrecision
-from edge_sdk.encoder.preprocess import probe_picture
+from edge_sdk.encoder.preprocess import prepare, probe_picture
 from edge_sdk.encoder.runtime import Encoder, candidates
 from edge_sdk.errors import EdgeError, EncoderError
 from edge_sdk.home.spaces.files import Runtime
@@ -69,11 +69,11 @@ class Choice:
 
 def seconds_a_picture(file: Path, runtime: Runtime) -> float:
     """On the CPU this counts one thread's own time, which other programs' load does not change."""
-    encoder = Encoder.open(file, **runtime._replace(threads=1)._asdict())
+    encoder = Encoder.open(file, **runtime._replace(threads=1)._asdict(), patches=None)
     clock = time.thread_time if encoder.provider == "cpu" else time.perf_counter
-    picture, times = probe_picture(), list[float]()
+    tensor, times = prepare(probe_picture(), encoder.info.preprocessing), list[float]()
     while len(times) < _MOST_RUNS and sum(times) < _MOST_TIMING_S:
         started = clock()
-        encoder.embed_picture(picture)
+        encoder.run(tensor)
         times.append(clock() - started)
     return min(times)

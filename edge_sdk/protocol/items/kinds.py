@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 class Basis(NamedTuple):
-    """The examples that a sketch was made from. It counts for as long as all of them do."""
+    """The examples or frames that a sketch was made from. It counts for as long as they all do."""
 
     batch: bytes
     ids: tuple[bytes, ...]
@@ -55,13 +55,21 @@ class Kind(Generic[T]):
 
 @dataclass(frozen=True, kw_only=True)
 class SketchKind(Kind[T]):
-    """Says more about some examples than their contribution does.
+    """A summary of the patches of some examples or frames. A large one is several items.
 
-    A sketch goes when one of its examples is withdrawn, so forgetting, removing a class and
-    revoking a device need not know the kind.
+    A sketch goes when one of those is withdrawn, so forgetting, removing a class and revoking a
+    device need not know the kind.
     """
 
     table: Literal["sketches"] = "sketches"
     basis: Callable[[T], Basis]
     merge: Callable[[Sequence[T]], bytes]
     """The file that devices download, given any number of sketches in the order of their ids."""
+    read_result: Callable[[bytes], object] = bytes
+    """Raises `FormatError` unless `merge` could have given this."""
+    of_frames: bool = False
+    """Its basis is frames, of which no contribution tells."""
+
+    def rests_on(self, basis: Basis, parts: Iterable[Contribution]) -> bool:
+        """A sketch of examples needs their contributions, by which the operator finds them."""
+        return self.of_frames or basis.is_within(parts)

@@ -6,6 +6,7 @@ from typing import Any
 from edge_sdk.errors import FormatError
 from edge_sdk.protocol.items.contribution import Contribution
 from edge_sdk.protocol.items.edits import decode_edit
+from edge_sdk.protocol.items.finder import FINDERS
 from edge_sdk.protocol.items.kinds import Kind, SketchKind
 from edge_sdk.protocol.plan import Space
 from edge_sdk.protocol.wire import Fields
@@ -28,13 +29,20 @@ CONTRIBUTIONS = Kind(
 )
 EDITS = Kind(name="edits", table="edits", decode=decode_edit)
 
-KINDS: list[Kind[Any]] = [CONTRIBUTIONS, EDITS]
+KINDS: list[Kind[Any]] = [CONTRIBUTIONS, EDITS, FINDERS]
 """In the order in which they are sent. Contributions go first, so that the rest of a batch is
 there when a part is withdrawn, and a sketch finds its examples."""
 
 
 def sketch_kinds() -> list[SketchKind[Any]]:
     return [kind for kind in KINDS if isinstance(kind, SketchKind)]
+
+
+def check_result(name: str, content: bytes) -> None:
+    """Raises `FormatError`. That of a kind which this release does not know passes."""
+    for kind in sketch_kinds():
+        if kind.name == name:
+            kind.read_result(content)
 
 
 def in_order(items: Bodies) -> list[tuple[Kind[Any], bytes]]:

@@ -113,7 +113,7 @@ CREATE TRIGGER spare_deleted AFTER DELETE ON spares BEGIN
     INSERT INTO changed VALUES (old.space, old.label, NULL);
 END;
 
--- Items of the kinds that rest on examples. The ids of those examples stand end to end.
+-- Items of the kinds that rest on examples or frames, whose ids stand end to end.
 CREATE TABLE sketches (
     digest BLOB PRIMARY KEY,
     kind TEXT NOT NULL,
@@ -152,8 +152,49 @@ INSERT INTO settings
 -- Encoders that do another job than recognising classes. Each is a file in encoders/ROLE/.
 CREATE TABLE roles (
     role TEXT PRIMARY KEY,
-    encoder TEXT NOT NULL
+    encoder TEXT NOT NULL,
+    given INTEGER NOT NULL DEFAULT 0
 );
 
 -- The user gave the space's encoder as a file, so no other copy takes its place.
 ALTER TABLE spaces ADD COLUMN given INTEGER NOT NULL DEFAULT 0;
+
+-- Pictures that were taught with boxes. Their ids, keys and teachers are as those of examples.
+CREATE TABLE frames (
+    id BLOB PRIMARY KEY,
+    key BLOB NOT NULL,
+    batch BLOB NOT NULL,
+    teacher TEXT,
+    pixel_hash BLOB NOT NULL,
+    source BLOB,
+    taught_at REAL NOT NULL,
+    tiles INTEGER NOT NULL,
+    sketched TEXT,                             -- the space of the last sketch that holds it
+    picture BLOB
+);
+CREATE INDEX frames_by_batch ON frames (batch);
+CREATE INDEX frames_by_pixels ON frames (pixel_hash);
+CREATE TRIGGER frame_added AFTER INSERT ON frames BEGIN
+    UPDATE state SET picture_bytes = picture_bytes + coalesce(length(new.picture), 0);
+END;
+CREATE TRIGGER frame_picture_changed AFTER UPDATE OF picture ON frames BEGIN
+    UPDATE state SET erasures = erasures + 1, picture_bytes = picture_bytes
+        + coalesce(length(new.picture), 0) - coalesce(length(old.picture), 0);
+END;
+CREATE TRIGGER frame_erased AFTER DELETE ON frames BEGIN
+    UPDATE state SET erasures = erasures + 1,
+        picture_bytes = picture_bytes - coalesce(length(old.picture), 0);
+END;
+
+-- In shares of the frame's sides. `crop` is the pixel hash of the example that was cut there.
+CREATE TABLE boxes (
+    frame BLOB NOT NULL REFERENCES frames ON DELETE CASCADE ON UPDATE CASCADE,
+    crop BLOB NOT NULL,
+    x REAL NOT NULL,
+    y REAL NOT NULL,
+    width REAL NOT NULL,
+    height REAL NOT NULL,
+    rarity REAL NOT NULL
+);
+CREATE INDEX boxes_by_frame ON boxes (frame);
+CREATE INDEX boxes_by_crop ON boxes (crop);

@@ -11,7 +11,14 @@ from edge_sdk.home.ledger import Ledger
 from edge_sdk.home.spaces import active
 from edge_sdk.protocol.chunks import FileRef
 from edge_sdk.protocol.items.contribution import check_mean
-from edge_sdk.protocol.items.registry import CONTRIBUTIONS, EDITS, by_kind, in_order
+from edge_sdk.protocol.items.registry import (
+    CONTRIBUTIONS,
+    EDITS,
+    by_kind,
+    check_result,
+    in_order,
+    sketch_kinds,
+)
 from edge_sdk.protocol.merging.prototype import Prototype, combine_hashes
 from edge_sdk.protocol.messages import (
     DISOWNED,
@@ -126,6 +133,12 @@ class Replica:
             batches = store.contributions.batches_of(items[CONTRIBUTIONS.name])
             store.examples.mark_shared(batches)
             teachers = list(map(store.examples.teacher, batches))
+            teachers += [state.name] * len(items[EDITS.name])
+            for kind in sketch_kinds():
+                sketched = store.sketches(kind).batches_of(items[kind.name])
+                teachers += map(
+                    (store.frames if kind.of_frames else store.examples).teacher, sketched
+                )
         return replace(
             empty,
             items=by_kind(items),
@@ -218,6 +231,7 @@ class Replica:
                 Metric.decode(content, dimensions=store.spaces.get(slot.space).space.dimensions)
                 store.spaces.set(slot.space, metric=content)
             else:
+                check_result(slot.kind, content)
                 store.results.put(slot.kind, content)
             store.state.touch()
 

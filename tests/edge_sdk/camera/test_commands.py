@@ -4,11 +4,15 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+from PIL import ImageColor, ImageGrab
 
-from tests.commands import counts, records, save_pictures, sdk, spawn, teach
+from edge_sdk.images.drawing import colour_of
+from tests.commands import counts, eventually, records, save_pictures, sdk, spawn, teach
 from tests.edge_sdk.camera.films import CAT, DOG, OWL, scenes, write_video
 from tests.encoders import picture
+from tests.scenes import teach_trays, tray
 from tests.services import need
 
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -128,6 +132,20 @@ def test_the_window_plays_a_file_to_its_end(display, start_watching, tmp_path):
     video = write_video(tmp_path / "v.mp4", scenes((CAT, 40), (DOG, 40)))
     process = start_watching(video, "--show", DISPLAY=display)
     assert [json.loads(line)["label"] for line in process.stdout] == ["cat", "dog"]
+    assert process.wait() == 0
+
+
+def test_the_window_draws_the_objects_that_are_found(
+    display, start_watching, open_finder, tmp_path
+):
+    teach_trays(open_finder(), tmp_path / "set", range(6))
+    video = write_video(tmp_path / "v.avi", [np.array(tray(50)[0])] * 60)
+    process = start_watching(video, "--find", "--show", DISPLAY=display)
+    assert json.loads(process.stdout.readline())["counts"]["red"] == 2
+    colour = ImageColor.getrgb(colour_of("red"))
+    eventually(
+        lambda: (np.asarray(ImageGrab.grab(xdisplay=display)) == colour).all(axis=2).any(), 3
+    )
     assert process.wait() == 0
 
 

@@ -12,7 +12,7 @@ from skimage import data
 from edge_sdk import Candidate, Prediction
 from edge_sdk.camera.picking import pick
 from edge_sdk.camera.scene import Scene, cell_means
-from edge_sdk.camera.steadying import AGREEING, REMEMBERED, Steadier, Vote
+from edge_sdk.camera.steadying import AGREEING, REMEMBERED, LabelSteadier, Vote
 from tests.edge_sdk.camera.films import noisy
 from tests.encoders import picture
 
@@ -98,9 +98,9 @@ def sure(label):
 
 
 def answers(predictions, moving=True):
-    steadier = Steadier(0.5)
+    steadier = LabelSteadier(0.5)
     votes = (steadier.add(Vote(one, at), moving=moving) for at, one in enumerate(predictions))
-    return [(vote.prediction.label, vote.position_s) for vote in votes if vote]
+    return [(vote.answer.label, vote.position_s) for vote in votes if vote]
 
 
 @pytest.mark.parametrize(
@@ -133,15 +133,15 @@ def test_a_near_miss_changes_the_answer_only_in_a_still_scene(doubt):
 
 @given(st.lists(st.sampled_from(["a", "b", "c", None]), min_size=AGREEING, max_size=40))
 def test_answers_follow_every_run_and_never_repeat_or_go_stale(labels):
-    steadier, said = Steadier(0.5), []
+    steadier, said = LabelSteadier(0.5), []
     for at, label in enumerate(labels, 1):
         if vote := steadier.add(Vote(sure(label), at), moving=True):
             said.append(vote)
         if labels[max(at - AGREEING, 0) : at] == [label] * AGREEING:
-            assert said[-1].prediction.label == label
+            assert said[-1].answer.label == label
         if at >= REMEMBERED:
-            assert said[-1].prediction.label in [None, *labels[at - REMEMBERED : at]]
-    assert len(list(groupby(vote.prediction.label for vote in said))) == len(said)
+            assert said[-1].answer.label in [None, *labels[at - REMEMBERED : at]]
+    assert len(list(groupby(vote.answer.label for vote in said))) == len(said)
     assert [vote.position_s for vote in said] == sorted(vote.position_s for vote in said)
 
 

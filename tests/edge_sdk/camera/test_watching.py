@@ -5,7 +5,7 @@ from unittest.mock import patch
 import pytest
 
 from edge_sdk import InputError
-from edge_sdk.camera.watching import Watcher
+from edge_sdk.camera.watching import LabelWatcher
 from tests.commands import teach
 from tests.edge_sdk.camera.films import CAT, DOG, OWL, scenes
 from tests.encoders import write_tiny_encoder
@@ -15,7 +15,7 @@ class Viewer:
     """Shows a watcher ten frames a second, and counts the encoder's runs."""
 
     def __init__(self, device, labels=None):
-        self._device, self._watcher = device, Watcher(device, labels, None)
+        self._device, self._watcher = device, LabelWatcher(device, labels, None)
         self._frames = self.runs = 0
 
     def show(self, kind, frames):
@@ -56,8 +56,8 @@ def test_a_vector_of_the_old_encoder_never_gives_the_answer(device, tmp_path, di
 def test_the_encoder_may_change_between_embedding_and_classifying(device, tmp_path):
     other, embed = write_tiny_encoder(tmp_path / "new.onnx", dimensions=48), device.embed
 
-    def embed_then_switch(image):
-        vector = embed(image)
+    def embed_then_switch(image, region):
+        vector = embed(image, region=region)
         device.switch_encoder(other)
         return vector
 

@@ -1,0 +1,1 @@
+"""Teaching a home where objects are, and asking it."""
