@@ -25,10 +25,12 @@ def plot(figures: Mapping[str, float], path: Path) -> None:
         }
         axes.plot(*zip(*points.values(), strict=True), "o-", color=colour, label=precision)
         for size, point in points.items():
-            axes.annotate(f"{size} px", point, (-6, 7), textcoords="offset points", color=colour)
+            axes.annotate(
+                f"{size} px", point, (-3, 6), textcoords="offset points", ha="right", color=colour
+            )
     axes.set(xscale="log", xticks=[15, 30, 60, 120, 240], ylabel="accuracy on 81 products, %")
     axes.set(xlabel="a prediction on one thread, ms")
-    axes.margins(0.08)
+    axes.margins(0.1)
     axes.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.3)

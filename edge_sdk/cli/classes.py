@@ -1,8 +1,9 @@
 """`edge-sdk classes`, `examples` and `forget`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
-from typing import Annotated
+from operator import attrgetter
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -63,25 +64,36 @@ def examples(
     Example:
       edge-sdk examples --class cat
     """
-    taught: Sequence[Example | TaughtFrame]
     if frames:
         refuse_with("with --frames", class_=label)
-        taught = listed = device.frames()
-        header, facts = ["boxes"], [[f"{one.boxes:,}"] for one in listed]
+        _list(device.frames(), {"boxes": lambda one: f"{one.boxes:,}"}, "frames", as_json)
     else:
-        taught = held = device.examples(label)
-        header, facts = ["class", "variant"], [[one.label, one.variant or ""] for one in held]
+        columns = {"class": attrgetter("label"), "variant": attrgetter("variant")}
+        _list(device.examples(label), columns, "examples", as_json)
+
+
+def _list(
+    taught: Sequence[Example | TaughtFrame],
+    columns: Mapping[str, Callable[[Any], str | None]],
+    noun: str,
+    as_json: bool,
+) -> None:
     if as_json:
         for one in taught:
             say_json(asdict(one))
     elif taught:
         rows = (
-            (one.id, *about, show_time(one.taught_at), one.source or "")
-            for one, about in zip(taught, facts, strict=True)
+            (
+                one.id,
+                *(cell(one) or "" for cell in columns.values()),
+                show_time(one.taught_at),
+                one.source or "",
+            )
+            for one in taught
         )
-        say_table(("id", *header, "taught", "source"), rows)
+        say_table(("id", *columns, "taught", "source"), rows)
     else:
-        note("No frames." if frames else "No examples.")
+        note(f"No {noun}.")
 
 
 @command()

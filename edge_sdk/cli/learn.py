@@ -76,16 +76,18 @@ def learn(
       edge-sdk learn products/
       edge-sdk learn --boxes shelves/
     """
+    from edge_sdk.camera.sources import is_source
+    from edge_sdk.device.lessons import Lesson, by_subfolder, learn_each
+
     if boxes:
         refuse_with("with --boxes", class_=label, variant=variant, duration=duration, region=region)
+        if any(map(is_source, paths)):  # Its address may hold a password.
+            raise InputError("A camera or a video has no boxes. Give a data set.")
         for path in paths:
             with progress_bars() as progress:
                 _report_frames(device.learn_boxes(path, tiles=tiles, progress=progress), as_json)
         share_briefly(device, as_json)
         return
-    from edge_sdk.camera.sources import is_source
-    from edge_sdk.device.lessons import Lesson, by_subfolder, learn_each
-
     refuse_with("without --boxes", tiles=tiles)
     sources, lessons, filmed = list(filter(is_source, paths)), list[Lesson](), None
     if label is None:

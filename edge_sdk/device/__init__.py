@@ -3,11 +3,10 @@
 import math
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -24,12 +23,12 @@ from edge_sdk.device.arguments import (
     taking_fields_of,
 )
 from edge_sdk.device.parts import Parts, PartsOfProcess
-from edge_sdk.device.status import frames_left_out, left_behind, read_status
+from edge_sdk.device.readiness import Readiness
+from edge_sdk.device.status import frames_left_out, read_status
 from edge_sdk.encoder.metadata import read_info
-from edge_sdk.encoder.runtime import Encoder
-from edge_sdk.errors import EdgeError, EncoderError, InputError, Notice, SyncError
+from edge_sdk.errors import EdgeError, InputError, Notice
 from edge_sdk.home import packs
-from edge_sdk.home.answering.snapshots import Briefing, Snapshot, Snapshots
+from edge_sdk.home.answering.snapshots import Snapshots
 from edge_sdk.home.knowledge import list_classes
 from edge_sdk.home.ledger import Ledger
 from edge_sdk.home.renewal import Renewal
@@ -38,12 +37,10 @@ from edge_sdk.home.spaces import switching
 from edge_sdk.home.spaces.default import DefaultEncoder
 from edge_sdk.home.spaces.files import Runtime
 from edge_sdk.home.spaces.installed import InstalledEncoders
-from edge_sdk.home.spaces.reembedding import catch_up
 from edge_sdk.home.teaching import Teaching
 from edge_sdk.images.loading import ImageInput, Region, blaming, check_region, load_image
 from edge_sdk.mqtt.tls import TlsFiles
 from edge_sdk.mqtt.url import FleetUrl
-from edge_sdk.protocol.items.finder import Finder
 from edge_sdk.protocol.pack import read_pack
 from edge_sdk.results import (
     ClassInfo,
@@ -62,10 +59,8 @@ from edge_sdk.store.layout import Home
 from edge_sdk.sync.service import SyncService
 
 FilePath = str | os.PathLike[str]
-_Held = TypeVar("_Held")
 
 PATIENCE_S = 20.0
-_BRIEF_PATIENCE_S = 3.0
 
 
 class Device:
@@ -171,11 +166,12 @@ class Device:
         label = clean_label(label)
         check_progress(progress)
         look = "" if variant is None else clean_label(variant, "variant")
-        self._renew(self._space(), progress)
-        before = self._obtain(self._snapshots.briefing, progress)
+        before = self._ready.for_teaching(progress)
         teaching = Teaching(self._ledger, before, self._snapshots.changing, label, look)
         learned = teaching.run(images, region, progress)
-        return replace(learned, warnings=learned.warnings + self._end_lesson(before, progress))
+        return replace(
+            learned, warnings=learned.warnings + self._ready.end_lesson(before, progress)
+        )
 
     def predict(
         self,
@@ -190,7 +186,7 @@ class Device:
 
         The label is None when the score is under `threshold`; 0 always gives a class.
         """
-        chosen, snapshot = check_choice(labels, threshold, explain), self._snapshot()
+        chosen, snapshot = check_choice(labels, threshold, explain), self._ready.snapshot()
         vector = snapshot.encoder.embed(image, region=region)
         return snapshot.classifier.predict(
             vector, labels=chosen, threshold=threshold, explain=explain
@@ -214,7 +210,7 @@ class Device:
 
     def embed(self, image: ImageInput, *, region: Region | None = None) -> Floats:
         """The image's float32 vector, of shape (dimensions,)."""
-        return self._obtain(self._snapshots.encoder).embed(image, region=region)
+        return self._ready.obtain(self._snapshots.encoder).embed(image, region=region)
 
     def classify(
         self,
@@ -225,7 +221,7 @@ class Device:
         explain: bool = False,
     ) -> Prediction:
         """As `predict`, for a vector that `embed` gave with the present encoder."""
-        chosen, snapshot = check_choice(labels, threshold, explain), self._snapshot()
+        chosen, snapshot = check_choice(labels, threshold, explain), self._ready.snapshot()
         vector = check_vector(vector, snapshot.encoder.info.dimensions)
         return snapshot.classifier.predict(
             vector, labels=chosen, threshold=threshold, explain=explain
@@ -238,7 +234,7 @@ class Device:
         """
         check_flag("find", find)
         check_progress(progress)
-        (self._for_finding if find else self._snapshot)(progress)
+        (self._ready.for_finding if find else self._ready.snapshot)(progress)
 
     # Finding
 
@@ -263,13 +259,15 @@ class Device:
         check_tiles(tiles)
         check_progress(progress)
         data, finding = frames_to_teach(image, boxes), self._parts.get().finding
-        self._renew(self._space(), progress)
-        before = self._obtain(self._snapshots.briefing, progress)
+        before = self._ready.for_teaching(progress)
         encoder = finding.patch_encoder.get(progress)
         teaching = FrameTeaching(self._ledger, before, self._snapshots.changing, encoder, tiles)
         learned = teaching.run(data, progress)
         finding.sketching.catch_up(progress)
-        more = frames_left_out(self._store, encoder.info.space), *self._end_lesson(before, progress)
+        more = (
+            frames_left_out(self._store, encoder.info.space),
+            *self._ready.end_lesson(before, progress),
+        )
         return replace(learned, warnings=(*learned.warnings, *filter(None, more)))
 
     def find(
@@ -294,7 +292,7 @@ class Device:
         check_tiles(tiles)
         chosen, least = check_choice(labels, threshold, False), check_confidence(min_confidence)
         region = check_region(region)
-        finder, encoder, snapshot = self._for_finding()
+        finder, encoder, snapshot = self._ready.for_finding()
         snapshot.classifier.check_labels(chosen)
 
         def name(crop: ImageInput) -> Prediction:
@@ -413,7 +411,7 @@ class Device:
             self._ledger,
             self._encoders,
             target,
-            joined=self._joined(),
+            joined=self._ready.joined(),
             force=force,
             progress=progress,
         )
@@ -475,9 +473,9 @@ class Device:
         if timeout_s is not None and not timeout_s > 0:
             raise InputError(f"The timeout must be above 0 seconds, not {timeout_s}.")
         left_s = timeout_s or math.inf
-        if self._joined():
-            self._resketch(progress)
-            self._renewal.begin(self._space())
+        if self._ready.joined():
+            self._ready.resketch(progress)
+            self._renewal.begin(self._ready.space())
             left_s -= self._renewal.finish(left_s / 2, progress)
         self._sync_service.sync(
             timeout_s=left_s, patience_s=timeout_s or PATIENCE_S, progress=progress
@@ -490,7 +488,7 @@ class Device:
         In a forked child, it resumes at the child's first call to this object.
         """
         self._sync_service.start()
-        self._renewal.begin(self._space())
+        self._renewal.begin(self._ready.space())
 
     def stop_sync(self) -> None:
         """End the background thread. Whatever is queued stays queued."""
@@ -498,8 +496,8 @@ class Device:
 
     def pack(self, output: FilePath) -> Transfer:
         """Write what this device knows to a file, without any picture."""
-        self._resketch()
-        self._renewal.begin(self._space())
+        self._ready.resketch()
+        self._renewal.begin(self._ready.space())
         self._renewal.finish()
         return packs.write_pack(self._store, check_path("output", output))
 
@@ -513,6 +511,10 @@ class Device:
             new = packs.unpack(self._ledger, content)
         self._sync_service.wake()
         return new
+
+    @property
+    def _ready(self) -> Readiness:
+        return Readiness(self._parts.get())
 
     @property
     def _encoders(self) -> InstalledEncoders:
@@ -542,13 +544,6 @@ class Device:
     def _renewal(self) -> Renewal:
         return self._parts.get().renewal
 
-    def _space(self) -> str | None:
-        with self._store.reading():
-            return self._store.state.get().space
-
-    def _joined(self) -> bool:
-        return self._home.membership.exists()
-
     def _apply_precision(self, *, or_else: str) -> None:
         try:
             self._default.apply(no_progress)
@@ -558,64 +553,10 @@ class Device:
         self._parts.get().release_patch_encoder()
         self._snapshots.catch_up()
 
-    def _end_lesson(self, before: Briefing, progress: Progress) -> tuple[Notice, ...]:
-        after = self._snapshots.briefing() if self._space() != before.encoder.info.space else None
-        if after:  # A roll-out has changed the encoder in mid-lesson.
-            with self._snapshots.changing():
-                catch_up(self._ledger, after.encoder, progress)
-        self._sync_service.wake()
-        return tuple(filter(None, [after and left_behind(self._store)]))
-
-    def _resketch(self, progress: Progress = no_progress) -> None:
-        """Finish what a power cut or a revoked clone has left, before the sketches leave."""
-        with self._store.reading():
-            has_frames = self._store.frames.total()
-        if has_frames:
-            with suppress(EncoderError):
-                self._parts.get().finding.sketching.catch_up(progress)
-
-    def _for_finding(self, progress: Progress = no_progress) -> tuple[Finder, Encoder, Snapshot]:
-        """The finder comes first, so that a device without one downloads nothing."""
-        finding = self._parts.get().finding
-        if not (finder := finding.current(generation_of(self))):
-            sync = partial(self._sync_briefly, progress) if self._joined() else None
-            finder = finding.obtain(sync, progress)
-        return finder, finding.patch_encoder.get(progress), self._snapshot(progress)
-
-    def _sync_briefly(self, progress: Progress) -> None:
-        self._sync_service.sync(timeout_s=math.inf, patience_s=_BRIEF_PATIENCE_S, progress=progress)
-
-    def _renew(self, space: str | None, progress: Progress = no_progress) -> bool:
-        """Give outdated vectors a few seconds, once. True if any may have changed."""
-        if begun := self._renewal.begin(space):
-            self._renewal.wait(progress=progress)
-        return begun
-
-    def _snapshot(self, progress: Progress = no_progress) -> Snapshot:
-        snapshot = self._obtain(self._snapshots.current, progress)
-        if self._renew(snapshot.encoder.info.space, progress):
-            return self._obtain(self._snapshots.current, progress)
-        return snapshot
-
-    def _obtain(self, get: Callable[[], _Held | None], progress: Progress = no_progress) -> _Held:
-        """If the home has no encoder yet, get it the fleet's, or else the default one."""
-        self._default.settle()
-        if held := get():
-            return held
-        if self._joined():
-            with suppress(SyncError):
-                self._sync_briefly(progress)
-        if get() is None:
-            switching.install_default(self._store, self._encoders, self._default, progress)
-        if not (held := get()):
-            raise EncoderError("The home's space changed while it got its encoder. Try again.")
-        return held
-
 
 def generation_of(device: Device) -> int:
     """A number that grows whenever the device might answer otherwise."""
-    with device._reader.reading():
-        return device._reader.state.get().generation
+    return device._ready.generation()
 
 
 def _id_of(text: str) -> bytes:

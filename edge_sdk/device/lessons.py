@@ -64,7 +64,7 @@ def refuse_boxes(path: Path) -> None:
 
         if not holds_boxes(path):
             return
-    elif path.suffix.lower() not in (".yaml", ".yml", ".json"):
+    elif not (path.suffix.lower() in (".yaml", ".yml", ".json") and path.is_file()):
         return
     cause = f"{path} is a data set with boxes, not a folder of classes."
     raise InputError(Notice("has-boxes", cause, "`learn_boxes` takes it."))

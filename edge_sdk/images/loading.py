@@ -29,6 +29,7 @@ Region = tuple[int, int, int, int]
 MAX_PIXELS = 250_000_000
 MAX_SIDE = 1_000_000
 
+_JPEG = "JPEG", "MPO"
 _NO_ROOM = "too large for this machine's memory."
 
 # For each EXIF orientation: the turn that makes the stored picture upright; whether that swaps
@@ -79,7 +80,7 @@ def open_picture(
         with _open(image) as file, _decoding():
             picture = open_header(file)
             _check_size(picture.size)
-            if min_side is not None and picture.format in ("JPEG", "MPO"):
+            if min_side is not None and picture.format in _JPEG:
                 region = _decode_smaller(picture, min_side, region)
             return _finish(*load_pixels(picture, file), region)
 
@@ -97,8 +98,9 @@ class Scaled(NamedTuple):
             picture = open_picture(image, region=region)
             return cls(picture, picture.size)
         picture = open_picture(image, min_side=min_side)
-        is_whole = min(picture.size) < min_side
-        return cls(picture, picture.size if is_whole else read_geometry(image).size)
+        with blaming(image), _open(image) as file, _decoding():
+            header = open_header(file)
+            return cls(picture, _geometry(header).size if header.format in _JPEG else picture.size)
 
 
 class Geometry(NamedTuple):
@@ -121,15 +123,19 @@ class Geometry(NamedTuple):
         return (top, left, bottom, right) if sideways else (left, top, right, bottom)
 
 
-def read_geometry(image: str | os.PathLike[str] | bytes) -> Geometry:
+def read_geometry(path: Path) -> Geometry:
     """A JPEG's header is enough for that."""
-    with blaming(image), _open(image) as file, _decoding():
+    with blaming(path), _open(path) as file, _decoding():
         picture = open_header(file)
         _check_size(picture.size)
-        if picture.format not in ("JPEG", "MPO"):
+        if picture.format not in _JPEG:
             load_pixels(picture, file)
-        stored = Geometry(picture.size, _orientation(picture))
-        return stored._replace(size=picture.size[::-1]) if stored.is_sideways else stored
+        return _geometry(picture)
+
+
+def _geometry(picture: Image.Image) -> Geometry:
+    stored = Geometry(picture.size, _orientation(picture))
+    return stored._replace(size=picture.size[::-1]) if stored.is_sideways else stored
 
 
 def from_bgr(frame: Frame, *, region: Region | None = None) -> Pixels:

@@ -20,7 +20,7 @@ def _first_problem(connection: sqlite3.Connection) -> str | None:
     if connection.execute("SELECT count(*) FROM state").fetchone() != (1,):
         return "its settings are missing"
     # SQLite checks its own structure, and not what the rows hold.
-    for table in ("contributions", "edits"):
+    for table in ("contributions", "edits", "sketches"):
         for expected, body in connection.execute(f"SELECT digest, body FROM {table}"):
             if not isinstance(body, bytes) or digest(body) != expected:
                 return f"one of its {table} does not match its hash"

@@ -40,7 +40,11 @@ class Outcome:
         shares = overlaps(*(np.array(some, float).reshape(-1, 4) for some in boxes))
         matches: list[int | None] = []
         for one, row in zip(objects, shares, strict=True):
-            near = [at for at in np.flatnonzero(row >= LEAST_OVERLAP) if fits(one, truth[at][0])]
+            near = [
+                at
+                for at in np.flatnonzero(row >= LEAST_OVERLAP).tolist()
+                if fits(one, truth[at][0])
+            ]
             matches.append(best := int(max(near[::-1], key=row.__getitem__)) if near else None)
             if best is not None:
                 shares[:, best] = 0

@@ -153,7 +153,7 @@ def test_a_finder_for_another_patch_encoder_is_named(site, member, tmp_path):
 
 
 def test_a_server_refuses_a_harmful_sketch_and_one_beyond_the_quota(make_site, member, tmp_path):
-    site = make_site("embedded", "--quota-mb", "0.008").start()
+    site = make_site("embedded", running=["--quota-mb", "0.008"]).start()
     (device := member(site, "till")).learn_boxes(*tray(0))
     with device._store.writing():
         first = next((sketches := device._store.sketches(FINDERS)).held())

@@ -38,7 +38,7 @@ def find_objects(
         del patches
         for box, confidence in zip(boxes.tolist(), confidences, strict=True):
             said = _name(crop_of(picture, box), name)
-            (x, across), (y, down) = _pixels(*box[0::2], width), _pixels(*box[1::2], height)
+            (x, across), (y, down) = _pixels(box[0], box[2], width), _pixels(box[1], box[3], height)
             place = left + x, top + y, across, down
             objects.append(Detection(place, said.label, said.score, confidence))
     return Found.of(objects)

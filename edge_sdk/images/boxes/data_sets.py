@@ -19,6 +19,7 @@ _SAME_SHAPE = 0.02
 
 def read_data_set(path: Path, purpose: Purpose) -> DataSet:
     """The split for that purpose, from a folder, a data.yaml or a COCO file; or `InputError`."""
+    path = path.resolve() if path.is_file() else path
     tree, data, measured = _tree_of(path), DataSet(), list[tuple[Annotations, Geometry]]()
     for one in _annotations(tree, path, purpose):
         if isinstance(one, Skipped):
@@ -52,7 +53,7 @@ def _tree_of(path: Path) -> Tree:
         raise InputError(f"{path} is not a data set. Give its folder, data.yaml or COCO file.")
     folder = path.parent
     named = yolo.read_settings(path).get("path") if path.suffix.lower() in yolo.YAML else None
-    others = [folder / named] if isinstance(named, str) else [folder.absolute().parent]
+    others = [folder / named] if isinstance(named, str) else [folder.parent]
     tree = Tree(folder)
     for other in others if not tree.pictures else ():
         with suppress(InputError, ValueError):
@@ -149,7 +150,7 @@ def _doubts(
     bare = [
         p for p in tree.pictures if p.parent in folders and p not in taken and p.stem not in named
     ]
-    if bare and not tree.with_suffix(".json"):
+    if bare and (tree.with_suffix(".xml") or measured[0][0].in_shares):  # COCO lists its own.
         cause = f"Passed over {name_some(bare)}: no annotations."
         yield Notice("no-annotations", cause, "An empty label file marks a frame as background.")
 

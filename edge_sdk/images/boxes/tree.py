@@ -36,6 +36,8 @@ _ORDER: dict[Purpose, tuple[Split | None, ...]] = {
 # What tools put around a split's name, as in obj_train_data and instances_val2017.
 _FILLERS = {"obj", "data", "instances", "annotations", "images", "labels", "set", "coco", "json"}
 
+_KINDS_OF_FILE = {"images", "jpegimages", "labels", "annotations"}
+
 _T = TypeVar("_T")
 
 
@@ -45,8 +47,10 @@ class Tree:
         self.files = sorted(walk_files(root))
         self.pictures = self.with_suffix(*SUFFIXES)
         self._by_stem = defaultdict[str, list[Path]](list)
+        self._by_place = defaultdict[tuple[str, ...], list[Path]](list)
         for picture in self.pictures:
             self._by_stem[fold(picture.stem)].append(picture)
+            self._by_place[_place(picture.relative_to(root).parent, picture.stem)].append(picture)
 
     def with_suffix(self, *suffixes: str) -> list[Path]:
         return [file for file in self.files if file.suffix.lower() in suffixes]
@@ -58,7 +62,12 @@ class Tree:
         """
         for name in (form for one in names for form in (one, unquote(one))):
             path = PureWindowsPath(name)
-            found = self._by_stem.get(fold(path.stem)) or self._by_stem.get(fold(path.name))
+            folder = annotation.relative_to(self.root).parent
+            found = (  # By place first, since each of many folders may have its own 1.jpg.
+                self._by_place.get(_place(folder.joinpath(*path.parent.parts), path.stem))
+                or self._by_stem.get(fold(path.stem))
+                or self._by_stem.get(fold(path.name))
+            )
             if found:
                 return max(found, key=lambda one: self._likeness(one, annotation, path))
         return None
@@ -78,6 +87,11 @@ class Tree:
             picture.stem == name.stem,
             -len(folders),
         )
+
+
+def _place(folder: Path, stem: str) -> tuple[str, ...]:
+    """The same for a picture and its annotations, in the layouts that tools make."""
+    return (*(part for part in map(fold, folder.parts) if part not in _KINDS_OF_FILE), fold(stem))
 
 
 def split_named(name: str) -> Split | None:

@@ -122,7 +122,7 @@ def _settings(tree: Tree, given: Path | None) -> tuple[dict[str, Any], dict[int,
             if "names" in (settings := read_settings(file)):
                 return settings, _names(file, settings["names"])
         elif _NAME_LISTS.fullmatch(file.name):
-            # Darknet and labelImg count blank lines, and CVAT does not.
+            # A blank line may or may not have a number of its own.
             lines = read_text(file).rstrip().splitlines()
             if not all(map(str.strip, lines)):
                 raise InputError(f"{file} has a blank line, so its classes' numbers are in doubt.")

@@ -30,7 +30,9 @@ def render_boxes(evaluation: BoxEvaluation, *, path: Path, encoder: str) -> byte
         ("", "Count off by", f"{overall.count_error:.2f}", "objects a frame"),
         ("", "AP of any class", percent(finder.ap), "the finder alone"),
     ]
-    rows = ((tag("bdi", label), *cells(one)) for label, one in evaluation.by_class.items())
+    rows: list[list[Element | str]] = [
+        [tag("bdi", label), *cells(one)] for label, one in evaluation.by_class.items()
+    ]
     header = [title[0].upper() + title[1:] for title in HEADER]
     return whole_page(
         path,

@@ -124,9 +124,8 @@ def test_the_next_process_goes_on_where_one_stopped(home, held_up):
 
 
 def test_a_program_may_exit_in_the_middle_without_closing(home):
-    program = (
-        "import sys, edge_sdk as e; d = e.Device.open(sys.argv[1]); d._renewal.begin(d._space())"
-    )
+    program = "import sys, edge_sdk as e; d = e.Device.open(sys.argv[1]); "
+    program += "d._renewal.begin(d.status().space)"
     done = subprocess.run([sys.executable, "-c", program, home], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
 

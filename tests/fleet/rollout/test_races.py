@@ -13,6 +13,7 @@ from broker_server.cli import classes, devices, main
 from broker_server.plan.plans import Plans
 from edge_sdk import EncoderError
 from edge_sdk.base import files
+from edge_sdk.device.readiness import Readiness
 from edge_sdk.encoder.default import making
 from edge_sdk.encoder.metadata import read_info
 from edge_sdk.home.spaces.installed import InstalledEncoders
@@ -114,12 +115,11 @@ def test_the_default_encoder_is_made_once_for_two_first_images(open_device, monk
         made.append(write_tiny_encoder(output))
 
     def first_image(device):
-        real = device._joined
-        device._joined = lambda: both_lack_one.wait(60) < 0 or real()
         return device.embed(picture(0, 0)).shape
 
     monkeypatch.setattr(making, "checkpoint_file", lambda *_: nullcontext())
     monkeypatch.setattr(making, "write_default", make)
+    monkeypatch.setattr(Readiness, "joined", lambda _: both_lack_one.wait(60) < 0)
     open_device(encoder=None).configure(precision="int8")
     with ThreadPoolExecutor(2) as pool:
         shapes = list(pool.map(first_image, [open_device(encoder=None) for _ in "ab"]))
