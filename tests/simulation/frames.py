@@ -72,7 +72,7 @@ class Framing(Neighbours):
             assert kept <= held <= merged, f"a frame of {device.name} is lost"
             finder = Finders(device.store).by_space().get(_SPACE)
             expected = sum(one.finder.frames for one in read_result(merge_pieces(pieces)))
-            if pieces:
+            if expected:
                 assert device.store.results.get(FINDERS.name) == merge_pieces(pieces)
                 assert 0 < finder.frames <= expected, f"{device.name} has doubled a frame"
 

@@ -122,6 +122,9 @@ class _NoMetrics:
     def current(self, wanted):
         return {}
 
+    def content(self, sha256):
+        return None
+
 
 @functools.cache
 def _database(fleet):

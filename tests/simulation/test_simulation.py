@@ -72,9 +72,9 @@ def name_batches_at_random(monkeypatch):
 def leave_a_relabelled_picture_where_it_was(monkeypatch):
     real = examples.Examples.twins
     monkeypatch.setattr(examples.Examples, "twins", lambda *one: real(*one)[::-1])
-    real_forget = ledger.Ledger.forget
+    withdraw = ledger.Ledger._withdraw
     monkeypatch.setattr(
-        ledger.Ledger, "forget", lambda self, ids: type(ids) is dict or real_forget(self, ids)
+        ledger.Ledger, "_withdraw", lambda self, ids: type(ids) is dict or withdraw(self, ids)
     )
 
 
@@ -134,6 +134,10 @@ def keep_withdrawn_examples(monkeypatch):
     monkeypatch.setattr(examples.Examples, "delete", lambda *_: None)
 
 
+def keep_withdrawn_sketches(monkeypatch):
+    monkeypatch.setattr("broker_server.database.sketches.Sketches.drop_withdrawn", lambda *_: None)
+
+
 def never_mark_as_covered(monkeypatch):
     monkeypatch.setattr(outbox.Contributions, "cover", lambda *_: False)
 
@@ -155,6 +159,7 @@ def never_mark_as_covered(monkeypatch):
         (overlook_changes, "missed a change"),
         (keep_withdrawn_examples, "lost|wrong examples"),
         (never_mark_as_covered, "doubled"),
+        (keep_withdrawn_sketches, "frame came back"),
         (name_batches_at_random, "doubled"),
         (leave_a_relabelled_picture_where_it_was, "came back|wrong examples"),
         (take_any_edit, "forged"),
