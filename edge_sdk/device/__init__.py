@@ -1,4 +1,4 @@
-"""The SDK's front door."""
+"""The SDK's front door. What a prediction does not need is imported at its first use."""
 
 import math
 import os
@@ -27,7 +27,6 @@ from edge_sdk.device.readiness import Readiness
 from edge_sdk.device.status import frames_left_out, read_status
 from edge_sdk.encoder.metadata import read_info
 from edge_sdk.errors import EdgeError, InputError, Notice
-from edge_sdk.home import packs
 from edge_sdk.home.answering.snapshots import Snapshots
 from edge_sdk.home.knowledge import list_classes
 from edge_sdk.home.ledger import Ledger
@@ -37,11 +36,9 @@ from edge_sdk.home.spaces import switching
 from edge_sdk.home.spaces.default import DefaultEncoder
 from edge_sdk.home.spaces.files import Runtime
 from edge_sdk.home.spaces.installed import InstalledEncoders
-from edge_sdk.home.teaching import Teaching
 from edge_sdk.images.loading import ImageInput, Region, blaming, check_region, load_image
 from edge_sdk.mqtt.tls import TlsFiles
 from edge_sdk.mqtt.url import FleetUrl
-from edge_sdk.protocol.pack import read_pack
 from edge_sdk.results import (
     ClassInfo,
     Example,
@@ -163,6 +160,8 @@ class Device:
         An image that this device was taught under another label or variant moves to this one.
         Unusable images are reported in the result; if there is no other, this raises `ImageError`.
         """
+        from edge_sdk.home.teaching import Teaching
+
         label = clean_label(label)
         check_progress(progress)
         look = "" if variant is None else clean_label(variant, "variant")
@@ -439,7 +438,7 @@ class Device:
         `start_afresh`, which deletes all that it knows. A join that would change nothing
         touches no network, unless told to `verify`.
         """
-        from edge_sdk.sync import joining  # It would slow every start.
+        from edge_sdk.sync import joining
 
         check_text("url", url)
         if name is not None:
@@ -496,6 +495,8 @@ class Device:
 
     def pack(self, output: FilePath) -> Transfer:
         """Write what this device knows to a file, without any picture."""
+        from edge_sdk.home import packs
+
         self._ready.resketch()
         self._renewal.begin(self._ready.space())
         self._renewal.finish()
@@ -506,6 +507,9 @@ class Device:
 
         A pack from another fleet gives its classes, but none of that fleet's renames or removals.
         """
+        from edge_sdk.home import packs
+        from edge_sdk.protocol.pack import read_pack
+
         content = read_pack(check_path("pack", pack))
         with self._snapshots.changing():
             new = packs.unpack(self._ledger, content)

@@ -7,7 +7,6 @@ from edge_sdk.errors import Notice, together
 from edge_sdk.home.knowledge import Knowledge
 from edge_sdk.home.spaces.files import lost
 from edge_sdk.home.spaces.installed import InstalledEncoders
-from edge_sdk.home.spaces.patch_encoder import PatchEncoder
 from edge_sdk.home.spaces.switching import crossing_warning
 from edge_sdk.results import Status
 from edge_sdk.store import Store
@@ -21,7 +20,9 @@ def read_status(
     home: Home, store: Store, encoders: InstalledEncoders, *, fault: Notice | None
 ) -> Status:
     """`fault` is a failure of this process's sync that the database may not hold."""
-    from edge_sdk.sync.rules.replica import open_verdicts  # The messages would slow every start.
+    # These would slow every start.
+    from edge_sdk.home.spaces.patch_encoder import PatchEncoder
+    from edge_sdk.sync.rules.replica import open_verdicts
 
     joined = Membership.load(home)
     with store.reading():

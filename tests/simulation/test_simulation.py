@@ -174,7 +174,8 @@ def test_breaking_a_rule_is_caught(monkeypatch, break_a_rule, complaint):
     break_a_rule(monkeypatch)
 
     def complaints():
-        for seed in range(1000):
+        # This fault shows in one story of hundreds, so a seed that showed it comes first.
+        for seed in [304] * (break_a_rule is reuse_a_batch_after_a_restart) + [*range(1000)]:
             try:
                 simulate(seed)
             except AssertionError as error:
