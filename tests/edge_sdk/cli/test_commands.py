@@ -104,6 +104,7 @@ def test_settings_stay_and_status_reports(run):
     assert records(run("configure", "--json")) == [
         {
             "share_spread": False,
+            "share_sketches": True,
             "keep_pictures": True,
             "picture_cap_mb": 1000,
             "precision": "auto",

@@ -53,7 +53,8 @@ def test_weights_are_not_read(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format": 2}, "format version 2, and this release reads 1"),
+        ({"format": 3}, "format version 3, and this release reads up to 2"),
+        ({"format": 2}, "'grid' is missing"),
         ({"space": "../../etc"}, "not 16 hex digits"),
         ({"dimensions": 10**9}, "1 to 8,192"),
         ({"dimensions": 9}, "probe has 8 numbers"),
