@@ -96,15 +96,15 @@ def _fetch_checkpoint(folder: Path, size: int | None, progress: Progress) -> Pat
         )
     except DownloadError as error:
         cause = f"The default encoder needs one download of 88 MB. {error}\n"
-        kind, step = "no-patch-download", "give that file to `switch_patch_encoder`"
-        if size:
-            kind, step = "no-download", "open the home with that file"
         advice = (
             "Try again with a network, or set HF_ENDPOINT to a mirror. Or run `edge-sdk "
-            f"fetch-encoder` for {f'{size} px' if size else 'patches'} on another machine, "
-            f"and {step}."
-        )
-        raise EncoderError(Notice(kind, cause, advice, size=str(size))) from error
+            "fetch-encoder` for {} on another machine, and {}."
+        ).format
+        if size:
+            step = advice(f"{size} px", "open the home with that file")
+            raise EncoderError(Notice("no-download", cause, step, size=str(size))) from error
+        step = advice("patches", "give that file to `switch_patch_encoder`")
+        raise EncoderError(Notice("no-patch-download", cause, step)) from error
     return checkpoint
 
 
