@@ -1,10 +1,18 @@
-"""Two real plugins on a machine without a GPU: WebGPU fails at start, OpenVINO finds no device."""
+"""Two real plugins on a machine without a GPU: WebGPU fails at start, and OpenVINO needs Intel."""
 
 import pytest
 
+from edge_sdk.encoder import providers
 from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.errors import EncoderError
 from edge_sdk.tools.doctor.install import check_runtime
+
+
+@pytest.fixture(autouse=True)
+def openvino_last(monkeypatch):
+    """On an Intel processor its plugin finds a device, and WebGPU would never be tried."""
+    order = sorted(providers.PREFERENCE, key=lambda name: name == "openvino")
+    monkeypatch.setattr(providers, "PREFERENCE", order)
 
 
 def test_auto_moves_on_to_the_cpu_and_says_why(path, capfd, caplog):
@@ -26,6 +34,5 @@ def test_doctor_gives_each_a_repair(path):
     assert findings["webgpu"].status == "warning"
     assert "Vulkan" in findings["webgpu"].repair
     assert findings["cpu"].details["chosen"]
-    # On an Intel processor this plugin does find a device.
     openvino = findings["openvino"]
     assert openvino.details.get("works") or "Intel hardware" in openvino.repair
