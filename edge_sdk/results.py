@@ -4,9 +4,13 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from edge_sdk.errors import Notice
+
+if TYPE_CHECKING:
+    from numpy import float32
+    from numpy.typing import NDArray
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,8 @@ class Example:
     source: str | None
     """The file that it was taught from. This never leaves the device."""
     taught_at: datetime
+    good: bool = False
+    """It was taught as a good item, for `inspect`."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +93,9 @@ class Settings:
     share_spread: bool = _setting(
         True, "Tell the fleet in which directions each class's examples vary."
     )
-    share_sketches: bool = _setting(True, "Tell the fleet what taught frames add to its finder.")
+    share_sketches: bool = _setting(
+        True, "Tell the fleet what frames add to its finder, and good items to its references."
+    )
     keep_pictures: bool = _setting(
         True,
         "Keep a small copy of each taught image, so that it can follow to another encoder. "
@@ -220,3 +228,48 @@ class Found:
             "class_id": np.array([numbers[one.label] for one in self.objects], int),
             "data": {"class_name": np.array([one.label or "" for one in self.objects], str)},
         }
+
+
+@dataclass(frozen=True)
+class Flaw:
+    """A group of touching patches that fail."""
+
+    box: tuple[int, int, int, int]
+    """x, y, width and height, in pixels of the upright, full-size picture."""
+    score: float
+    """That of its worst patch."""
+
+
+@dataclass(frozen=True)
+class Inspection:
+    label: str | None
+    verdict: Literal["pass", "fail", "unknown"]
+    """It fails when `score` is above `threshold`. Treat "unknown" as not passed."""
+    score: float | None = None
+    """How far the worst patches are from any that a good item has. None if it was not measured."""
+    threshold: float | None = None
+    regions: tuple[Flaw, ...] = ()
+    """Where it fails, the worst first."""
+    reason: Literal["unrecognised", "no-reference", "blank", "blurred"] | None = None
+    """Why the verdict is "unknown"."""
+    false_rejects: float | None = None
+    """The share of good items that this threshold is expected to fail. None if it was given."""
+    warning: Notice | None = None
+    """Says how many more good pictures it takes, if that share is above the one asked for."""
+    heat: "NDArray[float32] | None" = field(default=None, compare=False, repr=False)
+    """Each patch's score, in rows and columns that cover the picture or its region."""
+
+
+@dataclass(frozen=True)
+class ReferenceInfo:
+    """What a device holds to inspect one class."""
+
+    label: str
+    pictures: int
+    """The good pictures behind it, from the whole fleet and from packs."""
+    local_pictures: int
+    """How many of them this device was taught."""
+    threshold: float
+    false_rejects: float | None
+    """As in an `Inspection`."""
+    warning: Notice | None

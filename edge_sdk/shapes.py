@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from edge_sdk.results import Found, Prediction, Status, Transfer
+from edge_sdk.results import Found, Inspection, Prediction, Status, Transfer
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -24,8 +24,12 @@ def found(path: str, result: Found) -> Record:
     return {"path": path, **asdict(result)}
 
 
+def inspected(path: str, result: Inspection, zone: str | None = None) -> Record:
+    return {"path": path, **_zoned({"zone": zone}), **changed(result)}
+
+
 def changed(change: "DataclassInstance") -> Record:
-    return _zoned(asdict(change))
+    return {key: value for key, value in _zoned(asdict(change)).items() if key != "heat"}
 
 
 def embedded(path: str, vector: "Floats") -> Record:

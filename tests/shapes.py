@@ -5,7 +5,7 @@ every line that a command prints against it.
 """
 
 import json
-from functools import cache
+from functools import cache, partial
 from typing import Any, get_type_hints
 
 
@@ -18,23 +18,32 @@ def shapes():
         ClassInfo,
         Example,
         Found,
+        Inspection,
         Learned,
         Prediction,
+        ReferenceInfo,
         Settings,
         Status,
         TaughtFrame,
         Transfer,
     )
-    from edge_sdk.camera import Change, Count
+    from edge_sdk.camera import Change, Count, Verdict
     from edge_sdk.tools.bench import Trial
     from edge_sdk.tools.box_evaluation import Figures
     from edge_sdk.tools.doctor.finding import Finding
+    from edge_sdk.tools.inspection_evaluation import Cut
 
     of, path, rate = get_type_hints, {"path": str}, float | None
     objects = list[dict[str, Any]]
     prediction = path | of(Prediction)
     prediction |= {"neighbours?": prediction.pop("neighbours"), "zone?": str}
     change = {name: kind for name, kind in of(Change).items() if name != "zone"} | {"zone?": str}
+    hints = partial(get_type_hints, localns={"NDArray": list, "float32": float})
+    inspection, verdict = (
+        {name: kind for name, kind in hints(shape).items() if name not in ("heat", "zone")}
+        | {"zone?": str}
+        for shape in (Inspection, Verdict)
+    )
     encoder = path | {
         **dict.fromkeys(["name", "space", "precision", "sha256"], str),
         **dict.fromkeys(["target", "licence"], str | None),
@@ -50,7 +59,10 @@ def shapes():
         "edge-sdk predict": [prediction],
         "edge-sdk find": [path | of(Found)],
         "edge-sdk embed": [path | {"vector": list[float]}],
-        "edge-sdk watch": [change, of(Count)],
+        "edge-sdk watch": [change, of(Count), verdict],
+        "edge-sdk inspect": [path | inspection],
+        "edge-sdk references": [of(ReferenceInfo)],
+        "edge-sdk calibrate": [of(ReferenceInfo)],
         "edge-sdk classes": [of(ClassInfo)],
         "edge-sdk examples": [of(Example), of(TaughtFrame)],
         "edge-sdk forget": [{"forgotten": int}],
@@ -61,6 +73,8 @@ def shapes():
             | dict.fromkeys(["classes", "confusions", "skipped"], objects),
             {"frames": int, **of(Figures), "any_class": Figures, "cautions": list[str]}
             | dict.fromkeys(["classes", "skipped"], objects),
+            {"label": str, "good": int, "bad": int, "auroc": rate, **of(Cut)}
+            | {"choices": list[Cut], "mistakes": list[str], "skipped": objects},
         ],
         "edge-sdk join": [{"fleet": str, "name": str, "classes": int}],
         "edge-sdk sync": [{"classes": int, "bytes_sent": int, "bytes_received": int}],

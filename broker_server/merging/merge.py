@@ -134,6 +134,7 @@ class Merge:
             self._rows[part.batch.id][item] for item, part in self._new.items()
         )
         self._sketches.drop_withdrawn({b: some for b, some in withdrawals.items() if some})
+        self._sketches.note_moved({c.row.batch for c in changes if c.row.digest not in self._new})
         spared = transaction.spared_spaces()
         named = labels_of(edits) | transaction.spared_labels(unnamed_batches(edits))
         for space in sorted(spared | self._new_spares.keys()):

@@ -8,11 +8,13 @@ from edge_sdk.base.arrays import Pixels
 from edge_sdk.base.progress import Progress, no_progress
 from edge_sdk.camera import picking
 from edge_sdk.camera.feeds import FileFeed, LiveFeed, open_feed
+from edge_sdk.camera.resting import RestWatcher, Verdict
 from edge_sdk.camera.sources import CameraError, Source, SourceInput
 from edge_sdk.camera.steadying import Answer
-from edge_sdk.camera.watching import Change, Count, CountWatcher, LabelWatcher, Report, Watcher
+from edge_sdk.camera.watching import Change, Count, CountWatcher, Following, LabelWatcher, Report
 from edge_sdk.device.arguments import check_choice, check_zones
 from edge_sdk.device.finding import check_confidence
+from edge_sdk.device.inspecting import check_cut
 from edge_sdk.errors import InputError
 from edge_sdk.images.loading import Region, check_region, from_bgr
 from edge_sdk.results import Found
@@ -67,9 +69,7 @@ class Camera:
         The keywords are those of `Device.predict_zones`. Each zone has answers of its own, and
         goes through the encoder only when it has changed.
         """
-        if zones is not None and self._region:
-            raise InputError("Zones are regions of the whole frame, so give zones or a region.")
-        parts = [(None, self._region)] if zones is None else check_zones(zones).items()
+        parts = self._parts(zones)
         device.warm_up()
         yield from self._follow(
             lambda: [LabelWatcher(device, labels, threshold, where, zone) for zone, where in parts]
@@ -97,6 +97,28 @@ class Camera:
             lambda: [CountWatcher(device, self._region, tiles=tiles, **options)], on_look
         )
 
+    def inspect(
+        self,
+        device: "Device",
+        *,
+        labels: Collection[str] | None = None,
+        threshold: float | None = None,
+        false_rejects: float | None = None,
+        zones: Mapping[str, Region] | None = None,
+    ) -> Iterator[Verdict]:
+        """Yield one verdict whenever the view, or a zone, has changed and come to rest.
+
+        What is there is recognised first, among `labels` if given. The other keywords are those
+        of `Device.inspect`.
+        """
+        parts, labels = self._parts(zones), check_choice(labels, None, False)
+        check_cut(threshold, false_rejects)
+        cut = {"threshold": threshold, "false_rejects": false_rejects}
+        device.warm_up(inspect=True)
+        yield from self._follow(
+            lambda: [RestWatcher(device, labels, where, zone, **cut) for zone, where in parts]
+        )
+
     def pick(
         self,
         count: int = 10,
@@ -119,6 +141,11 @@ class Camera:
             return picked
         raise CameraError(f"No frame came from {self._feed.source.name}: it is lost or closed.")
 
+    def _parts(self, zones: Mapping[str, Region] | None) -> list[tuple[str | None, Region | None]]:
+        if zones is not None and self._region:
+            raise InputError("Zones are regions of the whole frame, so give zones or a region.")
+        return [(None, self._region)] if zones is None else [*check_zones(zones).items()]
+
     def _frames_of(self, duration_s: float, progress: Progress) -> Iterator[Pixels]:
         expected_s = min(duration_s, self._feed.length_s or math.inf)
         total = math.ceil(expected_s) if expected_s < math.inf else 0
@@ -135,7 +162,7 @@ class Camera:
 
     def _follow(
         self,
-        start: Callable[[], Sequence[Watcher[Answer, Report]]],
+        start: Callable[[], Sequence[Following[Answer, Report]]],
         on_look: Callable[[Answer], object] | None = None,
     ) -> Iterator[Report]:
         watchers, position_s = start(), 0.0

@@ -11,6 +11,7 @@ from datetime import datetime
 from urllib.parse import unquote, urlsplit
 
 from edge_sdk import shapes
+from edge_sdk.camera.resting import Verdict
 from edge_sdk.camera.watching import Change, Count
 from edge_sdk.errors import InputError
 from edge_sdk.mqtt.client import CONNECT_TIMEOUT_S, Link, LinkError
@@ -50,7 +51,7 @@ class Destination:
         return cls(broker, topic)
 
 
-def encode(change: Change | Count) -> bytes:
+def encode(change: Change | Count | Verdict) -> bytes:
     return json.dumps({"v": VERSION, **shapes.changed(change)}, default=datetime.isoformat).encode()
 
 
@@ -82,7 +83,7 @@ class Publisher:
             self._complain(error)
         self._thread.start()
 
-    def send(self, change: Change | Count) -> None:
+    def send(self, change: Change | Count | Verdict) -> None:
         """When too many wait, the oldest is dropped."""
         with self._news:
             full = len(self._waiting) == self._waiting.maxlen

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timezone
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from edge_sdk.base.arrays import Floats, Pixels
 from edge_sdk.camera.scene import Scene
@@ -23,6 +23,8 @@ REFRESH_S = 60.0
 """And then one this often, so that a change too faint to be noticed is late and not lost."""
 
 Report = TypeVar("Report")
+_Said = TypeVar("_Said", covariant=True)
+_Told = TypeVar("_Told", covariant=True)
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,16 @@ class Count:
     position_s: float
     reported_at: datetime
     connected: bool = True
+
+
+class Following(Protocol[_Said, _Told]):
+    """What a camera hands its frames to. `Watcher` explains the members."""
+
+    @property
+    def latest(self) -> _Said: ...
+    def see(self, frame_bgr: Pixels, position_s: float) -> _Told | None: ...
+    def finish(self) -> _Told | None: ...
+    def loss(self, position_s: float) -> _Told: ...
 
 
 class Watcher(ABC, Generic[Answer, Report]):

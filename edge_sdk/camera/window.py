@@ -5,14 +5,24 @@ import tkinter as tk
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain
 
 from PIL import Image, ImageOps, ImageTk
 
 from edge_sdk.base.labels import printable
 from edge_sdk.camera.feeds import FileFeed, LiveFeed
+from edge_sdk.camera.resting import Verdict
 from edge_sdk.camera.watching import Change, Count
 from edge_sdk.errors import EdgeError
-from edge_sdk.images.drawing import Mark, colour_of, draw_marks, marks_of, say_counts
+from edge_sdk.images.drawing import (
+    Mark,
+    colour_of,
+    draw_marks,
+    flaw_marks,
+    marks_of,
+    say_counts,
+    say_inspection,
+)
 from edge_sdk.images.loading import Region, picture_of
 from edge_sdk.results import Found
 
@@ -35,13 +45,14 @@ class Window:
         self._zones = zones
         self._in_zones: dict[str, str | None] = {}
         self._objects: list[Mark] = []
+        self._flaws: dict[str | None, list[Mark]] = {}
         self._room = (
             min(_LARGEST[0], root.winfo_screenwidth()),
             min(_LARGEST[1], root.winfo_screenheight() - _CONTROLS_PX),
         )
         self._picture: Image.Image | None = None
         self._photo: ImageTk.PhotoImage | None = None
-        self._change: Change | Count | None = None
+        self._change: Change | Count | Verdict | None = None
         self._asked: str | None = None
         self._open = True
 
@@ -64,11 +75,15 @@ class Window:
         root.bind("<Return>", self._ask)
         root.bind("<KP_Enter>", self._ask)
 
-    def show(self, change: Change | Count) -> None:
+    def show(self, change: Change | Count | Verdict) -> None:
         """From any thread."""
         self._change = change
         if isinstance(change, Change) and change.zone is not None:
             self._in_zones = {**self._in_zones, change.zone: change.label}
+        if isinstance(change, Verdict):
+            self._flaws = {**self._flaws, change.zone: flaw_marks(change)}
+            if change.zone is not None:
+                self._in_zones = {**self._in_zones, change.zone: change.verdict}
 
     def show_objects(self, found: Found) -> None:
         self._objects = marks_of(found)
@@ -107,7 +122,7 @@ class Window:
                 self._picture = picture
 
     def _marks(self) -> Iterator[Mark]:
-        yield from self._objects
+        yield from chain(self._objects, *self._flaws.values())
         for name, zone in self._zones.items():
             label = self._in_zones.get(name)
             yield Mark(zone, f"{name}: {label or 'unknown'}", colour_of(label))
@@ -134,11 +149,18 @@ class Window:
         self._open = False
 
 
-def _headline(change: Change | Count | None, in_zones: Mapping[str, str | None]) -> tuple[str, str]:
+def _headline(
+    change: Change | Count | Verdict | None, in_zones: Mapping[str, str | None]
+) -> tuple[str, str]:
     if change is None:
         return "looking", _GREY
     if not change.connected:
         return "reconnecting", _RED
+    if isinstance(change, Verdict):
+        verdicts = set(in_zones.values()) or {change.verdict}
+        colour = _RED if "fail" in verdicts else _GREEN if verdicts == {"pass"} else _GREY
+        tally = Counter(filter(None, in_zones.values()))
+        return say_counts(tally) if tally else printable(say_inspection(change)), colour
     if isinstance(change, Count) or in_zones:
         counts = (
             change.counts if isinstance(change, Count) else Counter(filter(None, in_zones.values()))

@@ -68,8 +68,11 @@ def examples(
         refuse_with("with --frames", class_=label)
         _list(device.frames(), {"boxes": lambda one: f"{one.boxes:,}"}, "frames", as_json)
     else:
-        columns = {"class": attrgetter("label"), "variant": attrgetter("variant")}
-        _list(device.examples(label), columns, "examples", as_json)
+        taught, columns = device.examples(label), dict[str, Callable[[Any], str | None]]()
+        columns |= {"class": attrgetter("label"), "variant": attrgetter("variant")}
+        if any(one.good for one in taught):
+            columns["good"] = lambda one: "yes" * one.good
+        _list(taught, columns, "examples", as_json)
 
 
 def _list(

@@ -4,11 +4,13 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from edge_sdk.cli.console import (
+    EXISTING_FOLDER,
     FILE,
     JsonFlag,
+    UsageError,
     command,
     counted,
     note,
@@ -19,6 +21,7 @@ from edge_sdk.cli.console import (
     say_table,
 )
 from edge_sdk.cli.options import (
+    FalseRejectsOption,
     MinConfidenceOption,
     RegionOption,
     RunningDevice,
@@ -30,17 +33,30 @@ from edge_sdk.cli.options import (
 if TYPE_CHECKING:
     from edge_sdk.tools.box_evaluation import BoxEvaluation
     from edge_sdk.tools.evaluation import Evaluation
+    from edge_sdk.tools.inspection_evaluation import InspectionEvaluation
 
 _CONFUSIONS_SHOWN = 10
 
 
 @command()
 def evaluate(
-    folder: Path,
+    folder: Annotated[Path | None, Argument()] = None,
     *,
     boxes: Annotated[
         bool, Option("--boxes", help="FOLDER is a YOLO, VOC or COCO data set, for `find`.")
     ] = False,
+    label: Annotated[
+        str | None, Option("--class", metavar="LABEL", help="Measure `inspect`, for this class.")
+    ] = None,
+    good: Annotated[
+        list[Path] | None,
+        Option(click_type=EXISTING_FOLDER, metavar="DIR", help="Its good items; repeatable."),
+    ] = None,
+    bad: Annotated[
+        list[Path] | None,
+        Option(click_type=EXISTING_FOLDER, metavar="DIR", help="Its damaged items; repeatable."),
+    ] = None,
+    false_rejects: FalseRejectsOption = None,
     report: Annotated[
         Path | None,
         Option(
@@ -61,22 +77,37 @@ def evaluate(
 
     Each subfolder of FOLDER is a class. Images of a class that the device does not know should be
     unknown, and are counted apart. With --boxes, the data set's validation split is used.
+    With --good and --bad, items fail above --threshold.
 
     \b
     Examples:
       edge-sdk evaluate test/ --report report.html
       edge-sdk evaluate --boxes shelves/
+      edge-sdk evaluate --class bottle --good test/good/ --bad test/broken/
     """
     from edge_sdk.base.files import write_file
     from edge_sdk.device.lessons import refuse_boxes
-    from edge_sdk.tools import box_evaluation, evaluation
+    from edge_sdk.tools import box_evaluation, evaluation, inspection_evaluation
     from edge_sdk.tools.report.boxes import render_boxes
+    from edge_sdk.tools.report.inspection import render_inspection
     from edge_sdk.tools.report.page import render_report
 
-    result: Evaluation | BoxEvaluation
+    result: Evaluation | BoxEvaluation | InspectionEvaluation
     options: dict[str, Any] = {"min_confidence": min_confidence, "tiles": tiles}
+    if not (inspected := [*(good or ()), *(bad or ())]):
+        refuse_with("without --good or --bad", class_=label, false_rejects=false_rejects)
     with progress_bars() as progress:
-        if boxes:
+        if inspected and label is not None and folder is None:
+            refuse_with("with --good or --bad", boxes=boxes or None, **options)
+            options = {"threshold": threshold, "false_rejects": false_rejects, "region": region}
+            result = inspection_evaluation.evaluate_inspection(
+                device, label, good or (), bad or (), progress=progress, **options
+            )
+            render = partial(render_inspection, result, folder=inspected[0].parent, region=region)
+            say_figures = partial(_say_inspection, result)
+        elif inspected or folder is None:
+            raise UsageError("Give either a FOLDER, or --class with --good and --bad.")
+        elif boxes:
             refuse_with("with --boxes", region=region)
             result = box_evaluation.evaluate_boxes(
                 device, folder, threshold=threshold, progress=progress, **options
@@ -101,7 +132,10 @@ def evaluate(
     for caution in result.cautions:
         note(f"Warning: {caution}")
     if report is not None:
-        write_file(report, render(encoder=device.status().encoder or ""))
+        status = device.status()
+        write_file(
+            report, render(encoder=(status.patch_encoder if inspected else status.encoder) or "")
+        )
         note(f"Wrote {report}.")
 
 
@@ -145,5 +179,23 @@ def _say_boxes(result: "BoxEvaluation") -> None:
             "recall": percent(overall.recall),
             "count off by": f"{overall.count_error:.2f} of {overall.objects / frames:.1f} a frame",
             "AP of any class": percent(result.any_class.ap),
+        }
+    )
+
+
+def _say_inspection(result: "InspectionEvaluation") -> None:
+    from edge_sdk.tools.evaluation import percent
+    from edge_sdk.tools.report.inspection import HEADER, cells
+
+    if result.choices:
+        say_table(HEADER, map(cells, result.choices))
+        say("")
+    cut, (good, bad) = result.in_use, (len(result.scores(bad=one)) for one in (False, True))
+    say_fields(
+        {
+            "AUROC": percent(result.auroc),
+            "threshold in use": f"{cut.threshold:.3f}",
+            "caught": f"{percent(cut.caught)} of {counted(bad, 'damaged item')}",
+            "falsely rejected": f"{percent(cut.falsely_rejected)} of {counted(good, 'good item')}",
         }
     )

@@ -1,7 +1,7 @@
 """`edge-sdk learn`."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -9,6 +9,7 @@ from typer import Argument, Option
 from edge_sdk.base.labels import clean_label
 from edge_sdk.cli.console import (
     JsonFlag,
+    UsageError,
     above_zero,
     command,
     counted,
@@ -19,11 +20,18 @@ from edge_sdk.cli.console import (
     warn,
 )
 from edge_sdk.cli.fleet import share_briefly
-from edge_sdk.cli.options import LearningDevice, RegionOption, TilesOption, refuse_with
+from edge_sdk.cli.options import (
+    FalseRejectsOption,
+    LearningDevice,
+    RegionOption,
+    TilesOption,
+    refuse_with,
+)
 from edge_sdk.errors import ImageError, InputError
 from edge_sdk.results import Learned, LearnedFrames
 
 if TYPE_CHECKING:
+    from edge_sdk.device import Device
     from edge_sdk.images.loading import ImageInput, Region
 
 
@@ -41,6 +49,10 @@ def learn(
         bool, Option("--boxes", help="PATH is a YOLO, VOC or COCO data set, for `find`.")
     ] = False,
     tiles: TilesOption = None,
+    good: Annotated[
+        bool, Option("--good", help="The items are undamaged. Teach `inspect` too.")
+    ] = False,
+    false_rejects: FalseRejectsOption = None,
     frames: Annotated[
         int,
         Option(
@@ -75,10 +87,16 @@ def learn(
       edge-sdk learn --class cat clip.mp4
       edge-sdk learn products/
       edge-sdk learn --boxes shelves/
+      edge-sdk learn --class bottle --good good/
     """
     from edge_sdk.camera.sources import is_source
     from edge_sdk.device.lessons import Lesson, by_subfolder, learn_each
 
+    if not good:
+        refuse_with("without --good", false_rejects=false_rejects)
+    elif label is None or boxes:
+        # In the usual layouts, the subfolders are "good" and kinds of defect.
+        raise UsageError("--good needs --class LABEL, and does not go with --boxes.")
     if boxes:
         refuse_with("with --boxes", class_=label, variant=variant, duration=duration, region=region)
         if any(map(is_source, paths)):  # Its address may hold a password.
@@ -106,12 +124,20 @@ def learn(
             picked = [one for source in sources for one in _pick(source, frames, duration, region)]
             lessons.append(filmed := Lesson(label, picked))
     with progress_bars() as progress:
-        for lesson, outcome in learn_each(device, lessons, variant=variant, progress=progress):
+        for lesson, outcome in learn_each(device, lessons, progress, variant=variant, good=good):
             if isinstance(outcome, ImageError):
                 note(outcome)
             else:
+                outcome = _at_rate(device, outcome, false_rejects) if false_rejects else outcome
                 _report(outcome, "frame" if lesson is filmed else "image", as_json)
     share_briefly(device, as_json)
+
+
+def _at_rate(device: "Device", learned: Learned, false_rejects: float) -> Learned:
+    """Store the rate, and say what that one lacks."""
+    too_few = device.calibrate(learned.label, false_rejects=false_rejects).warning
+    others = (one for one in learned.warnings if one.kind != "few-pictures")
+    return replace(learned, warnings=(*others, *filter(None, [too_few])))
 
 
 def _pick(

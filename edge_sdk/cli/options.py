@@ -1,5 +1,6 @@
 """The options that several of a device's commands share."""
 
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -13,6 +14,7 @@ from edge_sdk.cli.console import (
     NoHomeError,
     ParameterSource,
     UsageError,
+    above_zero,
     command_name,
     current_context,
     home_path,
@@ -38,6 +40,7 @@ _MAKE_A_HOME_WITH = {
     "predict": {"encoder"},
     "embed": {"encoder"},
     "find": {"encoder"},
+    "inspect": {"encoder"},
     "watch": {"encoder", "show"},
     "configure": {setting.name for setting in fields(Settings)} | {"patch_encoder"},
 }
@@ -51,6 +54,14 @@ def _region(text: str) -> "Region":
     if min(width, height) < 1:
         raise BadParameter("the width and the height must be above 0.")
     return x, y, width, height
+
+
+def _share(text: str) -> float:
+    number = text.strip().removesuffix("%")
+    with suppress(ValueError):
+        if 0.0001 <= (share := float(number) / (1 if number == text.strip() else 100)) <= 0.5:
+            return share
+    raise BadParameter(f"{text!r} is not a share from 0.01% to 50%. Write 5% or 0.05.")
 
 
 UncheckedHome = Annotated[
@@ -76,6 +87,23 @@ ThresholdOption = Annotated[
         max=1,
         metavar="T",
         help="Say unknown under this score, from 0 (never) to 1.  [default: 0.5]",
+    ),
+]
+FailAboveOption = Annotated[
+    float | None,
+    Option(
+        "--threshold",
+        click_type=above_zero(2),
+        metavar="T",
+        help="Fail above this score.  [default: from the good pictures]",
+    ),
+]
+FalseRejectsOption = Annotated[
+    float | None,
+    Option(
+        parser=_share,
+        metavar="SHARE",
+        help="The share of good items that may fail, as 2% or 0.02.  [default: 5%]",
     ),
 ]
 LabelsOption = Annotated[

@@ -103,17 +103,19 @@ def answers(
     paths: Sequence[str],
     task: str,
     ask: Callable[[str], _Answer],
-    *,
-    find: bool = False,
+    **needs: bool,
 ) -> Iterator[tuple[str, _Answer]]:
-    """A broken image is reported, and the others still get their answer. None at all is exit 1."""
+    """A broken image is reported, and the others still get their answer. None at all is exit 1.
+
+    `needs` are the flags of `Device.warm_up`.
+    """
     from edge_sdk.device.asking import ask_each, list_images
 
     images, warnings = list_images(paths)
     for warning in warnings:
         warn(warning)
     with progress_bars() as progress:
-        device.warm_up(find=find, progress=progress)
+        device.warm_up(**needs, progress=progress)
         for path, outcome in ask_each(images, partial(_unless_for_watch, ask), task, progress):
             if isinstance(outcome, ImageError):
                 note(f"Skipped {outcome}")

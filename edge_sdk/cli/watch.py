@@ -24,6 +24,7 @@ from edge_sdk.cli.console import (
     with_flags,
 )
 from edge_sdk.cli.options import (
+    FalseRejectsOption,
     LabelsOption,
     MinConfidenceOption,
     RegionOption,
@@ -38,7 +39,7 @@ from edge_sdk.mqtt.tls import TlsFiles
 from edge_sdk.mqtt.url import FleetUrl
 
 if TYPE_CHECKING:
-    from edge_sdk.camera import Camera, Change, Count
+    from edge_sdk.camera import Camera, Change, Count, Verdict
     from edge_sdk.camera.window import Window
     from edge_sdk.device import Device
     from edge_sdk.images.loading import Region
@@ -60,6 +61,14 @@ def watch(
     ] = False,
     min_confidence: MinConfidenceOption = None,
     tiles: TilesOption = None,
+    inspect: Annotated[
+        bool,
+        Option(
+            "--inspect",
+            help="Give one verdict whenever an item has come to rest. It fails above --threshold.",
+        ),
+    ] = False,
+    false_rejects: FalseRejectsOption = None,
     show: Annotated[
         bool, Option("--show", help="Show the answer in a window, where you can teach.")
     ] = False,
@@ -94,6 +103,7 @@ def watch(
       edge-sdk watch 0 --show
       edge-sdk watch clip.mp4 --region 100,50,640,480
       edge-sdk watch 0 --find
+      edge-sdk watch 0 --inspect --class bottle
       edge-sdk watch rtsp://camera.local/live --publish mqtt://hub.local/line-3/seen
     """
     from edge_sdk.camera import Camera
@@ -104,20 +114,22 @@ def watch(
     if tls and publish is None:
         raise UsageError("Certificates are for --publish, which is not given.")
     if find:
-        refuse_with("with --find", zone=zones)
+        refuse_with("with --find", zone=zones, inspect=inspect or None)
     else:
         refuse_with("without --find", min_confidence=min_confidence, tiles=tiles)
+    if not inspect:
+        refuse_with("without --inspect", false_rejects=false_rejects)
     if zones:
         refuse_with("with --zone", region=region)
     logging.getLogger("edge_sdk").setLevel(logging.INFO)
     with _until_stopped(device), ExitStack() as stack:
         chosen, status = Source.parse(source), device.status()
-        listeners: list[Callable[[Change | Count], None]] = [_say_change]
+        listeners: list[Callable[[Change | Count | Verdict], None]] = [_say_change]
         if publish is not None:
             listeners.append(stack.enter_context(_publishing(publish, tls, status.fleet)))
         window = stack.enter_context(closing(_window(chosen.name, region, zones))) if show else None
         with progress_bars() as progress:
-            device.warm_up(find=find, progress=progress)
+            device.warm_up(find=find, inspect=inspect, progress=progress)
         if status.fleet:
             device.start_sync()
         elif not status.classes and not show:
@@ -125,7 +137,15 @@ def watch(
         feed = open_feed(chosen, play=show)
         camera = stack.enter_context(Camera(feed, region))
 
-        def changes() -> "Iterator[Change | Count]":
+        def changes() -> "Iterator[Change | Count | Verdict]":
+            if inspect:
+                return camera.inspect(
+                    device,
+                    labels=labels,
+                    threshold=threshold,
+                    false_rejects=false_rejects,
+                    zones=zones or None,
+                )
             if not find:
                 return camera.watch(device, labels=labels, threshold=threshold, zones=zones or None)
             return camera.find(
@@ -149,7 +169,7 @@ def watch(
             report()
 
 
-def _say_change(change: "Change | Count") -> None:
+def _say_change(change: "Change | Count | Verdict") -> None:
     say_json(shapes.changed(change))
     require_reader()
 
@@ -171,7 +191,7 @@ def _until_stopped(device: "Device") -> Iterator[None]:
 @contextmanager
 def _publishing(
     url: str, tls: TlsFiles, fleet: str | None
-) -> Iterator[Callable[["Change | Count"], None]]:
+) -> Iterator[Callable[["Change | Count | Verdict"], None]]:
     from edge_sdk.camera.publishing import Destination, Publisher
 
     destination = Destination.parse(url)

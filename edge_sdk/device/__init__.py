@@ -8,8 +8,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from edge_sdk.base.arrays import Floats
 from edge_sdk.base.checks import check_flag, check_number, check_path, check_progress, check_text
 from edge_sdk.base.labels import clean_label
@@ -19,12 +17,12 @@ from edge_sdk.device.arguments import (
     check_file_or_size,
     check_runtime,
     check_vector,
-    check_zones,
     taking_fields_of,
 )
+from edge_sdk.device.asking import ask_zones
 from edge_sdk.device.parts import Parts, PartsOfProcess
 from edge_sdk.device.readiness import Readiness
-from edge_sdk.device.status import frames_left_out, read_status
+from edge_sdk.device.status import left_out, read_status
 from edge_sdk.encoder.metadata import read_info
 from edge_sdk.errors import EdgeError, InputError, Notice
 from edge_sdk.home.answering.snapshots import Snapshots
@@ -36,16 +34,19 @@ from edge_sdk.home.spaces import switching
 from edge_sdk.home.spaces.default import DefaultEncoder
 from edge_sdk.home.spaces.files import Runtime
 from edge_sdk.home.spaces.installed import InstalledEncoders
-from edge_sdk.images.loading import ImageInput, Region, blaming, check_region, load_image
+from edge_sdk.images.kept import KEPT_SIDE
+from edge_sdk.images.loading import ImageInput, Region, Scaled, blaming, check_region
 from edge_sdk.mqtt.tls import TlsFiles
 from edge_sdk.mqtt.url import FleetUrl
 from edge_sdk.results import (
     ClassInfo,
     Example,
     Found,
+    Inspection,
     Learned,
     LearnedFrames,
     Prediction,
+    ReferenceInfo,
     Settings,
     Status,
     TaughtFrame,
@@ -61,7 +62,7 @@ PATIENCE_S = 20.0
 
 
 class Device:
-    """Learns, recognises and finds classes, and shares them with a fleet.
+    """Learns, recognises, finds and inspects classes, and shares them with a fleet.
 
     Thread-safe, usable after a fork, and several processes may open one home. Every failure that
     a caller can expect is an `EdgeError`.
@@ -153,21 +154,28 @@ class Device:
         *,
         variant: str | None = None,
         region: Region | None = None,
+        good: bool = False,
         progress: Progress = no_progress,
     ) -> Learned:
         """Teach a class from images or folders. It is on the disk and in use when this returns.
 
         An image that this device was taught under another label or variant moves to this one.
         Unusable images are reported in the result; if there is no other, this raises `ImageError`.
+        With `good`, they also show `inspect` what an undamaged item looks like.
         """
         from edge_sdk.home.teaching import Teaching
 
         label = clean_label(label)
+        check_flag("good", good)
         check_progress(progress)
         look = "" if variant is None else clean_label(variant, "variant")
         before = self._ready.for_teaching(progress)
-        teaching = Teaching(self._ledger, before, self._snapshots.changing, label, look)
-        learned = teaching.run(images, region, progress)
+        about = self._ledger, before, self._snapshots.changing, label, look
+        if good:
+            learned = self._parts.get().inspecting.learn(label, about, images, region, progress)
+        else:
+            learned = Teaching(*about).run(images, region, progress)
+        self._ready.try_to_resketch(progress)  # A good picture may have moved to this class.
         return replace(
             learned, warnings=learned.warnings + self._ready.end_lesson(before, progress)
         )
@@ -201,11 +209,8 @@ class Device:
         explain: bool = False,
     ) -> dict[str, Prediction]:
         """As `predict`, for each named region of one image, which is decoded once."""
-        regions = check_zones(zones)
-        pixels = image if isinstance(image, np.ndarray) else load_image(image)
-        ask = partial(self.predict, pixels, labels=labels, threshold=threshold, explain=explain)
-        with blaming(image):
-            return {name: ask(region=region) for name, region in regions.items()}
+        ask = partial(self.predict, labels=labels, threshold=threshold, explain=explain)
+        return ask_zones(image, zones, ask)
 
     def embed(self, image: ImageInput, *, region: Region | None = None) -> Floats:
         """The image's float32 vector, of shape (dimensions,)."""
@@ -226,14 +231,19 @@ class Device:
             vector, labels=chosen, threshold=threshold, explain=explain
         )
 
-    def warm_up(self, *, find: bool = False, progress: Progress = no_progress) -> None:
+    def warm_up(
+        self, *, find: bool = False, inspect: bool = False, progress: Progress = no_progress
+    ) -> None:
         """Get and start the encoder now, so that the first prediction is as quick as the rest.
 
-        With `find`, get the finder and the patch encoder too.
+        With `find` or `inspect`, get the patch encoder too, and with `find` the finder.
         """
         check_flag("find", find)
+        check_flag("inspect", inspect)
         check_progress(progress)
         (self._ready.for_finding if find else self._ready.snapshot)(progress)
+        if inspect:
+            self._parts.get().patch_encoder.get(progress)
 
     # Finding
 
@@ -264,7 +274,7 @@ class Device:
         learned = teaching.run(data, progress)
         finding.sketching.catch_up(progress)
         more = (
-            frames_left_out(self._store, encoder.info.space),
+            left_out(self._store, encoder.info.space),
             *self._ready.end_lesson(before, progress),
         )
         return replace(learned, warnings=(*learned.warnings, *filter(None, more)))
@@ -320,13 +330,71 @@ class Device:
         self._sync_service.wake()
 
     def switch_patch_encoder(self, encoder: FilePath, *, progress: Progress = no_progress) -> None:
-        """Find with this file from now on, and teach it the kept frames."""
+        """Find and inspect with this file from now on, and teach it the kept pictures."""
         check_progress(progress)
         read_info(file := check_path("encoder", encoder), patches=True)
-        finding = self._parts.get().finding
-        finding.patch_encoder.install(file)
-        finding.sketching.catch_up(progress)
+        self._parts.get().patch_encoder.install(file)
+        self._ready.resketch(progress)
         self._sync_service.wake()
+
+    # Inspecting
+
+    def inspect(
+        self,
+        image: ImageInput,
+        label: str | None = None,
+        *,
+        region: Region | None = None,
+        threshold: float | None = None,
+        false_rejects: float | None = None,
+    ) -> Inspection:
+        """Say whether an item is like the good ones of its class, and where it is not.
+
+        Without `label`, the item is recognised first. A `threshold` or a share of `false_rejects`
+        goes before what `calibrate` has stored. Only the first call for a class may wait a few
+        seconds, for the fleet's reference.
+        """
+        from edge_sdk.device.inspecting import check_cut
+
+        cut, region = check_cut(threshold, false_rejects), check_region(region)
+        label = None if label is None else clean_label(label)
+        inspecting, scaled = self._parts.get().inspecting, Scaled.open(image, KEPT_SIDE, region)
+        with blaming(image):
+            if (label := label or self._ready.recognise(scaled.picture)) is None:
+                return Inspection(None, "unknown", reason="unrecognised")
+            if standard := self._ready.for_inspecting(label):
+                return inspecting.judge(scaled, region, standard, *cut)
+        return Inspection(
+            label, "unknown", reason="no-reference", warning=inspecting.absence(label)
+        )
+
+    def references(self) -> list[ReferenceInfo]:
+        """The classes that this device can inspect without a network."""
+        return self._parts.get().inspecting.listing()
+
+    def fetch_references(
+        self, labels: Collection[str] | None = None, *, progress: Progress = no_progress
+    ) -> None:
+        """Get what it takes to inspect these classes offline, or all that the fleet can inspect.
+
+        Later syncs keep them current. Raises `SyncError`, or `InputError` if one has no reference.
+        """
+        check_progress(progress)
+        chosen, sync = check_choice(labels, None, False), partial(self.sync, progress=progress)
+        self._parts.get().inspecting.fetch(chosen, sync, progress)
+
+    def calibrate(
+        self, label: str, *, threshold: float | None = None, false_rejects: float | None = None
+    ) -> ReferenceInfo:
+        """Store how this device sets a class's threshold. With neither, it is for 5% again."""
+        from edge_sdk.device.inspecting import check_cut
+
+        label, cut = clean_label(label), check_cut(threshold, false_rejects)
+        inspecting = self._parts.get().inspecting
+        self._ready.for_inspecting(label)
+        inspecting.require(label)
+        inspecting.calibrate(label, *cut)
+        return inspecting.require(label).info()
 
     # Looking and forgetting
 
@@ -340,13 +408,17 @@ class Device:
             return self._store.examples.listing(None if label is None else clean_label(label))
 
     def forget_example(self, example_id: str) -> None:
-        """Withdraw one of this device's examples: here at once, from the fleet on syncing."""
+        """Withdraw one of this device's examples: here at once, from the fleet on syncing.
+
+        The good pictures that were taught with a good one go through the patch encoder again.
+        """
         with self._snapshots.changing(), self._store.writing():
             if self._store.examples.batch_of(id_ := _id_of(example_id)) is None:
                 raise InputError(
                     f"This device has no example {example_id!r}. `edge-sdk examples` lists them."
                 )
             self._ledger.forget([id_])
+        self._ready.try_to_resketch()
         self._sync_service.wake()
 
     def forget_class(self, label: str) -> int:
@@ -473,7 +545,7 @@ class Device:
             raise InputError(f"The timeout must be above 0 seconds, not {timeout_s}.")
         left_s = timeout_s or math.inf
         if self._ready.joined():
-            self._ready.resketch(progress)
+            self._ready.try_to_resketch(progress)
             self._renewal.begin(self._ready.space())
             left_s -= self._renewal.finish(left_s / 2, progress)
         self._sync_service.sync(
@@ -497,7 +569,7 @@ class Device:
         """Write what this device knows to a file, without any picture."""
         from edge_sdk.home import packs
 
-        self._ready.resketch()
+        self._ready.try_to_resketch()
         self._renewal.begin(self._ready.space())
         self._renewal.finish()
         return packs.write_pack(self._store, check_path("output", output))

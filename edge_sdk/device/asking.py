@@ -1,13 +1,17 @@
-"""Asks one question of many images, so that a broken one costs only its own answer."""
+"""Asks one question of many zones, or of many images, of which a broken one spoils no other."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 from edge_sdk.base.progress import Progress
+from edge_sdk.device.arguments import check_zones
 from edge_sdk.errors import ImageError, InputError, Notice
 from edge_sdk.images.listing import find_images
+from edge_sdk.images.loading import ImageInput, Region, blaming, load_image
 
 _Answer = TypeVar("_Answer")
 
@@ -32,6 +36,16 @@ def list_images(paths: Sequence[str]) -> Listing:
     if empty and not images:
         raise InputError(nothing)
     return Listing(images, [nothing] if empty else [])
+
+
+def ask_zones(
+    image: ImageInput, zones: Mapping[str, Region], ask: Callable[..., _Answer]
+) -> dict[str, _Answer]:
+    """`ask` takes an image and a `region`. The image is decoded once."""
+    regions = check_zones(zones)
+    pixels = image if isinstance(image, np.ndarray) else load_image(image)
+    with blaming(image):
+        return {name: ask(pixels, region=region) for name, region in regions.items()}
 
 
 def ask_each(

@@ -11,7 +11,6 @@ from edge_sdk.errors import InputError, Notice, StorageError, SyncError
 from edge_sdk.home.finding.recalling import Finders
 from edge_sdk.home.finding.sketching import Sketching
 from edge_sdk.home.ledger import Ledger
-from edge_sdk.home.spaces.installed import InstalledEncoders
 from edge_sdk.home.spaces.patch_encoder import PatchEncoder
 from edge_sdk.images.boxes.boxed import Boxed, DataSet, check_boxes
 from edge_sdk.images.formats import SUFFIXES
@@ -24,11 +23,11 @@ LEAST_CONFIDENCE = 0.05
 
 
 class Finding:
-    def __init__(self, ledger: Ledger, reader: Store, encoders: InstalledEncoders) -> None:
+    def __init__(self, ledger: Ledger, reader: Store, patch_encoder: PatchEncoder) -> None:
         self._store = ledger.store
         self._finders = Finders(reader)
         self._has_asked = False
-        self.patch_encoder = PatchEncoder(encoders.home, ledger.store, encoders.runtime, reader)
+        self.patch_encoder = patch_encoder
         self.sketching = Sketching(ledger, self.patch_encoder)
 
     def current(self, generation: int) -> Finder | None:

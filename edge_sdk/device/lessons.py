@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from edge_sdk.base.files import sha256_of
 from edge_sdk.base.progress import Progress
@@ -71,9 +71,12 @@ def refuse_boxes(path: Path) -> None:
 
 
 def learn_each(
-    device: Device, lessons: Sequence[Lesson], *, variant: str | None, progress: Progress
+    device: Device, lessons: Sequence[Lesson], progress: Progress, **options: Any
 ) -> Iterator[tuple[Lesson, Learned | ImageError]]:
-    """Each lesson with its result or its error. Raises `ImageError` if none can be learned."""
+    """Each lesson with its result or its error. Raises `ImageError` if none can be learned.
+
+    The options are those of `Device.learn`.
+    """
     total, before, taught = sum(len(lesson.images) for lesson in lessons), 0, 0
     is_one_class = len({lesson.label for lesson in lessons}) == 1
 
@@ -86,7 +89,7 @@ def learn_each(
         label, images, region = lesson
         try:
             outcome: Learned | ImageError = device.learn(
-                label, images, variant=variant, region=region, progress=overall
+                label, images, region=region, progress=overall, **options
             )
             taught += 1
         except ImageError as error:

@@ -19,6 +19,8 @@ from edge_sdk.sync.service import SyncService
 
 if TYPE_CHECKING:
     from edge_sdk.device.finding import Finding
+    from edge_sdk.device.inspecting import Inspecting
+    from edge_sdk.home.spaces.patch_encoder import PatchEncoder
 
 
 @dataclass(frozen=True)
@@ -34,15 +36,30 @@ class Parts:
     renewal: Renewal
     reader: Store
 
+    # These are imported late, since they would slow every start.
+
+    @cached_property
+    def patch_encoder(self) -> "PatchEncoder":
+        from edge_sdk.home.spaces.patch_encoder import PatchEncoder
+
+        home, runtime = self.encoders.home, self.encoders.runtime
+        return PatchEncoder(home, self.ledger.store, runtime, self.reader)
+
     @cached_property
     def finding(self) -> "Finding":
-        from edge_sdk.device.finding import Finding  # It would slow every start.
+        from edge_sdk.device.finding import Finding
 
-        return Finding(self.ledger, self.reader, self.encoders)
+        return Finding(self.ledger, self.reader, self.patch_encoder)
+
+    @cached_property
+    def inspecting(self) -> "Inspecting":
+        from edge_sdk.device.inspecting import Inspecting
+
+        return Inspecting(self.ledger, self.reader, self.patch_encoder)
 
     def release_patch_encoder(self) -> None:
-        if "finding" in vars(self):
-            self.finding.patch_encoder.release()
+        if "patch_encoder" in vars(self):
+            self.patch_encoder.release()
 
 
 class PartsOfProcess:

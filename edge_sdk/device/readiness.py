@@ -1,20 +1,24 @@
-"""Gets a device what a call needs: its encoder, fresh vectors, and for finding, a finder."""
+"""Gets a device what a call needs: its encoder, fresh vectors, a finder or a reference."""
 
 import math
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from edge_sdk.base.progress import Progress, no_progress
 from edge_sdk.device.parts import Parts
 from edge_sdk.device.status import left_behind
 from edge_sdk.encoder.runtime import Encoder
-from edge_sdk.errors import EncoderError, Notice, SyncError
+from edge_sdk.errors import EncoderError, ImageError, Notice, SyncError
 from edge_sdk.home.answering.snapshots import Briefing, Snapshot
 from edge_sdk.home.spaces import switching
 from edge_sdk.home.spaces.reembedding import catch_up
+from edge_sdk.images.views import Picture
 from edge_sdk.protocol.items.finder import Finder
+
+if TYPE_CHECKING:
+    from edge_sdk.home.inspection.recalling import Standard
 
 _BRIEF_PATIENCE_S = 3.0
 _Held = TypeVar("_Held")
@@ -88,12 +92,29 @@ class Readiness:
         return tuple(filter(None, [left_behind(self._store)])) if after else ()
 
     def resketch(self, progress: Progress = no_progress) -> None:
-        """Finish what a power cut or a revoked clone has left, before the sketches leave."""
+        """Sketch again what a withdrawal, a power cut or a new patch encoder has left without."""
         with self._store.reading():
-            has_frames = self._store.frames.total()
+            has_frames, has_goods = self._store.frames.total(), self._store.goods.any()
         if has_frames:
-            with suppress(EncoderError):
-                self._parts.finding.sketching.catch_up(progress)
+            self._parts.finding.sketching.catch_up(progress)
+        if has_goods:
+            self._parts.inspecting.sketching.catch_up(progress)
+
+    def try_to_resketch(self, progress: Progress = no_progress) -> None:
+        """For a call that must not depend on the patch encoder. The next one tries again."""
+        with suppress(EncoderError):
+            self.resketch(progress)
+
+    def recognise(self, picture: Picture) -> str | None:
+        snapshot = self.snapshot()
+        try:
+            return snapshot.classifier.predict(snapshot.encoder.embed_picture(picture)).label
+        except ImageError:  # Some encoders have no vector for a black picture.
+            return None
+
+    def for_inspecting(self, label: str) -> "Standard | None":
+        sync = partial(self._sync_briefly, no_progress) if self.joined() else None
+        return self._parts.inspecting.obtain(label, sync)
 
     def _sync_briefly(self, progress: Progress) -> None:
         self._parts.sync_service.sync(

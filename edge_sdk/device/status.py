@@ -39,7 +39,7 @@ def read_status(
             warnings.append(Notice("spares", cause, advice))
         frames, patch_encoder = store.frames.total(), PatchEncoder(home, store)
         if patches := patch_encoder.info(patch_encoder.name):
-            warnings.append(frames_left_out(store, patches.space))
+            warnings.append(left_out(store, patches.space))
         encoder = encoders.running(state.space) or encoders.info_for(state.space)
         if encoder is None and encoders.name_for(state.space):
             warnings.append(lost("The encoder's file is missing or damaged."))
@@ -83,11 +83,17 @@ def left_behind(store: Store) -> Notice | None:
     )
 
 
-def frames_left_out(store: Store, space: str) -> Notice | None:
+def left_out(store: Store, space: str) -> Notice | None:
+    """A warning about what cannot be sketched again."""
     with store.reading():
-        count = store.frames.left_out(space)
-    cause = f"Frames whose pictures were not kept have left the finder: {count:,}."
-    return Notice("left-behind", cause, "Teach them again.") if count else None
+        frames, goods = store.frames.left_out(space), store.goods.left_out(space)
+    causes = [f"Frames whose pictures were not kept have left the finder: {frames:,}."] * bool(
+        frames
+    )
+    causes += [f"Good pictures that were not kept have left their references: {goods:,}."] * bool(
+        goods
+    )
+    return Notice("left-behind", " ".join(causes), "Teach them again.") if causes else None
 
 
 def _some(counts: Mapping[str, int]) -> str:

@@ -14,7 +14,7 @@ from edge_sdk.encoder.background import Background
 from edge_sdk.encoder.onnx_file import read_metadata_props
 from edge_sdk.encoder.preprocess import Centring, Interpolation, Preprocessing
 from edge_sdk.errors import EncoderError, FormatError, InputError, Notice
-from edge_sdk.protocol.items.finder import MAX_PATCH_DIMENSIONS
+from edge_sdk.protocol.items.kinds import MAX_PATCH_DIMENSIONS
 from edge_sdk.protocol.wire import MAX_DIMENSIONS, Fields
 
 FORMAT_VERSION = 2

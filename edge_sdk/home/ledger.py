@@ -25,6 +25,7 @@ from edge_sdk.protocol.items.contribution import (
 )
 from edge_sdk.protocol.items.edits import (
     Edit,
+    Removal,
     Rename,
     Withdrawal,
     decode_edit,
@@ -281,7 +282,18 @@ class Ledger:
                 if (new_label := renames.label_of(batch)) != label:
                     self.store.contributions.retract(batch.id)
                     examples.relabel(batch.id, new_label)
+        self._follow_names(edits)
         self.store.state.touch()
+
+    def _follow_names(self, edits: Sequence[Edit]) -> None:
+        """What is kept under a class's name, and not under its batches."""
+        for rename in sorted(edit for edit in edits if isinstance(edit, Rename)):
+            self.store.goods.rename_calibration(rename.label, rename.to)
+            for kind in sketch_kinds():
+                self.store.results.rename_part(kind.name, rename.label, rename.to)
+        for edit in edits:
+            if isinstance(edit, Removal):
+                self.store.goods.delete_calibration(edit.label)
 
     def _reseal(self, batch: Batch) -> None:
         """Replace the contributions that hold a withdrawn example.

@@ -11,7 +11,7 @@ from edge_sdk.home.ledger import Ledger
 from edge_sdk.home.spaces import active
 from edge_sdk.protocol.items.contribution import Contribution
 from edge_sdk.protocol.items.edits import Removal, Rename, withdrawn_ids
-from edge_sdk.protocol.items.registry import sketch_kinds
+from edge_sdk.protocol.items.registry import is_result, sketch_kinds
 from edge_sdk.protocol.merging.spares import Spare
 from edge_sdk.protocol.metric import best_founded
 from edge_sdk.protocol.pack import MAX_PACK_BYTES, Pack, in_turns
@@ -48,7 +48,7 @@ def make_pack(store: Store) -> Pack:
             [*sparing.of_merged(store, space, labels), *store.spares.of(space)],
             best_founded(row.spare_metric, row.metric),
             state.fleet or None,
-            store.results.all(),
+            {name: one for name, one in store.results.all().items() if is_result(name)},
         )
 
 

@@ -29,6 +29,7 @@ def change_settings(ledger: Ledger, changes: Mapping[str, object]) -> Settings:
         if chosen.get("keep_pictures") is False:
             store.examples.delete_pictures()
             store.frames.delete_pictures()
+            store.goods.delete_thumbnails()
         return store.settings.get()
 
 

@@ -1,16 +1,17 @@
-"""Draws boxes with their names, and a line of counts, on a picture."""
+"""Draws boxes with their names, heat maps and a caption on a picture."""
 
 import io
 import zlib
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from edge_sdk.base.labels import printable
 from edge_sdk.images.loading import ImageInput, Region, Scaled, blaming
 from edge_sdk.images.views import Size, resize
-from edge_sdk.results import Found
+from edge_sdk.results import Found, Inspection
 
 DRAWN_SIDE = 2048
 GREY = "#57606a"
@@ -20,6 +21,16 @@ _COLOURS = (
     *("#8a6500", "#3b4cca", "#a3232b", "#4d7c0f", "#9333a8", "#7c4a21"),
 )
 _LONGEST_TEXT = 40
+_FLAW = "#c9400f"
+# Red, green, blue and opacity at these multiples of the threshold: clear, yellow, and then red.
+_HEAT_AT = 0.8, 1.0, 1.3
+_HEAT = (255, 255, 230), (230, 190, 20), (60, 20, 20), (0, 110, 170)
+_REASONS = {
+    "unrecognised": "the item is not recognised",
+    "no-reference": "it has no reference",
+    "blank": "the picture is black or blank",
+    "blurred": "the picture is blurred",
+}
 
 
 class Mark(NamedTuple):
@@ -47,6 +58,17 @@ def say_found(found: Found) -> str:
     return say_counts(found.counts, len(found.objects) - sum(found.counts.values()))
 
 
+def flaw_marks(inspection: Inspection) -> list[Mark]:
+    return [Mark(one.box, "", _FLAW) for one in inspection.regions]
+
+
+def say_inspection(said: Inspection) -> str:
+    verdict = f"{said.label}: {said.verdict}" if said.label else said.verdict
+    if said.reason:
+        return f"{verdict}, since {_REASONS[said.reason]}"
+    return f"{verdict} (score {said.score:.3f}, threshold {said.threshold:.3f})"
+
+
 def drawn(
     image: ImageInput,
     marks: Iterable[Mark],
@@ -54,14 +76,20 @@ def drawn(
     *,
     longest: int = DRAWN_SIDE,
     region: Region | None = None,
+    heats: Iterable[tuple[Region | None, Inspection]] = (),
 ) -> bytes:
-    """A JPEG of the upright picture, of `longest` pixels at most and without metadata."""
+    """A JPEG of the upright picture, of `longest` pixels at most and without metadata.
+
+    Each of the `heats` is the inspection of a region, or of it all.
+    """
     whole, size = Scaled.open(image, longest, region)
     scale = min(1, longest / max(whole.size))
     width, height = (max(1, round(side * scale)) for side in whole.size)
     with blaming(image):
         picture = resize(whole, (width, height), "bicubic")
         picture.info = {}
+        for area, inspection in heats:
+            _draw_heat(picture, inspection, area or (0, 0, *size), size)
         draw_marks(picture, marks, size)
         picture = _captioned(picture, caption) if caption else picture
         picture.save(content := io.BytesIO(), "JPEG", quality=85)
@@ -83,6 +111,20 @@ def draw_marks(picture: Image.Image, marks: Iterable[Mark], size: Size) -> None:
         y = max(0, box[1] * scale - height)
         draw.rectangle((x, y, x + width, y + height), fill=colour)
         draw.text((x + line, y), text, "white", font)
+
+
+def _draw_heat(picture: Image.Image, said: Inspection, area: Region, size: Size) -> None:
+    """The scale is tied to the threshold, and not to the picture, so a good item looks calm."""
+    if said.heat is None or not said.threshold:
+        return
+    (x, y, width, height), scale = area, picture.width / size[0]
+    ends = np.clip([(x, y), (x + width, y + height)], 0, size) * scale
+    (left, top), (right, bottom) = np.rint(ends).astype(int).tolist()
+    shape = max(right - left, 1), max(bottom - top, 1)
+    smooth = Image.fromarray(said.heat / said.threshold).resize(shape, Image.Resampling.BILINEAR)
+    channels = [np.interp(np.asarray(smooth), _HEAT_AT, one).astype(np.uint8) for one in _HEAT]
+    tint = Image.fromarray(np.dstack(channels))
+    picture.paste(tint, (left, top), tint)
 
 
 def _captioned(picture: Image.Image, caption: str) -> Image.Image:

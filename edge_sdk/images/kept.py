@@ -15,12 +15,17 @@ _FINE = {"quality": 95, "subsampling": "4:4:4"}
 _LARGE = {"quality": 90, "subsampling": "4:2:0"}
 
 
-def shrink_to_keep(picture: Picture, side: int = KEPT_SIDE) -> bytes:
-    """Encode an upright RGB picture, whole and without metadata, for `load_image` to read back."""
+def shrink(picture: Picture, side: int) -> Image.Image:
+    """A copy whose shorter side has `side` pixels at most."""
     scale = min(1, side / min(picture.size), MAX_KEPT_SIDE / max(picture.size))
     width, height = (max(1, round(length * scale)) for length in picture.size)
-    small = resize(picture, (width, height), "bicubic")
-    small.info = {}
+    return resize(picture, (width, height), "bicubic")
+
+
+def shrink_to_keep(picture: Picture, side: int = KEPT_SIDE) -> bytes:
+    """Encode an upright RGB picture, whole and without metadata, for `load_image` to read back."""
+    small = shrink(picture, side)
+    (width, height), small.info = small.size, {}
     if width * height <= MAX_LOSSLESS_PIXELS:
         return _encode(small, "PNG")
     options = _LARGE if min(width, height) >= KEPT_SIDE else _FINE

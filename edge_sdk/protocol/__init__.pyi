@@ -24,6 +24,7 @@ from .items.edits import (
     withdrawn_ids as withdrawn_ids,
     without_repeats as without_repeats,
 )
+from .items.index import encode_index as encode_index, part_name as part_name
 from .items.kinds import Basis as Basis, Kind as Kind, SketchKind as SketchKind
 from .items.registry import EDITS as EDITS, in_order as in_order, sketch_kinds as sketch_kinds
 from .items.spread import principal_axes as principal_axes

@@ -20,8 +20,8 @@ from edge_sdk.protocol.items.registry import (
     by_kind,
     check_result,
     in_order,
+    is_result,
     read_items,
-    sketch_kinds,
 )
 from edge_sdk.protocol.merging.prototype import Prototype
 from edge_sdk.protocol.merging.spares import Spare
@@ -122,7 +122,7 @@ class Pack:
             ],
             fields.get("metric", bytes, b"") or None,
             fields.optional_token("fleet", FLEET_ID_BYTES),
-            {k.name: results.get(k.name, bytes) for k in sketch_kinds() if k.name in results},
+            {name: results.get(name, bytes) for name in results.values if is_result(str(name))},
         )
         for name, content in pack.results.items():
             check_result(name, content)

@@ -16,6 +16,7 @@ from edge_sdk.store.examples import Examples
 from edge_sdk.store.failures import Translating
 from edge_sdk.store.file import DatabaseFile, create_schema
 from edge_sdk.store.frames import Frames
+from edge_sdk.store.goods import Goods
 from edge_sdk.store.integrity import check_integrity
 from edge_sdk.store.layout import Home
 from edge_sdk.store.outbox import Contributions, Edits
@@ -27,7 +28,10 @@ from edge_sdk.store.state import SettingRows, Spaces, StateRow
 
 __all__ = ["Home", "Store", "connect", "create_schema"]
 
-_LEARNED = "frames examples contributions sketches batches edits prototypes retractions spares"
+_LEARNED = (
+    "frames examples contributions sketches batches edits prototypes retractions spares "
+    "calibrations"
+)
 
 
 class Store:
@@ -48,6 +52,7 @@ class Store:
         self.spaces = Spaces(connection)
         self.examples = Examples(connection)
         self.frames = Frames(connection)
+        self.goods = Goods(connection)
         self.contributions = Contributions(connection)
         self.edits = Edits(connection)
         self.prototypes = Prototypes(connection)

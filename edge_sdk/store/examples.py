@@ -135,6 +135,7 @@ class Examples:
             ("examples", "id", "batch, pixel_hash, file_hash, source, taught_at"),
             ("vectors", "example", "space, vector, outdated"),
             ("pictures", "example", "content"),
+            ("goods", "example", "correction, thumbnail"),
         ):
             self._db.execute(
                 f"INSERT INTO {table} ({owner}, {columns})"
@@ -185,7 +186,8 @@ class Examples:
 
     def listing(self, label: str | None) -> list[Example]:
         rows = self._db.execute(
-            f"SELECT e.id, b.label, b.variant, e.source, e.taught_at FROM {_EXAMPLES}"
+            "SELECT e.id, b.label, b.variant, e.source, e.taught_at,"
+            f" e.id IN (SELECT example FROM goods) FROM {_EXAMPLES}"
             " WHERE :label IS NULL OR b.label = :label ORDER BY b.label, e.rowid",
             {"label": label},
         )
@@ -196,8 +198,9 @@ class Examples:
                 variant or None,
                 None if source is None else os.fsdecode(source),
                 datetime.fromtimestamp(taught_at, timezone.utc),
+                bool(good),
             )
-            for id_, owner, variant, source, taught_at in rows
+            for id_, owner, variant, source, taught_at, good in rows
         ]
 
     def add_vector(self, example: bytes, space: str, vector: Floats) -> bool:
@@ -260,8 +263,9 @@ class Examples:
         row = self._db.execute(query, (example,)).fetchone()
         return row[0] if row else None
 
-    def delete_pictures(self) -> None:
-        self._db.execute("DELETE FROM pictures")
+    def delete_pictures(self, example: bytes | None = None) -> None:
+        """All, or one example's."""
+        self._db.execute("DELETE FROM pictures WHERE :id IS NULL OR example = :id", {"id": example})
 
     def awaiting(self, space: str) -> list[list[bytes]]:
         """The examples that have a picture but no vector in a space, grouped by batch."""

@@ -5,8 +5,11 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from edge_sdk.protocol.chunks import FileRef
+from edge_sdk.protocol.items.contribution import EXAMPLE_ID_BYTES
 from edge_sdk.protocol.items.edits import Edit
+from edge_sdk.protocol.items.index import part_name, read_index, split_name
 from edge_sdk.protocol.items.kinds import Basis
+from edge_sdk.protocol.items.registry import is_index
 from edge_sdk.protocol.wire import digest
 from edge_sdk.store.queue import Queue
 
@@ -38,6 +41,31 @@ class Sketches(Queue):
         query = "SELECT body FROM sketches WHERE kind = ?"
         return (body for (body,) in self._db.execute(query, (self._kind,)))
 
+    def of_class(self, label: str) -> dict[bytes, bool]:
+        """The digests of those that rest on a class's examples, and whether it has them here."""
+        rows = self._db.execute(
+            "SELECT s.digest, substr(s.ids, 1, ?) IN (SELECT id FROM examples)"
+            " FROM batches b CROSS JOIN sketches s ON s.batch = b.id"
+            " WHERE b.label = ? AND s.kind = ?",
+            (EXAMPLE_ID_BYTES, label, self._kind),
+        )
+        return {item: bool(is_own) for item, is_own in rows}
+
+    def labels(self) -> set[str]:
+        query = (
+            "SELECT DISTINCT label FROM sketches s JOIN batches b ON b.id = batch WHERE kind = ?"
+        )
+        return {label for (label,) in self._db.execute(query, (self._kind,))}
+
+    def has(self, item: bytes) -> bool:
+        query = "SELECT 1 FROM sketches WHERE digest = ?"
+        return self._db.execute(query, (item,)).fetchone() is not None
+
+    def body(self, item: bytes) -> bytes:
+        query = "SELECT body FROM sketches WHERE digest = ?"
+        body: bytes = self._db.execute(query, (item,)).fetchone()[0]
+        return body
+
     def batches_of(self, bodies: Iterable[bytes]) -> list[bytes]:
         query = "SELECT batch FROM sketches WHERE digest = ?"
         return [self._db.execute(query, (digest(body),)).fetchone()[0] for body in bodies]
@@ -59,8 +87,34 @@ class Results:
 
     _db: sqlite3.Connection
 
-    def want(self, kind: str) -> None:
-        self._db.execute("INSERT OR IGNORE INTO results (kind) VALUES (?)", (kind,))
+    def want(self, name: str) -> None:
+        """A class's result needs its kind's index too."""
+        query = "INSERT OR IGNORE INTO results (kind) VALUES (?), (?)"
+        self._db.execute(query, (name, split_name(name)[0]))
+
+    def parts(self, kind: str) -> dict[str, bytes | None]:
+        """The classes whose results are wanted, each with the hash of the one that is held."""
+        query = "SELECT kind, sha256 FROM results WHERE kind GLOB ?"
+        rows = self._db.execute(query, (part_name(kind, "*"),))
+        return {split_name(name)[1]: sha256 for name, sha256 in rows}
+
+    def lacking_parts(self, kind: str) -> dict[str, FileRef]:
+        """By name, what the held index lists for the wanted classes, if that is not held."""
+        wanted = self.parts(kind)
+        files = read_index(index) if wanted and (index := self.get(kind)) else {}
+        return {
+            part_name(kind, label): files[label]
+            for label, held in wanted.items()
+            if label in files and files[label].sha256 != held
+        }
+
+    def rename_part(self, kind: str, label: str, to: str) -> None:
+        """The old name stays wanted, since it may be taught anew."""
+        if self.is_wanted(old := part_name(kind, label)):
+            self.want(new := part_name(kind, to))
+            if (content := self.get(old)) and not self.get(new):
+                self.put(new, content)
+            self._empty(old)
 
     def is_wanted(self, kind: str) -> bool:
         query = "SELECT 1 FROM results WHERE kind = ?"
@@ -82,7 +136,13 @@ class Results:
             "UPDATE results SET sha256 = ?, content = ? WHERE kind = ?",
             (FileRef.of(content).sha256, content, kind),
         )
+        if is_index(kind):
+            for label in self.parts(kind).keys() - read_index(content).keys():
+                self._empty(part_name(kind, label))
 
     def clear(self) -> None:
         """They are still wanted."""
         self._db.execute("UPDATE results SET sha256 = NULL, content = NULL")
+
+    def _empty(self, name: str) -> None:
+        self._db.execute("UPDATE results SET sha256 = NULL, content = NULL WHERE kind = ?", (name,))

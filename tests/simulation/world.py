@@ -16,7 +16,7 @@ from edge_sdk.protocol.pack import Pack
 from edge_sdk.protocol.plan import Plan
 from edge_sdk.store.examples import Lesson
 from edge_sdk.sync.rules import replica
-from tests.simulation.frames import Framing
+from tests.simulation.goods import Inspecting
 from tests.simulation.lines import Line
 from tests.simulation.parts import (
     LABELS,
@@ -77,17 +77,18 @@ def simulate(seed):
         ):
             patches.enter_context(mock.patch.object(module, name, value))
         world = World(chance, listed=roster > 2)
-        world.misbehave(with_frames=seed % 4 == 3)
+        world.misbehave(with_frames=seed % 4 == 3, with_goods=seed % 4 == 1)
         world.settle()
         world.check_the_end()
         world.hand_on_what_the_server_lacks()
     return world
 
 
-class World(Framing):
-    def misbehave(self, *, with_frames):
+class World(Inspecting):
+    def misbehave(self, *, with_frames, with_goods):
         kinds = [kind for kind in OPTIONAL if self.chance.random() < 0.6]
         kinds += ["learn_frames", "learn_frames", "forget_frame"] * 2 * with_frames
+        kinds += ["learn_good"] * 6 * with_goods
         for _ in range(EVENTS):
             kind = self.chance.choice(kinds) if kinds and self.chance.random() < 0.6 else "learn"
             device = self.chance.choice(self.devices)

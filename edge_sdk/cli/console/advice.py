@@ -28,7 +28,11 @@ ADVICE = {
     "another machine\n  edge-sdk fetch-encoder --patches --output patches.onnx\n"
     "then copy the file here and run `edge-sdk configure --patch-encoder patches.onnx`.",
     "no-patch-encoder": "Add --patches to `edge-sdk fetch-encoder` or `exporter build`.",
+    "no-reference": "Teach it with `edge-sdk learn --class {label} --good PATH`, here or on a "
+    "device of its fleet.",
     "no-server": "Start `broker-server run --broker URL` with that fleet.",
+    "odd-good": "If it is damaged, run `edge-sdk forget --example {example}`, or such damage will "
+    "pass.",
     "other-fleet": "Join with --bring-classes to teach that fleet what this device was taught, or "
     "with --start-afresh to delete all that it knows.",
     "other-size": "To move its classes, run `edge-sdk switch-encoder --size {size}`.",

@@ -9,19 +9,23 @@ import numpy as np
 
 from edge_sdk.base.arrays import Floats
 from edge_sdk.protocol.items.contribution import BATCH_ID_BYTES, EXAMPLE_ID_BYTES, read_ids
-from edge_sdk.protocol.items.kinds import MAX_RESULT_BYTES, Basis, SketchKind
+from edge_sdk.protocol.items.kinds import (
+    MAX_PATCH_DIMENSIONS,
+    MAX_RESULT_BYTES,
+    MAX_SPACES,
+    Basis,
+    SketchKind,
+)
 from edge_sdk.protocol.merging.regressions import Regression
 from edge_sdk.protocol.wire import Fields, digest, encode
 
 BATCH_FRAMES = 32
 """Forgetting one frame sketches the rest of its batch again, so batches are small."""
-MAX_PATCH_DIMENSIONS = 2048
 MAX_TILES = 4
 HEADS = {"centres": 1, "boxes": 4}
 """The regressions of a finder, each with its number of outputs."""
 
 _MOST_AXES, _AXES_BYTES, _PIECE_BYTES = 24, 38_000, 8000
-_MOST_SPACES = 8
 _LOT_BYTES = 8
 # Inputs have unit length, so real weights stay under 10, and a frame's Gram matrix under 1e5.
 _LARGEST_WEIGHT, _LARGEST_GRAM_A_FRAME = 100.0, 1e6
@@ -166,7 +170,7 @@ def merge_pieces(pieces: Sequence[Piece]) -> bytes:
             "frames": frames_in(group),
             "members": b"".join(basis.batch + basis.ids[0] for basis in group),
         }
-        for group in sorted(assemble(pieces).values(), key=frames_in, reverse=True)[:_MOST_SPACES]
+        for group in sorted(assemble(pieces).values(), key=frames_in, reverse=True)[:MAX_SPACES]
     ]
     return encode(finders=entries)
 

@@ -13,6 +13,9 @@ from edge_sdk.protocol.items.edits import EVERY_EXAMPLE, Edit, withdrawn_ids
 from edge_sdk.protocol.plan import Space
 
 MAX_RESULT_BYTES = 16 * 2**20
+MAX_PATCH_DIMENSIONS = 2048
+MAX_SPACES = 8
+"""A result serves this many patch encoders."""
 
 T = TypeVar("T")
 
@@ -69,6 +72,8 @@ class SketchKind(Kind[T]):
     """Raises `FormatError` unless `merge` could have given this."""
     of_frames: bool = False
     """Its basis is frames, of which no contribution tells."""
+    by_class: bool = False
+    """Each class has a result of its own, and the kind's result is an index of those."""
 
     def rests_on(self, basis: Basis, parts: Iterable[Contribution]) -> bool:
         """A sketch of examples needs their contributions, by which the operator finds them."""

@@ -198,3 +198,21 @@ CREATE TABLE boxes (
 );
 CREATE INDEX boxes_by_frame ON boxes (frame);
 CREATE INDEX boxes_by_crop ON boxes (crop);
+
+-- The examples that were taught as good items.
+CREATE TABLE goods (
+    example BLOB PRIMARY KEY REFERENCES examples ON DELETE CASCADE,
+    correction INTEGER NOT NULL,               -- it was rejected until it was taught
+    sketch BLOB REFERENCES sketches ON DELETE SET NULL,  -- the first piece of the one that holds it
+    space TEXT,                                -- that sketch's
+    thumbnail BLOB                             -- grey pixels, kept only as pictures are
+);
+CREATE INDEX goods_by_sketch ON goods (sketch);
+
+-- How this device sets a class's threshold: to a number, which holds in one space, or by a rate.
+CREATE TABLE calibrations (
+    label TEXT PRIMARY KEY,
+    false_rejects REAL,
+    threshold REAL,
+    space TEXT
+);

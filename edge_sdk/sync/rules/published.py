@@ -2,6 +2,8 @@
 
 import math
 import random
+from collections.abc import Callable
+from functools import partial
 
 from edge_sdk.protocol.chunks import FileRef
 from edge_sdk.protocol.messages import Head, SyncReply
@@ -23,6 +25,7 @@ class Published:
         self._chance = chance
         self._replica = replica
         self._lacking: dict[Slot, FileRef] = {}
+        self._look: Callable[[], dict[Slot, FileRef]] = dict
         self._slot = Slot()
         self._took_s = 0.0
         self._rests_until = -math.inf
@@ -31,7 +34,8 @@ class Published:
         """When it is this device's turn to fetch what was announced. Call `wake` then."""
 
     def hear(self, space: str, news: SyncReply | Head, now: float) -> float:
-        self._lacking = self._replica.lacking(space, news)
+        self._look = partial(self._replica.lacking, space, news)
+        self._lacking = self._look()
         # Starting again at each change, a slow link would never get any version of a file.
         download, named = self.download, self._lacking.get(self._slot)
         if download and named and (download.offset or download.file == named):
@@ -56,8 +60,7 @@ class Published:
         if not ((download := self.download) and download.complete):
             return math.inf
         self._replica.take_file(self._slot, download.finish())
-        if self._lacking[self._slot] == download.file:
-            del self._lacking[self._slot]
+        self._lacking = self._look()  # An index names further files.
         self.end(now)
         self._took_s = 0.0
         return self._start(now)

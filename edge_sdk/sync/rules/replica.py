@@ -43,7 +43,7 @@ class Outcome(Enum):
 
 
 class Slot(NamedTuple):
-    """Where a published file belongs: it is a space's metric, or else a kind's result."""
+    """Where a published file belongs: it is a space's metric, or else a result by its name."""
 
     space: str | None = None
     kind: str = ""
@@ -162,6 +162,8 @@ class Replica:
                 if reply.resend:
                     queue.requeue_all()
                 queue.record(verdicts)
+            for kind in sketch_kinds() if reply.resend else ():  # Their examples are yet to come.
+                store.sketches(kind).requeue_refused()
             store.state.set(receipt=reply.receipt, fleet=reply.fleet or request.fleet)
             edits = request.items.get(EDITS.name, ())
             belonging.disown(store, [one for one in edits if verdicts[digest(one)] == DISOWNED])
@@ -219,7 +221,10 @@ class Replica:
         """The named files to fetch. Where the server names none, the device keeps what it has."""
         with self.store.reading():
             held, results = self.store.spaces.get(space).metric, self.store.results
-            files = {Slot(kind=k): one for k, one in news.results.items() if results.lacks(k, one)}
+            files = dict[Slot, FileRef]()
+            for kind, file in news.results.items():
+                named = {kind: file} if results.lacks(kind, file) else results.lacking_parts(kind)
+                files |= {Slot(kind=name): one for name, one in named.items()}
         if news.metric and (held is None or FileRef.of(held) != news.metric):
             return {Slot(space): news.metric, **files}
         return files

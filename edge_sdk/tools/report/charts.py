@@ -1,7 +1,7 @@
 """The report's two charts, as SVG."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element
 
 from edge_sdk.tools.evaluation import Evaluation, percent
@@ -97,16 +97,25 @@ def threshold_curves(evaluation: Evaluation) -> Element:
         curves["unknown"] = [one.taught.unknown / images for one in steps]
     if images := evaluation.untaught.images:
         curves["untaught"] = [one.untaught.unknown / images for one in steps]
+    return curves_by_threshold(curves, (0, 1), evaluation.threshold)
 
+
+def curves_by_threshold(
+    curves: Mapping[str, Sequence[float]], ends: tuple[float, float], in_use: float
+) -> Element:
+    """Each curve has shares at even steps between the `ends`."""
+    low, span = ends[0], ends[1] - ends[0]
     parts = []
     for share in (0, 0.25, 0.5, 0.75, 1):
         x, y = float(share * _PLOT_WIDTH), float((1 - share) * _PLOT_HEIGHT)
         parts += [
             tag("path", d=f"M0 {y}h{_PLOT_WIDTH}", class_="grid"),
             tag("text", percent(share).replace(".0", ""), x=-8, y=y, text_anchor="end"),
-            tag("text", f"{share:g}", x=x, y=_PLOT_HEIGHT + 16, text_anchor="middle"),
+            tag(
+                "text", f"{low + share * span:.3g}", x=x, y=_PLOT_HEIGHT + 16, text_anchor="middle"
+            ),
         ]
-    now = float(evaluation.threshold * _PLOT_WIDTH)
+    now = float((in_use - low) / span * _PLOT_WIDTH)
     parts += [
         tag("text", "threshold", x=_PLOT_WIDTH / 2, y=_PLOT_HEIGHT + 36, text_anchor="middle"),
         tag("path", d=f"M{now} -4V{_PLOT_HEIGHT}", class_="now"),
@@ -114,8 +123,8 @@ def threshold_curves(evaluation: Evaluation) -> Element:
     ]
     for kind, shares in curves.items():
         points = " ".join(
-            f"{step.threshold * _PLOT_WIDTH:.1f},{(1 - share) * _PLOT_HEIGHT:.1f}"
-            for step, share in zip(steps, shares, strict=True)
+            f"{step / (len(shares) - 1) * _PLOT_WIDTH:.1f},{(1 - share) * _PLOT_HEIGHT:.1f}"
+            for step, share in enumerate(shares)
         )
         parts.append(tag("polyline", points=points, class_=kind))
     return _svg("Answers by threshold", (-46, -24, _PLOT_WIDTH + 68, _PLOT_HEIGHT + 70), parts, 12)

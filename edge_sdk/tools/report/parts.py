@@ -1,14 +1,14 @@
-"""What the reports on classes and on boxes have in common."""
+"""What the reports have in common."""
 
 import base64
 from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 from xml.etree.ElementTree import Element, tostring
 
 from edge_sdk.errors import ImageError
 from edge_sdk.images.drawing import Mark, drawn
-from edge_sdk.images.loading import Region
 from edge_sdk.results import Skipped
 from edge_sdk.tools.report.markup import tag
 
@@ -53,11 +53,10 @@ def tiles(figures: Iterable[tuple[str, str, str, str]]) -> Element:
     return tag("div", *parts, class_="tiles")
 
 
-def thumbnail(
-    path: Path, side: int, *, marks: Iterable[Mark] = (), region: Region | None = None
-) -> Element:
+def thumbnail(path: Path, side: int, *, marks: Iterable[Mark] = (), **options: Any) -> Element:
+    """The options are those of `drawn`."""
     try:
-        content = drawn(path, marks, longest=side, region=region)
+        content = drawn(path, marks, longest=side, **options)
     except ImageError:
         return tag("small", "The file can no longer be read.")
     return tag(

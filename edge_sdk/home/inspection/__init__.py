@@ -1,0 +1,1 @@
+"""Teaching a home what good items look like, and asking it."""
