@@ -13,7 +13,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import count
 from pathlib import Path
@@ -25,7 +25,7 @@ from typer import Argument, Option
 from benchmarks.local_fleet import running_server
 from benchmarks.speed_parts.measuring import Figure, interleave, run_python
 from edge_sdk import Device
-from edge_sdk.cli.console import EXISTING_FOLDER, Choice, JsonFlag, command, say, say_json
+from edge_sdk.cli.console import EXISTING_FOLDER, Choice, JsonFlag, command
 from edge_sdk.images.boxes.boxed import Boxed
 from edge_sdk.images.boxes.data_sets import read_data_set
 from edge_sdk.images.loading import load_image
@@ -219,10 +219,7 @@ def main(
         )
         for part in parts or PARTS:
             for figure in PARTS[part](trial):
-                if as_json:
-                    say_json({"part": part, **asdict(figure), "met": figure.met})
-                else:
-                    say(f"{part:10}{figure}")
+                figure.report(part, as_json=as_json)
 
 
 if __name__ == "__main__":

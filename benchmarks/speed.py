@@ -10,7 +10,6 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -30,7 +29,6 @@ from edge_sdk.cli.console import (
     above_zero,
     command,
     say,
-    say_json,
 )
 
 PARTS: dict[str, Callable[[Setting], Iterator[Figure]]] = {
@@ -102,10 +100,7 @@ def main(
             ):
                 setting = Setting(kept, Path(scratch), threads, scale, data, encoder, release)
                 for figure in process.submit(figures_of, part, setting).result():
-                    if as_json:
-                        say_json({"part": part, **asdict(figure), "met": figure.met})
-                    else:
-                        say(f"{part:13}{figure}")
+                    figure.report(part, as_json=as_json)
 
 
 if __name__ == "__main__":

@@ -5,10 +5,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+
+from edge_sdk.cli.console import say, say_json
 
 Name = TypeVar("Name")
 
@@ -51,6 +53,12 @@ class Figure:
             return line
         target = f"at most {self.at_most}" if self.at_least is None else f"at least {self.at_least}"
         return f"{line} ({target}: {'met' if self.met else 'MISSED'})"
+
+    def report(self, part: str, *, as_json: bool) -> None:
+        if as_json:
+            say_json({"part": part, **asdict(self), "met": self.met})
+        else:
+            say(f"{part:13}{self}")
 
 
 class Rounds(dict[Name, list[float]]):
