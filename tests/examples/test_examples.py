@@ -170,3 +170,8 @@ def test_counting_parts(default_encoder):
     said = run(sys.executable, EXAMPLES / "count_parts.py").stdout
     (found,) = records(sdk("find", "tray.jpg", "--json"))
     assert (f"holds {len(found['objects'])} parts" in said, len(found["counts"])) == (True, 3)
+
+
+def test_inspecting_parts(default_encoder):
+    good, torn = run(sys.executable, EXAMPLES / "inspect_parts.py").stdout.splitlines()
+    assert (good, torn.startswith("torn/25.jpg: fail (")) == ("good/20.jpg: pass", True)
