@@ -56,3 +56,14 @@ def member(open_device):
         return device
 
     return join
+
+
+@pytest.fixture
+def member_with_patches(open_finder):
+    """As `member`, with the tiny patch encoder too."""
+
+    def join(site, name):
+        (device := open_finder(name)).join(site.enroll(name))
+        return device
+
+    return join

@@ -14,15 +14,6 @@ from tests.scenes import finds_exactly, teach_trays, tray, write_tiny_patch_enco
 PICTURE, BOXES = tray(50)
 
 
-@pytest.fixture
-def member(open_finder):
-    def join(site, name):
-        (device := open_finder(name)).join(site.enroll(name))
-        return device
-
-    return join
-
-
 def result_of(device):
     with device._store.reading():
         return device._store.results.get(FINDERS.name)
@@ -33,9 +24,11 @@ def frames_in(device):
 
 
 def test_a_device_that_taught_nothing_finds_and_a_withdrawn_one_leaves_no_trace(
-    any_site, member, tmp_path
+    any_site, member_with_patches, tmp_path
 ):
-    one, two, deaf, pupil = (member(any_site, name) for name in ("one", "two", "deaf", "pupil"))
+    one, two, deaf, pupil = (
+        member_with_patches(any_site, name) for name in ("one", "two", "deaf", "pupil")
+    )
     teach_trays(one, tmp_path / "a", range(3))
     sync(one, pupil)
     assert result_of(pupil) is None
@@ -56,8 +49,10 @@ def test_a_device_that_taught_nothing_finds_and_a_withdrawn_one_leaves_no_trace(
     eventually(lambda: frames_in(pupil) == 2)
 
 
-def test_a_removed_class_leaves_the_finder_until_no_box_of_a_lesson_is_left(site, member, tmp_path):
-    teacher, pupil = member(site, "teacher"), member(site, "pupil")
+def test_a_removed_class_leaves_the_finder_until_no_box_of_a_lesson_is_left(
+    site, member_with_patches, tmp_path
+):
+    teacher, pupil = member_with_patches(site, "teacher"), member_with_patches(site, "pupil")
     teach_trays(teacher, tmp_path / "a", range(4), labels=["red", "green"])
     teacher.sync()
     site.run("rename-class", "red", "ruby", "--yes")
@@ -70,8 +65,10 @@ def test_a_removed_class_leaves_the_finder_until_no_box_of_a_lesson_is_left(site
     assert (teacher.frames(), frames_in(pupil)) == ([], 0)
 
 
-def test_a_lesson_counts_once_and_a_rebuilt_database_gets_it_again(site, member, tmp_path):
-    one, two = member(site, "one"), member(site, "two")
+def test_a_lesson_counts_once_and_a_rebuilt_database_gets_it_again(
+    site, member_with_patches, tmp_path
+):
+    one, two = member_with_patches(site, "one"), member_with_patches(site, "two")
     for device in (one, two):
         teach_trays(device, tmp_path / "a", range(4))
         device.find(PICTURE)
@@ -85,8 +82,10 @@ def test_a_lesson_counts_once_and_a_rebuilt_database_gets_it_again(site, member,
     assert frames_in(one) == 5
 
 
-def test_what_is_taught_offline_adds_to_the_fleets_finder_at_once(site, member, tmp_path):
-    teacher, other = member(site, "teacher"), member(site, "other")
+def test_what_is_taught_offline_adds_to_the_fleets_finder_at_once(
+    site, member_with_patches, tmp_path
+):
+    teacher, other = member_with_patches(site, "teacher"), member_with_patches(site, "other")
     teach_trays(teacher, tmp_path / "a", range(3))
     teacher.sync()
     before = other.find(PICTURE)
@@ -100,9 +99,9 @@ def test_what_is_taught_offline_adds_to_the_fleets_finder_at_once(site, member, 
 
 
 def test_a_pack_carries_sketches_and_the_fleets_finder(
-    site, new_site, member, open_finder, tmp_path
+    site, new_site, member_with_patches, open_finder, tmp_path
 ):
-    teacher, pupil = member(site, "teacher"), member(site, "pupil")
+    teacher, pupil = member_with_patches(site, "teacher"), member_with_patches(site, "pupil")
     teach_trays(teacher, tmp_path / "a", range(6))
     teacher.sync()
     pupil.find(PICTURE)
@@ -111,22 +110,22 @@ def test_a_pack_carries_sketches_and_the_fleets_finder(
         (carrier := open_finder(name)).unpack(pack)
         assert finds_exactly(carrier.find(PICTURE), BOXES)
     new_site.run("unpack", tmp_path / "own.pack")
-    assert finds_exactly(member(new_site, "far").find(PICTURE), BOXES)
+    assert finds_exactly(member_with_patches(new_site, "far").find(PICTURE), BOXES)
 
 
-def test_what_a_device_only_handed_on_outlives_its_revocation(site, member, tmp_path):
-    teacher, carrier = member(site, "teacher"), member(site, "carrier")
+def test_what_a_device_only_handed_on_outlives_its_revocation(site, member_with_patches, tmp_path):
+    teacher, carrier = member_with_patches(site, "teacher"), member_with_patches(site, "carrier")
     sync(teacher, carrier)
     teach_trays(teacher, tmp_path / "a", range(3))
     teacher.pack(tmp_path / "a.pack")
     carrier.unpack(tmp_path / "a.pack")
     carrier.sync()
     site.run("revoke", "carrier", "--withdraw", "--yes")
-    assert member(site, "pupil").find(PICTURE).objects
+    assert member_with_patches(site, "pupil").find(PICTURE).objects
 
 
-def test_sketches_can_be_kept_home(site, member, tmp_path):
-    teacher, pupil = member(site, "teacher"), member(site, "pupil")
+def test_sketches_can_be_kept_home(site, member_with_patches, tmp_path):
+    teacher, pupil = member_with_patches(site, "teacher"), member_with_patches(site, "pupil")
     teacher.configure(share_sketches=False)
     teach_trays(teacher, tmp_path / "a", range(6))
     teacher.sync()
@@ -143,8 +142,8 @@ def test_sketches_can_be_kept_home(site, member, tmp_path):
     assert finds_exactly(pupil.find(PICTURE), BOXES)
 
 
-def test_a_finder_for_another_patch_encoder_is_named(site, member, tmp_path):
-    teacher, pupil = member(site, "teacher"), member(site, "pupil")
+def test_a_finder_for_another_patch_encoder_is_named(site, member_with_patches, tmp_path):
+    teacher, pupil = member_with_patches(site, "teacher"), member_with_patches(site, "pupil")
     teacher.learn_boxes(*tray(0))
     teacher.sync()
     pupil.switch_patch_encoder(write_tiny_patch_encoder(tmp_path / "other.onnx", seed=3))
@@ -152,9 +151,11 @@ def test_a_finder_for_another_patch_encoder_is_named(site, member, tmp_path):
         pupil.find(PICTURE)
 
 
-def test_a_server_refuses_a_harmful_sketch_and_one_beyond_the_quota(make_site, member, tmp_path):
+def test_a_server_refuses_a_harmful_sketch_and_one_beyond_the_quota(
+    make_site, member_with_patches, tmp_path
+):
     site = make_site("embedded", running=["--quota-mb", "0.008"]).start()
-    (device := member(site, "till")).learn_boxes(*tray(0))
+    (device := member_with_patches(site, "till")).learn_boxes(*tray(0))
     with device._store.writing():
         first = next((sketches := device._store.sketches(FINDERS)).held())
         (fields := msgpack.unpackb(first))["boxes"]["weights"] = np.full(
@@ -169,8 +170,8 @@ def test_a_server_refuses_a_harmful_sketch_and_one_beyond_the_quota(make_site, m
     assert device.status().refused > 1
 
 
-def test_a_backup_holds_the_finder(site, member, tmp_path):
-    teach_trays(teacher := member(site, "teacher"), tmp_path / "a", range(3))
+def test_a_backup_holds_the_finder(site, member_with_patches, tmp_path):
+    teach_trays(teacher := member_with_patches(site, "teacher"), tmp_path / "a", range(3))
     teacher.sync()
     site.run("backup", "-o", tmp_path / "backup")
     assert records(operator("devices", "--json", "--home", tmp_path / "backup"))[0]["frames"] == 3

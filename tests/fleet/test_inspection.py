@@ -13,15 +13,6 @@ from tests.items import item, items
 DAMAGED = item(100, hole=True)
 
 
-@pytest.fixture
-def member(open_finder):
-    def join(site, name):
-        (device := open_finder(name)).join(site.enroll(name))
-        return device
-
-    return join
-
-
 def held(device):
     return {one.label: one.pictures for one in device.references()}
 
@@ -32,9 +23,11 @@ def results_of(device):
 
 
 def test_a_device_fetches_only_what_it_inspects_and_a_withdrawn_one_leaves_no_trace(
-    any_site, member
+    any_site, member_with_patches
 ):
-    one, two, deaf, pupil = (member(any_site, name) for name in ("one", "two", "deaf", "pupil"))
+    one, two, deaf, pupil = (
+        member_with_patches(any_site, name) for name in ("one", "two", "deaf", "pupil")
+    )
     one.learn("red", items(range(10)), good=True)
     one.learn("green", items(range(5), "green"), good=True)
     sync(one, pupil, deaf)
@@ -57,8 +50,10 @@ def test_a_device_fetches_only_what_it_inspects_and_a_withdrawn_one_leaves_no_tr
     eventually(lambda: held(pupil) == {"red": 9})
 
 
-def test_references_are_fetched_ahead_of_going_offline(site, member, tmp_path):
-    teacher, some, every = (member(site, name) for name in ("teacher", "some", "every"))
+def test_references_are_fetched_ahead_of_going_offline(site, member_with_patches, tmp_path):
+    teacher, some, every = (
+        member_with_patches(site, name) for name in ("teacher", "some", "every")
+    )
     for colour in ("red", "green"):
         teacher.learn(colour, items(range(5), colour), good=True)
     teacher.learn("blue", items(range(5), "blue"))
@@ -73,8 +68,10 @@ def test_references_are_fetched_ahead_of_going_offline(site, member, tmp_path):
     assert some.inspect(item(9, "green")).reason == "no-reference"
 
 
-def test_a_reference_and_its_threshold_follow_a_rename_and_go_with_the_class(site, member):
-    teacher, pupil = member(site, "teacher"), member(site, "pupil")
+def test_a_reference_and_its_threshold_follow_a_rename_and_go_with_the_class(
+    site, member_with_patches
+):
+    teacher, pupil = member_with_patches(site, "teacher"), member_with_patches(site, "pupil")
     teacher.learn("red", items(range(5)), good=True)
     teacher.learn("pink/2", items(range(5, 11)), good=True)
     teacher.sync()
@@ -88,8 +85,8 @@ def test_a_reference_and_its_threshold_follow_a_rename_and_go_with_the_class(sit
     assert (held(pupil), held(teacher), list(results_of(pupil))) == ({}, {}, [REFERENCES.name])
 
 
-def test_a_lesson_counts_once_and_a_rebuilt_database_gets_it_again(site, member):
-    one, two, pupil = (member(site, name) for name in ("one", "two", "pupil"))
+def test_a_lesson_counts_once_and_a_rebuilt_database_gets_it_again(site, member_with_patches):
+    one, two, pupil = (member_with_patches(site, name) for name in ("one", "two", "pupil"))
     for device in (one, two):
         device.learn("red", items(range(6)), good=True)
     sync(one, two, one)
@@ -103,8 +100,8 @@ def test_a_lesson_counts_once_and_a_rebuilt_database_gets_it_again(site, member)
     assert held(pupil) == {"red": 7}
 
 
-def test_a_device_with_its_own_pictures_goes_by_its_own_scores(site, member):
-    rough, own, pupil = (member(site, name) for name in ("rough", "own", "pupil"))
+def test_a_device_with_its_own_pictures_goes_by_its_own_scores(site, member_with_patches):
+    rough, own, pupil = (member_with_patches(site, name) for name in ("rough", "own", "pupil"))
     rough.learn("red", [item(0), item(1, hole=True)], good=True)
     own.learn("red", items(range(2, 22)), good=True)
     sync(rough, own)
@@ -113,8 +110,8 @@ def test_a_device_with_its_own_pictures_goes_by_its_own_scores(site, member):
     assert (mine.pictures, mine.local_pictures, mine.threshold < pooled.threshold) == (22, 20, True)
 
 
-def test_a_correction_holds_at_once_here_and_after_a_sync_everywhere(site, member):
-    teacher, line = member(site, "teacher"), member(site, "line")
+def test_a_correction_holds_at_once_here_and_after_a_sync_everywhere(site, member_with_patches):
+    teacher, line = member_with_patches(site, "teacher"), member_with_patches(site, "line")
     teacher.learn("red", items(range(20)), good=True)
     teacher.sync()
     assert line.inspect(DAMAGED, "red").verdict == "fail"
@@ -124,8 +121,8 @@ def test_a_correction_holds_at_once_here_and_after_a_sync_everywhere(site, membe
     assert [one.inspect(DAMAGED).verdict for one in (line, teacher)] == ["pass", "pass"]
 
 
-def test_a_forgotten_picture_stops_counting_before_the_next_sync(site, member):
-    one, two, line = (member(site, name) for name in ("one", "two", "line"))
+def test_a_forgotten_picture_stops_counting_before_the_next_sync(site, member_with_patches):
+    one, two, line = (member_with_patches(site, name) for name in ("one", "two", "line"))
     one.learn("red", items(range(10)), good=True)
     two.learn("red", items(range(10, 20)), good=True)
     strays = [
@@ -143,8 +140,8 @@ def test_a_forgotten_picture_stops_counting_before_the_next_sync(site, member):
     assert held(one) == held(line) == {"red": 20}
 
 
-def test_one_teachers_blurred_pictures_do_not_let_blur_pass_elsewhere(site, member):
-    sharp, soft, pupil = (member(site, name) for name in ("sharp", "soft", "pupil"))
+def test_one_teachers_blurred_pictures_do_not_let_blur_pass_elsewhere(site, member_with_patches):
+    sharp, soft, pupil = (member_with_patches(site, name) for name in ("sharp", "soft", "pupil"))
     *blurred, asked = (one.filter(ImageFilter.GaussianBlur(3)) for one in items(range(20, 27)))
     sharp.learn("red", items(range(8)), good=True)
     soft.learn("red", blurred, good=True)
@@ -153,9 +150,9 @@ def test_one_teachers_blurred_pictures_do_not_let_blur_pass_elsewhere(site, memb
 
 
 def test_a_pack_carries_sketches_and_the_fleets_reference(
-    site, new_site, member, open_finder, tmp_path
+    site, new_site, member_with_patches, open_finder, tmp_path
 ):
-    teacher, pupil = member(site, "teacher"), member(site, "pupil")
+    teacher, pupil = member_with_patches(site, "teacher"), member_with_patches(site, "pupil")
     teacher.learn("red", items(range(6)), good=True)
     teacher.sync()
     pupil.fetch_references()
@@ -167,11 +164,11 @@ def test_a_pack_carries_sketches_and_the_fleets_reference(
             0,
         )
     new_site.run("unpack", tmp_path / "own.pack")
-    assert member(new_site, "far").inspect(DAMAGED, "red").verdict == "fail"
+    assert member_with_patches(new_site, "far").inspect(DAMAGED, "red").verdict == "fail"
 
 
-def test_sketches_can_be_kept_home(site, member, tmp_path):
-    teacher, pupil = member(site, "teacher"), member(site, "pupil")
+def test_sketches_can_be_kept_home(site, member_with_patches, tmp_path):
+    teacher, pupil = member_with_patches(site, "teacher"), member_with_patches(site, "pupil")
     teacher.configure(share_sketches=False)
     teacher.learn("red", items(range(6)), good=True)
     sync(teacher, pupil)

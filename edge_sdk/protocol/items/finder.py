@@ -12,9 +12,9 @@ from edge_sdk.protocol.items.contribution import BATCH_ID_BYTES, EXAMPLE_ID_BYTE
 from edge_sdk.protocol.items.kinds import (
     MAX_PATCH_DIMENSIONS,
     MAX_RESULT_BYTES,
-    MAX_SPACES,
     Basis,
     SketchKind,
+    largest_spaces,
 )
 from edge_sdk.protocol.merging.regressions import Regression
 from edge_sdk.protocol.wire import Fields, digest, encode
@@ -170,7 +170,7 @@ def merge_pieces(pieces: Sequence[Piece]) -> bytes:
             "frames": frames_in(group),
             "members": b"".join(basis.batch + basis.ids[0] for basis in group),
         }
-        for group in sorted(assemble(pieces).values(), key=frames_in, reverse=True)[:MAX_SPACES]
+        for group in largest_spaces(assemble(pieces), frames_in)
     ]
     return encode(finders=entries)
 

@@ -14,8 +14,7 @@ from edge_sdk.protocol.plan import Space
 
 MAX_RESULT_BYTES = 16 * 2**20
 MAX_PATCH_DIMENSIONS = 2048
-MAX_SPACES = 8
-"""A result serves this many patch encoders."""
+_MAX_SPACES = 8
 
 T = TypeVar("T")
 
@@ -78,3 +77,8 @@ class SketchKind(Kind[T]):
     def rests_on(self, basis: Basis, parts: Iterable[Contribution]) -> bool:
         """A sketch of examples needs their contributions, by which the operator finds them."""
         return self.of_frames or basis.is_within(parts)
+
+
+def largest_spaces(by_space: Mapping[str, T], size: Callable[[T], int]) -> list[T]:
+    """Those that a result serves."""
+    return sorted(by_space.values(), key=size, reverse=True)[:_MAX_SPACES]

@@ -12,9 +12,9 @@ from edge_sdk.protocol.items.contribution import BATCH_ID_BYTES, EXAMPLE_ID_BYTE
 from edge_sdk.protocol.items.kinds import (
     MAX_PATCH_DIMENSIONS,
     MAX_RESULT_BYTES,
-    MAX_SPACES,
     Basis,
     SketchKind,
+    largest_spaces,
 )
 from edge_sdk.protocol.merging.centres import cluster, sums_by, to_steps, unit
 from edge_sdk.protocol.wire import Fields, digest, encode
@@ -217,7 +217,7 @@ def merge_pieces(pieces: Sequence[Piece]) -> bytes:
         return sum(one.pictures for one in group.values())
 
     entries = []
-    for group in sorted(assemble(pieces).values(), key=pictures_in, reverse=True)[:MAX_SPACES]:
+    for group in largest_spaces(assemble(pieces), pictures_in):
         merged = merge_references(list(group.values()))
         members = [tag + basis.batch + basis.ids[0] for tag, basis in group][:_MOST_MEMBERS]
         entries.append(
