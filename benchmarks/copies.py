@@ -29,6 +29,7 @@ from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.folders import class_folders
 from edge_sdk.protocol.items.contribution import Batch, Contribution
 from edge_sdk.recognition.classifier import Classifier
+from edge_sdk.recognition.cuts import Cuts
 from edge_sdk.recognition.fitting import fit_metric
 from edge_sdk.recognition.rows import Memory
 
@@ -62,7 +63,7 @@ def accuracies(
             normalised=info.normalised,
             plain=plain,
         )
-        answers = np.array([classifier.predict(query, threshold=0).label for query in queries])
+        answers = np.array([classifier.predict(query, cuts=Cuts(0, 0)).label for query in queries])
         scores.append(100 * float(np.mean(answers == np.array(truth))))
     return scores
 

@@ -16,6 +16,7 @@ from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.protocol.items.contribution import Contribution
 from edge_sdk.protocol.merging.prototype import Prototype
 from edge_sdk.recognition.classifier import Classifier
+from edge_sdk.recognition.cuts import Cuts
 from edge_sdk.recognition.fitting import fit_metric
 
 SHOTS, MOST_WRONG = 5, 50
@@ -55,7 +56,7 @@ def one_mean(parts: Sequence[Contribution]) -> Iterator[Prototype]:
 
 def accuracy(classifier: Classifier, asked: Vectors) -> float:
     right = [
-        classifier.predict(vector, threshold=0).label == label
+        classifier.predict(vector, cuts=Cuts(0, 0)).label == label
         for label, vectors in asked.items()
         for vector in vectors
     ]

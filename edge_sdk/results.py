@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from numpy import float32
     from numpy.typing import NDArray
 
+Reason = Literal["unknown", "unsure"]
+
 
 @dataclass(frozen=True)
 class Skipped:
@@ -56,6 +58,9 @@ class ClassInfo:
     """The examples behind the class, from the whole fleet and from packs."""
     local_count: int
     """How many of them this device was taught."""
+    details: dict[str, str] = field(default_factory=dict, hash=False)
+    """Text that goes with the class, such as an article number."""
+    retired: bool = False
 
 
 @dataclass(frozen=True)
@@ -108,6 +113,15 @@ class Settings:
     precision: Literal["auto", "float32", "int8"] = _setting(
         "auto", "Which copy of the default encoder runs. With auto, the quickest on this machine."
     )
+    threshold: float | Literal["auto"] = _setting(
+        "auto", "Say unknown under this score. With auto, the fleet's, or else 0.5.", min=0, max=1
+    )
+    min_probability: float | Literal["auto"] = _setting(
+        "auto",
+        "Say unsure under this probability. With auto, the fleet's, or else 0.5.",
+        min=0,
+        max=1,
+    )
 
 
 @dataclass(frozen=True)
@@ -146,6 +160,9 @@ class Status:
     """Those that were taught on this device."""
     patch_encoder: str | None
     """Its name, precision and space, once the device has one."""
+    threshold: float
+    """The one in force: this home's, the fleet's or the default. So is `min_probability`."""
+    min_probability: float
 
 
 @dataclass(frozen=True)
@@ -166,6 +183,8 @@ class Candidate:
     """The chance of this class, given that the image shows one of the classes asked about."""
     distance: float
     """To the class's nearest prototype, in the fleet's metric."""
+    details: dict[str, str] = field(default_factory=dict, hash=False)
+    retired: bool = False
 
 
 @dataclass(frozen=True)
@@ -180,13 +199,22 @@ class Neighbour:
 @dataclass(frozen=True)
 class Prediction:
     label: str | None
-    """The best candidate's label, or None when `score` is under the threshold."""
+    """The best candidate's label, or None for the `reason` given."""
     score: float
-    """How well the image fits the best candidate, from 0 to 1, however many classes there are."""
+    """From 0 to 1: how sure it is that the image shows a taught class, and not something else."""
     candidates: tuple[Candidate, ...] = ()
     """The likeliest classes, best first."""
     neighbours: tuple[Neighbour, ...] = ()
     """The nearest local examples, nearest first. Filled only on request (`explain`)."""
+    reason: Reason | None = None
+    """It is "unknown" under the threshold, and else "unsure" under the least probability."""
+    details: dict[str, str] = field(default_factory=dict, hash=False)
+    """Those of the class that `label` names."""
+    retired: bool = False
+    """That class is retired. It is still named, so that it does not pass as its neighbour."""
+
+
+NOTHING_KNOWN = Prediction(None, 0.0, reason="unknown")
 
 
 @dataclass(frozen=True)
@@ -196,11 +224,16 @@ class Detection:
     box: tuple[int, int, int, int]
     """x, y, width and height, in pixels of the upright, full-size picture."""
     label: str | None
-    """None for an object of no known class."""
+    """None for an object of no known class, or of an unsure one."""
     score: float
     """That of the prediction for its crop."""
     confidence: float
     """That something is there, from 0 to 1."""
+    reason: Reason | None = None
+    """This and the rest are as in the `Prediction` for its crop."""
+    details: dict[str, str] = field(default_factory=dict, hash=False)
+    retired: bool = False
+    candidates: tuple[Candidate, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -258,6 +291,9 @@ class Inspection:
     """Says how many more good pictures it takes, if that share is above the one asked for."""
     heat: "NDArray[float32] | None" = field(default=None, compare=False, repr=False)
     """Each patch's score, in rows and columns that cover the picture or its region."""
+    details: dict[str, str] = field(default_factory=dict, hash=False)
+    """This and `retired` are the class's, as in a `Prediction`."""
+    retired: bool = False
 
 
 @dataclass(frozen=True)

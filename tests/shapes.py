@@ -28,10 +28,13 @@ def shapes():
         Transfer,
     )
     from edge_sdk.camera import Change, Count, Verdict
+    from edge_sdk.recognition import tuning
     from edge_sdk.tools.bench import Trial
     from edge_sdk.tools.box_evaluation import Figures
     from edge_sdk.tools.doctor.finding import Finding
     from edge_sdk.tools.inspection_evaluation import Cut
+    from edge_sdk.tools.review import Advice
+    from edge_sdk.tools.sizes import SizeTrial
 
     of, path, rate = get_type_hints, {"path": str}, float | None
     objects = list[dict[str, Any]]
@@ -67,14 +70,20 @@ def shapes():
         "edge-sdk examples": [of(Example), of(TaughtFrame)],
         "edge-sdk forget": [{"forgotten": int}],
         "edge-sdk evaluate": [
-            {"threshold": float, "images": int, "untaught_images": int}
-            | dict.fromkeys(["accuracy", "accuracy_at_threshold_0"], rate)
+            {"threshold": float, "min_probability": float, "images": int, "untaught_images": int}
+            | dict.fromkeys(["accuracy", "accuracy_at_threshold_0", "precision"], rate)
             | dict.fromkeys(["unknown_rate", "untaught_unknown_rate"], rate)
             | dict.fromkeys(["classes", "confusions", "skipped"], objects),
             {"frames": int, **of(Figures), "any_class": Figures, "cautions": list[str]}
             | dict.fromkeys(["classes", "skipped"], objects),
             {"label": str, "good": int, "bad": int, "auroc": rate, **of(Cut)}
             | {"choices": list[Cut], "mistakes": list[str], "skipped": objects},
+        ],
+        "edge-sdk move": [of(Learned)],
+        "edge-sdk review": [of(Advice)],
+        "edge-sdk tune": [
+            {"threshold": float, "min_probability": float, "reached": bool, **of(tuning.Figures)}
+            | {"trials": int, "warnings": list[str], "sizes": list[SizeTrial]}
         ],
         "edge-sdk join": [{"fleet": str, "name": str, "classes": int}],
         "edge-sdk sync": [{"classes": int, "bytes_sent": int, "bytes_received": int}],
@@ -88,6 +97,7 @@ def shapes():
         "edge-sdk bench": [of(Trial) | {"best": bool}],
         "edge-sdk doctor": [of(Finding)],
         "broker-server classes": [of(ClassReport)],
+        "broker-server configure": [{k: of(Settings)[k] for k in ("threshold", "min_probability")}],
         "broker-server devices": [of(DeviceReport), {"name": str, "label": str, "count": int}],
         "broker-server rollout status": [of(RolloutReport) | {"damaged_files": list[str]}],
         "broker-server rounds status": [of(Report)],

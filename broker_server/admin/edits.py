@@ -2,14 +2,15 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from dataclasses import dataclass, replace
 
+from broker_server.admin.catalogue import Catalogue
 from broker_server.database import Database
 from broker_server.database.queries import Transaction
 from broker_server.database.rows import ContributionRow
 from broker_server.database.sketches import Sketches
-from broker_server.merging.merge import Merge, withdrawals_by_batch
+from broker_server.merging.merge import make_edits, withdrawals_by_batch
 from edge_sdk import InputError
 from edge_sdk.protocol import (
     EVERY_EXAMPLE,
@@ -17,12 +18,14 @@ from edge_sdk.protocol import (
     MAX_BATCH_EXAMPLES,
     MAX_RENAMES,
     NONCE_BYTES,
+    Amendment,
     Contribution,
     Edit,
     Prototype,
     Removal,
     Rename,
     Withdrawal,
+    before_merging,
     is_later,
     withdrawn_ids,
 )
@@ -53,6 +56,8 @@ def remove_class(
     nonce = (chance or random.SystemRandom()).randbytes(NONCE_BYTES)
     with database.writing() as transaction:
         check()
+        if label in (catalogue := Catalogue(transaction)).entries:
+            catalogue.amend([Amendment(label, afresh=True)])
         rows = transaction.contributions_of(transaction.batches_of([label]))
         spared = _spared(transaction.spare_terms(label), lambda _: True)
         return _withdraw(transaction, rows, spared, Removal(label, nonce))
@@ -66,6 +71,10 @@ def rename_class(
         check()
         if transaction.fleet.renames >= MAX_RENAMES:
             raise InputError(f"The fleet's rename counter has reached {MAX_RENAMES:,}.")
+        there = (transaction.prototypes(space, [new]) for space in transaction.spaces())
+        if any(row.examples for rows in there for row in rows):
+            catalogue = Catalogue(transaction)
+            catalogue.amend(before_merging(catalogue.entries, old, new))
         make_edits(transaction, [Rename(transaction.fleet.renames + 1, old, new)])
 
 
@@ -191,15 +200,3 @@ def _withdrawals(transaction: Transaction, rows: Collection[ContributionRow]) ->
         for ids in [sorted(seen[batch] - withdrawn_ids(earlier[batch]))]
         for at in range(0, len(ids), MAX_BATCH_EXAMPLES)
     ]
-
-
-def merge_edits(transaction: Transaction, bodies: Mapping[bytes, Edit]) -> None:
-    """Store and carry out those that are new."""
-    merge = Merge(transaction)
-    merge.add_edits(bodies)
-    merge.apply()
-
-
-def make_edits(transaction: Transaction, edits: Sequence[Edit]) -> None:
-    sealed = map(transaction.identity.sealed, edits)
-    merge_edits(transaction, {edit.encode(): edit for edit in sealed})

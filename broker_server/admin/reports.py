@@ -8,14 +8,16 @@ from datetime import datetime, timezone
 from typing import Literal
 
 from broker_server.access import Access, Enrolment
+from broker_server.admin.catalogue import Catalogue
 from broker_server.admin.obstacles import Obstacle, find_obstacles, outlook_of, trouble_of
 from broker_server.database import Database
+from broker_server.database.queries import Transaction
 from broker_server.database.sketches import Sketches
 from broker_server.database.survey import Contact, Survey
 from broker_server.home import ServerHome
 from broker_server.merging.strays import Stray, find_strays
 from broker_server.plan.plans import Coverage, Plans, coverage
-from edge_sdk.protocol import is_name, variant_of
+from edge_sdk.protocol import Entry, is_name, variant_of
 
 _TWIN_WARNING_S = 3600
 
@@ -31,6 +33,8 @@ class ClassReport:
     devices: dict[str, int]
     """The examples that each device sent. A clone or a pack makes two devices send the same."""
     apart: list[Stray]
+    details: dict[str, str]
+    retired: bool
 
 
 @dataclass(frozen=True)
@@ -63,18 +67,18 @@ class RolloutReport:
 
 
 def list_classes(home: ServerHome, database: Database) -> list[ClassReport]:
-    space, teachers = _active_space(home), defaultdict[str, dict[str, int]](dict)
+    space, teachers = active_space(home), defaultdict[str, dict[str, int]](dict)
     with database.reading() as transaction:
         for teaching in Survey(transaction).teachings(space):
             teachers[teaching.label][teaching.device] = teaching.examples
-        return _class_reports(Survey(transaction), space, None, teachers)
+        return _class_reports(transaction, space, None, teachers)
 
 
 def describe_class(home: ServerHome, database: Database, label: str) -> ClassReport | None:
-    space = _active_space(home)
+    space = active_space(home)
     with database.reading() as transaction:
-        survey = Survey(transaction)
-        reports = _class_reports(survey, space, label, {label: survey.teachers(space, label)})
+        teachers = {label: Survey(transaction).teachers(space, label)}
+        reports = _class_reports(transaction, space, label, teachers)
     return reports[0] if reports else None
 
 
@@ -84,7 +88,7 @@ def list_devices(home: ServerHome, database: Database) -> list[DeviceReport]:
     with database.reading() as transaction:
         contacts = {one.name: one for one in Survey(transaction).contacts()}
         frames = Sketches(transaction).frame_counts()
-        for teaching in Survey(transaction).teachings(_active_space(home)):
+        for teaching in Survey(transaction).teachings(active_space(home)):
             taught[teaching.device][teaching.label] = teaching.examples
     return [
         _device_report(
@@ -101,7 +105,7 @@ def describe_device(home: ServerHome, database: Database, name: str) -> DeviceRe
     with database.reading() as transaction:
         survey = Survey(transaction)
         contacts = survey.contacts(name)
-        taught = survey.taught(_active_space(home), name)
+        taught = survey.taught(active_space(home), name)
         frames = Sketches(transaction).frame_counts()[name]
     if not (contacts or enrolment):
         return None
@@ -153,8 +157,9 @@ def _staying_in(contact: Contact) -> str | None:
 
 
 def _class_reports(
-    survey: Survey, space: str, only: str | None, teachers: Mapping[str, dict[str, int]]
+    transaction: Transaction, space: str, only: str | None, teachers: Mapping[str, dict[str, int]]
 ) -> list[ClassReport]:
+    survey, entries = Survey(transaction), Catalogue(transaction).entries
     tallies = sorted(survey.tallies(space, only))
     classes, strays = defaultdict[str, Counter[str]](Counter), defaultdict[str, list[Stray]](list)
     for label, look, examples in tallies:
@@ -168,6 +173,7 @@ def _class_reports(
             {variant: count for variant, count in variants.items() if variant},
             teachers[label],
             strays[label],
+            **vars(entries.get(label, Entry())),
         )
         for label, variants in classes.items()
     ]
@@ -189,6 +195,6 @@ def _device_report(
     )
 
 
-def _active_space(home: ServerHome) -> str:
+def active_space(home: ServerHome) -> str:
     plan = Plans(home).current()
     return plan.active.id if plan else ""

@@ -11,13 +11,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from broker_server.access import Access, Enrolment
-from broker_server.admin.edits import make_edits
 from broker_server.broker.guests import take_no_new_guests
 from broker_server.database import Database
 from broker_server.database.identity_file import FILE_NAME, read_identity
 from broker_server.database.queries import Transaction
 from broker_server.database.rows import Verdict
 from broker_server.home import ServerHome
+from broker_server.merging.merge import make_edits
 from edge_sdk import EdgeError
 from edge_sdk.base import read_record
 from edge_sdk.protocol import Ruling, is_name

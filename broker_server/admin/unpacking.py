@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from broker_server.admin.edits import merge_edits
+from broker_server.admin.catalogue import Catalogue
 from broker_server.database import Database
 from broker_server.database.queries import Transaction
-from broker_server.merging.merge import Merge, withdrawals_by_batch
+from broker_server.merging.merge import Merge, merge_edits, withdrawals_by_batch
 from edge_sdk import InputError
 from edge_sdk.protocol import (
     Contribution,
@@ -19,15 +19,16 @@ from edge_sdk.protocol import (
     digest,
     follow_edits,
     in_turns,
+    lacking,
     sketch_kinds,
     withdrawn_ids,
     without_repeats,
 )
 
 
-def unpack(database: Database, plan: Plan, pack: Pack) -> Counter[str]:
+def unpack(database: Database, plan: Plan, whole: Pack) -> Counter[str]:
     """Gives the examples that each class gained. If this is cut short, doing it again ends it."""
-    space = plan.spaces.get(pack.space.id)
+    pack, space = whole.for_a_fleet(), plan.spaces.get(whole.space.id)
     if space is None or space.dimensions != pack.space.dimensions:
         raise InputError(
             f"The pack is in space {pack.space.id}, but this fleet works in space "
@@ -36,7 +37,8 @@ def unpack(database: Database, plan: Plan, pack: Pack) -> Counter[str]:
     with database.writing() as transaction:
         pack = _as_welcome(transaction, pack)
         merge_edits(transaction, pack.edits)
-        before = _counts(transaction, space.id)
+        before, catalogue = _counts(transaction, space.id), Catalogue(transaction)
+        catalogue.amend(lacking(whole.catalogue_beyond(pack), catalogue.entries, before))
     database.keep_identity()
     for bodies in in_turns(pack.contributions):
         with database.writing() as transaction:

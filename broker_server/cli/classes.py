@@ -10,14 +10,17 @@ from broker_server.cli.options import OpenHome, open_database
 from edge_sdk import InputError
 from edge_sdk.base import clean_label
 from edge_sdk.cli.console import (
+    CsvFlag,
     JsonFlag,
     YesFlag,
     command,
     confirm,
     counted,
+    refuse_both,
     say,
+    say_classes,
     say_json,
-    say_table,
+    say_sheet,
 )
 
 if TYPE_CHECKING:
@@ -35,24 +38,30 @@ _Force = Annotated[
 
 
 @command()
-def classes(home: OpenHome, as_json: JsonFlag = False) -> None:
+def classes(home: OpenHome, as_csv: CsvFlag = False, as_json: JsonFlag = False) -> None:
     """List the fleet's classes, and who taught them.
 
     Examples that lie far from the rest of their class are matched apart from it, and named here.
 
     \b
-    Example:
+    Examples:
       broker-server classes --json
+      broker-server classes --csv > classes.csv
     """
     from broker_server.admin.reports import list_classes
 
+    refuse_both(as_csv=as_csv, as_json=as_json)
     listed = list_classes(home, open_database(home))
-    if as_json:
+    if as_csv:
+        say_sheet(listed)
+    elif as_json:
         for one in listed:
             say_json(asdict(one))
     else:
-        rows = ((one.label, one.count, _some(one.variants), _some(one.devices)) for one in listed)
-        say_table(("class", "examples", "variants", "taught by"), rows)
+        variants, devices = (
+            [_some(vars(one)[key]) for one in listed] for key in ("variants", "devices")
+        )
+        say_classes(listed, {"variants": variants, "taught by": devices})
         for stray in (stray for one in listed for stray in one.apart):
             say("")
             say(

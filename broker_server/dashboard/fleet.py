@@ -11,6 +11,7 @@ from typing import TypeVar, cast
 import numpy as np
 
 from broker_server.access import Access
+from broker_server.admin.catalogue import entries_of
 from broker_server.admin.reports import Admission
 from broker_server.dashboard.atlas import Atlas
 from broker_server.dashboard.catalogue import Carryover, Catalogue
@@ -27,7 +28,7 @@ from broker_server.plan.plans import Plans
 from broker_server.rounds.run import Record, Run
 from broker_server.rounds.shelf import Shelf
 from edge_sdk import EdgeError
-from edge_sdk.protocol import Fields, Key, Metric, Plan, Space
+from edge_sdk.protocol import Entry, Fields, Key, Metric, Plan, Space
 
 MOST_MAPPED = 20_000
 """The neighbours of n prototypes take n squared distances."""
@@ -49,6 +50,7 @@ class Moment:
     plan: Plan | None
     spaces: dict[str, SpaceRow]
     now: float
+    edits: int = 0
 
     @property
     def active(self) -> str:
@@ -74,6 +76,7 @@ class Fleet:
         self._admissions = Memo[dict[str, Admission]](_SMALL_SHARE)
         self._rosters = Memo[Roster](_SHARE)
         self._catalogues = Memo[Catalogue](_SHARE)
+        self._entries = Memo[dict[str, Entry]](_SMALL_SHARE)
         self._carryovers = Memo[Carryover](_SMALL_SHARE)
         self._teachings = Memo[object](_SHARE, keep=_PAGES_KEPT)
         self._frames = Memo[Counter[str]](_SMALL_SHARE)
@@ -83,7 +86,8 @@ class Fleet:
     def moment(self) -> Moment:
         """Raises `StorageError` while the database is away."""
         with self._database.reading() as transaction:
-            return Moment(self._plans.current(), transaction.spaces(), time.time())
+            spaces, edits = transaction.spaces(), transaction.fleet.edits
+            return Moment(self._plans.current(), spaces, time.time(), edits)
 
     def roster(self, at: Moment) -> Roster:
         version = self._enrolments.version(), at.now // _RECHECK_S
@@ -99,6 +103,10 @@ class Fleet:
     def catalogue(self, at: Moment) -> Catalogue:
         version = at.spaces.get(at.active)
         return self._catalogues.get(at.active, version, lambda: self._catalogue(at.active))
+
+    def entry(self, at: Moment, label: str) -> Entry:
+        entries = self._entries.get(None, at.edits, lambda: entries_of(self._database))
+        return entries.get(label, Entry())
 
     def carryover(self, at: Moment) -> Carryover | None:
         if at.move is None:

@@ -51,6 +51,7 @@ def classes(fleet: Fleet, at: Moment, query: Query) -> Json:
             "examples": one.examples,
             "variants": _foremost(one.variants, _NAMES_SHOWN),
             "teachers": teachers[one.label]._asdict(),
+            "retired": fleet.entry(at, one.label).retired,
         }
         for one in page.rows
     )
@@ -69,6 +70,7 @@ def one_class(fleet: Fleet, at: Moment, label: str, query: Query) -> Json:
     return {
         "examples": found.examples,
         "variants": _foremost(found.variants, _MOST_VARIANTS),
+        **asdict(fleet.entry(at, label)),
         **page.fields(page.rows),
     }
 

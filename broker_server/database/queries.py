@@ -64,6 +64,9 @@ _DISCLAIM = update(t.senders).where(_of_device).values(taught=False)
 _SAMPLE = (
     select(_c.label, _c.body).where(_c.counted, _c.space == _space).order_by(_c.batch).limit(_limit)
 )
+_COUNTED = (
+    select(_c.body).where(_c.counted, _c.space == _space).order_by(_c.label, _c.variant, _c.batch)
+)
 _ROSTER = select(_c.batch, _c.examples).where(
     _c.label == bindparam("label"),
     _c.variant == bindparam("variant"),
@@ -85,6 +88,7 @@ _VOUCHED = select(t.vouched)
 _VOUCHED_AMONG = _VOUCHED.where(t.vouched.c.digest.in_(_keys))
 _WITHDRAWALS = select(_e.body).where(_e.batch.in_(_keys))
 _RENAMES = select(_e.body).where(_e.is_rename == True)  # noqa: E712 (so that the index is used)
+_OF_NO_BATCH = select(_e.body).where(_e.batch.is_(None))
 _EDITS_AFTER = (
     select(_e.number, _e.body)
     .where(_e.number > bindparam("after"))
@@ -188,6 +192,10 @@ class Transaction:
         """The labels and bodies of the counted contributions with the lowest batch ids."""
         return [(label, body) for label, body in self.all(_SAMPLE, space=space, limit=limit)]
 
+    def counted(self, space: str) -> list[bytes]:
+        """The bodies of the contributions that count, with each variant's first look first."""
+        return [body for (body,) in self.all(_COUNTED, space=space)]
+
     def add_contributions(self, rows: Iterable[ContributionRow]) -> None:
         self._save(t.contributions, map(vars, rows))
 
@@ -262,6 +270,10 @@ class Transaction:
 
     def renames(self) -> list[bytes]:
         return [body for (body,) in self.all(_RENAMES)] if self.fleet.renames else []
+
+    def edits_of_no_batch(self) -> list[bytes]:
+        """All but the withdrawals."""
+        return [body for (body,) in self.all(_OF_NO_BATCH)] if self.fleet.edits else []
 
     def edits_after(self, number: int, limit: int) -> list[tuple[int, bytes]]:
         return [(at, body) for at, body in self.all(_EDITS_AFTER, after=number, limit=limit)]

@@ -14,7 +14,9 @@ from edge_sdk.protocol import (
     EVERY_EXAMPLE,
     Basis,
     Contribution,
+    Description,
     Edit,
+    Place,
     Prototype,
     Rename,
     Renames,
@@ -199,9 +201,9 @@ class Merge:
             batch = edit.batch if isinstance(edit, Withdrawal) else None
             fleet.edits += 1
             rows.append(EditRow(fleet.edits, item, batch, isinstance(edit, Rename), body))
-            counters.append(edit.counter if isinstance(edit, Rename) else 0)
+            counters += [Place.of(edit).renames] if isinstance(edit, Rename | Description) else []
         if rows or max(counters, default=0) > fleet.renames:
-            fleet.renames = max(fleet.renames, *counters)
+            fleet.renames = max([fleet.renames, *counters])
             fleet.edits_hash = combine_hashes([fleet.edits_hash, *self._new_edits])
             self._transaction.add_edits(rows)
             self._transaction.save_fleet()
@@ -265,3 +267,16 @@ def withdrawals_by_batch(
         if isinstance(edit, Withdrawal):
             withdrawals[edit.batch].append(edit)
     return withdrawals
+
+
+def merge_edits(transaction: Transaction, bodies: Mapping[bytes, Edit]) -> None:
+    """Store and carry out those that are new."""
+    merge = Merge(transaction)
+    merge.add_edits(bodies)
+    merge.apply()
+
+
+def make_edits(transaction: Transaction, edits: Sequence[Edit]) -> None:
+    """As the operator."""
+    sealed = map(transaction.identity.sealed, edits)
+    merge_edits(transaction, {edit.encode(): edit for edit in sealed})

@@ -26,9 +26,13 @@ def clean_label(text: str, what: str = "label") -> str:
         raise InputError(
             f"The {what} has {len(label):,} characters; the limit is {MAX_LABEL_LENGTH}."
         )
-    if _NOT_TEXT.search(label):
+    if not is_text(label):
         raise InputError(f"The {what} {label!r} holds a NUL, or bytes that are not UTF-8.")
     return label
+
+
+def is_text(text: str) -> bool:
+    return not _NOT_TEXT.search(text)
 
 
 def printable(text: str) -> str:

@@ -12,7 +12,7 @@ from edge_sdk.camera.resting import RestWatcher, Verdict
 from edge_sdk.camera.sources import CameraError, Source, SourceInput
 from edge_sdk.camera.steadying import Answer
 from edge_sdk.camera.watching import Change, Count, CountWatcher, Following, LabelWatcher, Report
-from edge_sdk.device.arguments import check_choice, check_zones
+from edge_sdk.device.arguments import check_labels, check_question, check_zones
 from edge_sdk.device.finding import check_confidence
 from edge_sdk.device.inspecting import check_cut
 from edge_sdk.errors import InputError
@@ -62,6 +62,7 @@ class Camera:
         *,
         labels: Collection[str] | None = None,
         threshold: float | None = None,
+        min_probability: float | None = None,
         zones: Mapping[str, Region] | None = None,
     ) -> Iterator[Change]:
         """Yield the first steady answer and each change of it, until the file ends or `close`.
@@ -69,10 +70,10 @@ class Camera:
         The keywords are those of `Device.predict_zones`. Each zone has answers of its own, and
         goes through the encoder only when it has changed.
         """
-        parts = self._parts(zones)
+        parts, question = self._parts(zones), check_question(labels, threshold, min_probability)
         device.warm_up()
         yield from self._follow(
-            lambda: [LabelWatcher(device, labels, threshold, where, zone) for zone, where in parts]
+            lambda: [LabelWatcher(device, question, where, zone) for zone, where in parts]
         )
 
     def find(
@@ -81,6 +82,7 @@ class Camera:
         *,
         labels: Collection[str] | None = None,
         threshold: float | None = None,
+        min_probability: float | None = None,
         min_confidence: float | None = None,
         tiles: int | None = None,
         on_look: Callable[[Found], object] | None = None,
@@ -89,13 +91,16 @@ class Camera:
 
         `on_look` gets every frame's objects, steady or not, for a live view.
         """
-        check_choice(labels, threshold, False)
+        labels = check_question(labels, threshold, min_probability).labels
         check_confidence(min_confidence)
-        options = {"labels": labels, "threshold": threshold, "min_confidence": min_confidence}
+        options: dict[str, object] = {
+            "labels": labels,
+            "threshold": threshold,
+            "min_probability": min_probability,
+        }
+        options |= {"min_confidence": min_confidence, "tiles": tiles}
         device.warm_up(find=True)
-        yield from self._follow(
-            lambda: [CountWatcher(device, self._region, tiles=tiles, **options)], on_look
-        )
+        yield from self._follow(lambda: [CountWatcher(device, self._region, **options)], on_look)
 
     def inspect(
         self,
@@ -111,7 +116,7 @@ class Camera:
         What is there is recognised first, among `labels` if given. The other keywords are those
         of `Device.inspect`.
         """
-        parts, labels = self._parts(zones), check_choice(labels, None, False)
+        parts, labels = self._parts(zones), check_labels(labels)
         check_cut(threshold, false_rejects)
         cut = {"threshold": threshold, "false_rejects": false_rejects}
         device.warm_up(inspect=True)

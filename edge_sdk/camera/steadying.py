@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter, deque
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
+from edge_sdk.recognition.cuts import Cuts
 from edge_sdk.results import Found, Prediction
 
 AGREEING = 3
@@ -13,7 +14,7 @@ AGREEING = 3
 REMEMBERED = 10
 """An answer that none of this many frames supports is given up, even if they agree on no other."""
 # In a moving scene, a frame supports the present answer if it misses it by no more than these.
-_SCORE_MARGIN = 0.1
+_MARGIN = 0.1
 _ODDS = 2.0
 
 Answer = TypeVar("Answer")
@@ -70,39 +71,53 @@ class Steadier(ABC, Generic[Answer]):
 
 
 class LabelSteadier(Steadier[Prediction]):
-    def __init__(self, threshold: float) -> None:
+    def __init__(self, cuts: Callable[[], Cuts]) -> None:
         super().__init__()
-        self._threshold = threshold
+        self._cuts = cuts
 
     def _gist(self, answer: Prediction) -> Hashable:
-        return answer.label
+        """An empty scale is not an unsure item, and a new price is news."""
+        return answer.label, answer.reason, answer.retired, *answer.details.items()
 
     def _is_close(self, answer: Prediction, present: Prediction) -> bool:
-        if present.label is None:
-            return answer.score < self._threshold + _SCORE_MARGIN
-        return answer.score >= self._threshold - _SCORE_MARGIN and any(
-            one.label == present.label
-            and _ODDS * one.probability >= answer.candidates[0].probability
+        threshold, least = self._cuts()
+        best = answer.candidates[0].probability if answer.candidates else 0
+        if present.reason == "unknown":
+            return answer.score < threshold + _MARGIN
+        if answer.score < threshold - _MARGIN:
+            return False
+        if present.reason == "unsure":
+            return best < least + _MARGIN
+        return best >= least - _MARGIN and any(
+            (one.label, one.details, one.retired)
+            == (present.label, present.details, present.retired)
+            and _ODDS * one.probability >= best
             for one in answer.candidates
         )
 
     def _undecided(self, latest: Prediction, commonest: Prediction) -> Prediction:
-        return replace(latest, label=None)
+        reason = latest.reason or "unsure"
+        return replace(latest, label=None, reason=reason, details={}, retired=False)
 
 
 class CountSteadier(Steadier[Found]):
-    def __init__(self, threshold: float, min_confidence: float) -> None:
+    def __init__(self, cuts: Callable[[], Cuts], min_confidence: float) -> None:
         super().__init__()
-        self._sure = threshold + _SCORE_MARGIN, min_confidence + _SCORE_MARGIN
+        self._cuts = cuts
+        self._min_confidence = min_confidence
 
     def _gist(self, answer: Found) -> Hashable:
         return tuple(answer.counts.items())
 
     def _is_close(self, answer: Found, present: Found) -> bool:
         """Whether only doubtful objects are more."""
-        score, confidence = self._sure
+        score, least, confidence = (cut + _MARGIN for cut in (*self._cuts(), self._min_confidence))
         sure = Found.of(
-            o for o in answer.objects if o.score >= score and o.confidence >= confidence
+            one
+            for one in answer.objects
+            if one.score >= score
+            and one.confidence >= confidence
+            and all(best.probability >= min(least, 1 - _MARGIN) for best in one.candidates[:1])
         )
         return Counter(sure.counts) <= Counter(present.counts) <= Counter(answer.counts)
 

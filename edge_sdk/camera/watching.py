@@ -2,20 +2,22 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime, timezone
+from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
 from edge_sdk.base.arrays import Floats, Pixels
 from edge_sdk.camera.scene import Scene
 from edge_sdk.camera.steadying import Answer, CountSteadier, LabelSteadier, Steadier, Vote
-from edge_sdk.device import Device, generation_of
+from edge_sdk.device import Device, readiness_of
 from edge_sdk.errors import ImageError, InputError
+from edge_sdk.home.answering.policy import Question
 from edge_sdk.images.loading import Region, view_pixels
+from edge_sdk.recognition.cuts import Cuts
 from edge_sdk.recognition.finder import DEFAULT_CONFIDENCE
-from edge_sdk.recognition.scoring import DEFAULT_THRESHOLD
-from edge_sdk.results import Candidate, Detection, Found, Prediction
+from edge_sdk.results import NOTHING_KNOWN, Candidate, Detection, Found, Prediction, Reason
 
 SETTLE_S = 1.0
 """A scene that has come to rest gets one more look after this long, for the lens to focus."""
@@ -29,7 +31,7 @@ _Told = TypeVar("_Told", covariant=True)
 
 @dataclass(frozen=True)
 class Change:
-    """A new steady answer. The first three fields are as in a `Prediction`."""
+    """A new steady answer. The fields that a `Prediction` has too are as there."""
 
     label: str | None
     score: float
@@ -40,6 +42,9 @@ class Change:
     connected: bool = True
     """False says that the source is lost, and the last answer no longer stands."""
     zone: str | None = None
+    reason: Reason | None = None
+    details: dict[str, str] = field(default_factory=dict, hash=False)
+    retired: bool = False
 
 
 @dataclass(frozen=True)
@@ -113,15 +118,14 @@ class LabelWatcher(Watcher[Prediction, Change]):
     def __init__(
         self,
         device: Device,
-        labels: Collection[str] | None,
-        threshold: float | None,
+        question: Question,
         region: Region | None = None,
         zone: str | None = None,
     ) -> None:
-        steadier = LabelSteadier(DEFAULT_THRESHOLD if threshold is None else threshold)
-        super().__init__(region, steadier, Prediction(None, 0.0))
+        steadier = LabelSteadier(partial(_cuts, device, question))
+        super().__init__(region, steadier, NOTHING_KNOWN)
         self._device = device
-        self._options: Mapping[str, Any] = {"labels": labels, "threshold": threshold}
+        self._options: Mapping[str, Any] = question._asdict()
         self._zone = zone
         self._vector: Floats | None = None
 
@@ -148,24 +152,26 @@ class LabelWatcher(Watcher[Prediction, Change]):
     def _report(self, answer: Prediction, *when: Any) -> Change:
         position_s, now, connected = when
         said = answer.label, answer.score, answer.candidates
-        return Change(*said, position_s, now, connected, self._zone)
+        rest = answer.reason, answer.details, answer.retired
+        return Change(*said, position_s, now, connected, self._zone, *rest)
 
 
 class CountWatcher(Watcher[Found, Count]):
     def __init__(self, device: Device, region: Region | None, **options: Any) -> None:
         """The options are those of `Device.find`."""
-        threshold, least = options["threshold"], options["min_confidence"] or DEFAULT_CONFIDENCE
-        steadier = CountSteadier(DEFAULT_THRESHOLD if threshold is None else threshold, least)
+        question = Question(None, options["threshold"], options["min_probability"])
+        least = options["min_confidence"] or DEFAULT_CONFIDENCE
+        steadier = CountSteadier(partial(_cuts, device, question), least)
         super().__init__(region, steadier, Found.of(()))
         self._device = device
         self._options = options
         self._generation = -1
 
     def _knows_better(self) -> bool:
-        return generation_of(self._device) != self._generation
+        return readiness_of(self._device).generation() != self._generation
 
     def _look(self, pixels: Pixels) -> Found:
-        self._generation = generation_of(self._device)
+        self._generation = readiness_of(self._device).generation()
         try:
             return self._device.find(pixels, region=self._region, **self._options)
         except InputError as error:
@@ -175,3 +181,9 @@ class CountWatcher(Watcher[Found, Count]):
 
     def _report(self, answer: Found, *when: Any) -> Count:
         return Count(answer.objects, answer.counts, *when)
+
+
+def _cuts(device: Device, question: Question) -> Cuts:
+    """As they are now, since the home's or the fleet's may change under a running camera."""
+    stored = readiness_of(device).snapshot().policy.cuts
+    return stored.unless(question.threshold, question.min_probability)

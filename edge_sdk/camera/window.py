@@ -166,7 +166,11 @@ def _headline(
             change.counts if isinstance(change, Count) else Counter(filter(None, in_zones.values()))
         )
         return printable(say_counts(counts)), _GREEN if counts else _GREY
-    return ("unknown", _GREY) if change.label is None else (printable(change.label), _GREEN)
+    return (
+        (change.reason or "unknown", _GREY)
+        if change.label is None
+        else (printable(change.label), _GREEN)
+    )
 
 
 def _outcome(lesson: Future[str]) -> str:

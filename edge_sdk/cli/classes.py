@@ -1,143 +1,143 @@
-"""`edge-sdk classes`, `examples` and `forget`."""
+"""`edge-sdk classes`, and the commands that keep the catalogue of a device without a fleet."""
 
-from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
-from operator import attrgetter
-from typing import Annotated, Any
+from functools import partial
+from typing import TYPE_CHECKING
 
-from typer import Option
-
-from edge_sdk import shapes
+from edge_sdk.base.labels import clean_label
 from edge_sdk.cli.console import (
+    CsvFlag,
+    DetailsArgument,
     JsonFlag,
-    UsageError,
+    LabelsArgument,
+    SheetArgument,
+    UndoFlag,
     YesFlag,
     at_a_terminal,
     command,
     confirm,
     counted,
+    import_sheet,
     note,
+    refuse_both,
     say,
+    say_classes,
     say_json,
-    say_table,
-    show_time,
+    say_sheet,
+    set_details,
+    set_retired,
 )
-from edge_sdk.cli.fleet import share_briefly
-from edge_sdk.cli.options import OpenDevice, refuse_with
-from edge_sdk.results import Example, TaughtFrame
+from edge_sdk.cli.options import OpenDevice
+
+if TYPE_CHECKING:
+    from edge_sdk.cli.console.catalogue import Amend
+    from edge_sdk.device import Device
 
 
 @command()
-def classes(device: OpenDevice, as_json: JsonFlag = False) -> None:
+def classes(device: OpenDevice, as_csv: CsvFlag = False, as_json: JsonFlag = False) -> None:
     """List the classes that this device knows.
 
     \b
-    Example:
+    Examples:
       edge-sdk classes --json
+      edge-sdk classes --csv > classes.csv
     """
+    refuse_both(as_csv=as_csv, as_json=as_json)
     known = device.classes()
-    if as_json:
+    if as_csv:
+        say_sheet(known)
+    elif as_json:
         for one in known:
             say_json(asdict(one))
     elif known:
-        rows = ((one.label, one.count, one.local_count) for one in known)
-        say_table(("class", "examples", "taught here"), rows)
+        say_classes(known, {"taught here": [one.local_count for one in known]})
     else:
         note("No classes yet. Teach one with `edge-sdk learn --class LABEL PATH`.")
 
 
 @command()
-def examples(
-    *,
-    label: Annotated[
-        str | None, Option("--class", metavar="LABEL", help="Only this class's.")
-    ] = None,
-    frames: Annotated[
-        bool, Option("--frames", help="List the frames that were taught with boxes instead.")
-    ] = False,
-    device: OpenDevice,
-    as_json: JsonFlag = False,
-) -> None:
-    """List the examples that this device was taught.
+def describe(label: str, details: DetailsArgument, device: OpenDevice) -> None:
+    """Set a class's details, which come with each answer.
+
+    An empty value deletes a detail. In a fleet, use `broker-server describe`.
 
     \b
     Example:
-      edge-sdk examples --class cat
+      edge-sdk describe banana article=0042 price=1.95
     """
-    if frames:
-        refuse_with("with --frames", class_=label)
-        _list(device.frames(), {"boxes": lambda one: f"{one.boxes:,}"}, "frames", as_json)
-    else:
-        taught, columns = device.examples(label), dict[str, Callable[[Any], str | None]]()
-        columns |= {"class": attrgetter("label"), "variant": attrgetter("variant")}
-        if any(one.good for one in taught):
-            columns["good"] = lambda one: "yes" * one.good
-        _list(taught, columns, "examples", as_json)
-
-
-def _list(
-    taught: Sequence[Example | TaughtFrame],
-    columns: Mapping[str, Callable[[Any], str | None]],
-    noun: str,
-    as_json: bool,
-) -> None:
-    if as_json:
-        for one in taught:
-            say_json(asdict(one))
-    elif taught:
-        rows = (
-            (
-                one.id,
-                *(cell(one) or "" for cell in columns.values()),
-                show_time(one.taught_at),
-                one.source or "",
-            )
-            for one in taught
-        )
-        say_table(("id", *columns, "taught", "source"), rows)
-    else:
-        note(f"No {noun}.")
+    set_details(_amending(device, "describe"), label, details)
 
 
 @command()
-def forget(
-    *,
-    label: Annotated[
-        str | None,
-        Option("--class", metavar="LABEL", help="All that this device taught of a class."),
-    ] = None,
-    example: Annotated[
-        str | None, Option(metavar="ID", help="One example, by its id in `examples`.")
-    ] = None,
-    frame: Annotated[
-        str | None, Option(metavar="ID", help="One frame and its boxes, by its id in `examples`.")
-    ] = None,
-    yes: YesFlag = False,
-    device: OpenDevice,
-    as_json: JsonFlag = False,
-) -> None:
-    """Withdraw what this device taught, here and from the fleet.
+def import_details(file: SheetArgument, device: OpenDevice) -> None:
+    """Set details from a CSV file.
 
-    Other devices' examples stay. At a terminal, forgetting a class asks first.
+    It has a column "class", and one for each detail. An empty cell deletes. In a fleet, use
+    `broker-server import-details`.
 
     \b
-    Examples:
-      edge-sdk forget --example 3f9c2a71b04e88d5
-      edge-sdk forget --class cat
+    Example:
+      edge-sdk import-details prices.csv
     """
-    if [label, example, frame].count(None) != 2:
-        raise UsageError("Give either --class, --example or --frame.")
-    count = 1
-    if example is not None:
-        device.forget_example(example)
-    elif frame is not None:
-        device.forget_frame(frame)
-    elif label is not None:
-        if (held := len(device.examples(label))) and at_a_terminal():
-            confirm(f"This withdraws {counted(held, 'example')} of {label} for good.", yes=yes)
-        count = device.forget_class(label)
-    if as_json:
-        say_json(shapes.forgotten(count))
-    else:
-        say(f"Forgot {counted(count, 'example' if frame is None else 'frame')}.")
-    share_briefly(device, as_json)
+    import_sheet(_amending(device, "import-details"), file, device.classes())
+
+
+@command()
+def retire(labels: LabelsArgument, *, undo: UndoFlag = False, device: OpenDevice) -> None:
+    """Mark classes as no longer in use.
+
+    They are still recognised, and each answer says that they are retired. In a fleet, use
+    `broker-server retire`.
+
+    \b
+    Example:
+      edge-sdk retire "easter egg"
+    """
+    set_retired(_amending(device, "retire"), labels, undo=undo)
+
+
+@command()
+def rename_class(old: str, new: str, *, yes: YesFlag = False, device: OpenDevice) -> None:
+    """Rename a class, or merge it into another.
+
+    At a terminal, a merge asks first. In a fleet, use `broker-server rename-class`.
+
+    \b
+    Example:
+      edge-sdk rename-class bananna banana
+    """
+    old, new, counts = clean_label(old), clean_label(new), _counts(device, "rename-class")
+    if (merges := old != new and counts.keys() >= {old, new}) and at_a_terminal():
+        confirm(f"This merges {counted(counts[old], 'example')} into '{new}', for good.", yes=yes)
+    device.rename_class(old, new)
+    say(f"Merged {old} into {new}." if merges else f"Renamed {old} to {new}.")
+
+
+@command()
+def remove_class(label: str, *, yes: YesFlag = False, device: OpenDevice) -> None:
+    """Delete a class, whoever taught it.
+
+    A pack that holds other devices' examples of it brings those back. At a terminal, this asks
+    first. In a fleet, use `broker-server remove-class`.
+
+    \b
+    Example:
+      edge-sdk remove-class test
+    """
+    label = clean_label(label)
+    if (count := _counts(device, "remove-class").get(label)) and at_a_terminal():
+        confirm(f"This deletes {counted(count, 'example')} of '{label}', for good.", yes=yes)
+    say(f"Removed {label}: {counted(device.remove_class(label), 'example')}.")
+
+
+def _amending(device: "Device", name: str) -> "Amend":
+    from edge_sdk.device import parts_of
+
+    (keeper := parts_of(device).keeper).require_alone(name)
+    return partial(keeper.describe, command=name)
+
+
+def _counts(device: "Device", name: str) -> dict[str, int]:
+    _amending(device, name)  # So that nobody is asked about what would be refused.
+    return {one.label: one.count for one in device.classes()}

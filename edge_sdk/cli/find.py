@@ -12,6 +12,7 @@ from edge_sdk.cli.drawings import Drawings, draw_option
 from edge_sdk.cli.options import (
     LabelsOption,
     MinConfidenceOption,
+    MinProbabilityOption,
     RegionOption,
     RunningDevice,
     ThresholdOption,
@@ -26,6 +27,7 @@ def find(
     *,
     draw: Annotated[Path | None, draw_option("its boxes and counts", "found")] = None,
     threshold: ThresholdOption = None,
+    min_probability: MinProbabilityOption = None,
     labels: LabelsOption = None,
     min_confidence: MinConfidenceOption = None,
     tiles: TilesOption = None,
@@ -45,7 +47,7 @@ def find(
     from edge_sdk.images.drawing import marks_of, say_found
 
     ask = partial(device.find, labels=labels, threshold=threshold, region=region)
-    ask = partial(ask, min_confidence=min_confidence, tiles=tiles)
+    ask = partial(ask, min_probability=min_probability, min_confidence=min_confidence, tiles=tiles)
     drawings = Drawings(draw, "found")
     for path, found in answers(device, paths, "Finding", ask, find=True):
         if as_json:

@@ -17,6 +17,7 @@ from edge_sdk.cli.console import (
     command,
     confirm,
     counted,
+    cut_option,
     note,
     progress_bars,
     say,
@@ -49,6 +50,7 @@ def status(device: OpenDevice, as_json: JsonFlag = False) -> None:
             "space": now.space,
             "patch encoder": now.patch_encoder,
             "classes": now.classes,
+            "cuts": f"threshold {now.threshold:g}, least probability {now.min_probability:g}",
             "spares": ", ".join(now.spares) or None,
             "taught here": f"{counted(now.examples, 'example')}, "
             f"{now.picture_bytes / 1e6:,.1f} MB of pictures",
@@ -67,6 +69,9 @@ def status(device: OpenDevice, as_json: JsonFlag = False) -> None:
 
 def _option(setting: Field[Any]) -> Parameter:
     about = setting.metadata
+    if setting.default == "auto" and "min" in about:
+        cut = Annotated[str | None, cut_option(about["about"])]
+        return Parameter(setting.name, Parameter.KEYWORD_ONLY, default=None, annotation=cut)
     unit = setting.name.rpartition("_")[2].upper() if "min" in about else None
     option = Option(help=about["about"], min=about.get("min"), max=about.get("max"), metavar=unit)
     kind = Annotated[setting.type | None, option]  # type: ignore[name-defined]
@@ -95,8 +100,9 @@ def configure(
     """Show or change this device's settings.
 
     \b
-    Example:
+    Examples:
       edge-sdk configure --no-share-spread
+      edge-sdk configure --min-probability 0.8
     """
     deleting = changes.get("keep_pictures") is False
     if deleting and at_a_terminal() and (kept := device.status().picture_bytes):

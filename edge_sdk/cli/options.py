@@ -56,12 +56,20 @@ def _region(text: str) -> "Region":
     return x, y, width, height
 
 
-def _share(text: str) -> float:
+def share(text: str) -> float:
     number = text.strip().removesuffix("%")
     with suppress(ValueError):
-        if 0.0001 <= (share := float(number) / (1 if number == text.strip() else 100)) <= 0.5:
-            return share
-    raise BadParameter(f"{text!r} is not a share from 0.01% to 50%. Write 5% or 0.05.")
+        if 0 <= (value := float(number) / (1 if number == text.strip() else 100)) <= 1:
+            return value
+    raise BadParameter(f"{text!r} is not a share. Write 5% or 0.05.")
+
+
+def _false_rejects(text: str) -> float:
+    from edge_sdk.device.inspecting import LEAST_FALSE_REJECTS as LEAST, MOST_FALSE_REJECTS as MOST
+
+    if not LEAST <= (value := share(text)) <= MOST:
+        raise BadParameter(f"{text!r} is not a share from {LEAST:.2%} to {MOST:.0%}.")
+    return value
 
 
 UncheckedHome = Annotated[
@@ -86,7 +94,17 @@ ThresholdOption = Annotated[
         min=0,
         max=1,
         metavar="T",
-        help="Say unknown under this score, from 0 (never) to 1.  [default: 0.5]",
+        help="Say unknown under this score, from 0 to 1. Alone, 0 always names a class."
+        "  [default: the home's, or 0.5]",
+    ),
+]
+MinProbabilityOption = Annotated[
+    float | None,
+    Option(
+        min=0,
+        max=1,
+        metavar="P",
+        help="Say unsure under this probability.  [default: the home's, or 0.5]",
     ),
 ]
 FailAboveOption = Annotated[
@@ -101,7 +119,7 @@ FailAboveOption = Annotated[
 FalseRejectsOption = Annotated[
     float | None,
     Option(
-        parser=_share,
+        parser=_false_rejects,
         metavar="SHARE",
         help="The share of good items that may fail, as 2% or 0.02.  [default: 5%]",
     ),

@@ -14,11 +14,13 @@ from edge_sdk.cli.console import (
     progress_bars,
     require_reader,
     say,
+    say_details,
     say_json,
     warn,
 )
 from edge_sdk.cli.options import (
     LabelsOption,
+    MinProbabilityOption,
     RegionOption,
     RunningDevice,
     ThresholdOption,
@@ -31,6 +33,7 @@ from edge_sdk.results import Prediction
 if TYPE_CHECKING:
     from edge_sdk.device import Device
 
+_OFFERED = 3
 _Answer = TypeVar("_Answer")
 _Paths = Annotated[list[str], Argument(metavar="PATH...")]
 
@@ -40,6 +43,7 @@ def predict(
     paths: _Paths,
     *,
     threshold: ThresholdOption = None,
+    min_probability: MinProbabilityOption = None,
     labels: LabelsOption = None,
     explain: Annotated[
         bool, Option("--explain", help="Show this device's nearest examples.")
@@ -49,7 +53,7 @@ def predict(
     device: RunningDevice,
     as_json: JsonFlag = False,
 ) -> None:
-    """Name the class of each image, or say that it is unknown.
+    """Name the class of each image, or say unknown or unsure.
 
     \b
     Examples:
@@ -63,7 +67,8 @@ def predict(
         return {one.id: one.source for one in device.examples()}
 
     def ask(path: str) -> Iterable[tuple[str | None, Prediction]]:
-        options: dict[str, Any] = {"labels": labels, "threshold": threshold, "explain": explain}
+        options: dict[str, Any] = {"threshold": threshold, "min_probability": min_probability}
+        options |= {"labels": labels, "explain": explain}
         if zones:
             return device.predict_zones(path, zones, **options).items()
         return [(None, device.predict(path, region=region, **options))]
@@ -143,6 +148,10 @@ def _unless_for_watch(ask: Callable[[str], _Answer], path: str) -> _Answer:
 def _describe(result: Prediction) -> str:
     if not result.candidates:
         return "unknown (no class has been taught yet)"
+    if result.reason == "unsure":
+        offers = (f"{one.label} {one.probability:.0%}" for one in result.candidates[:_OFFERED])
+        return f"unsure ({', '.join(offers)})"
     if result.label is None:
         return f"unknown (score {result.score:.2f} for {result.candidates[0].label})"
-    return f"{result.label} (score {result.score:.2f})"
+    remarks = f"score {result.score:.2f}", "retired" * result.retired, say_details(result.details)
+    return f"{result.label} ({', '.join(filter(None, remarks))})"

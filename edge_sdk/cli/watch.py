@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -27,6 +27,7 @@ from edge_sdk.cli.options import (
     FalseRejectsOption,
     LabelsOption,
     MinConfidenceOption,
+    MinProbabilityOption,
     RegionOption,
     RunningDevice,
     ThresholdOption,
@@ -53,6 +54,7 @@ def watch(
     source: Annotated[str, Argument(envvar="EDGE_SDK_SOURCE")],
     *,
     threshold: ThresholdOption = None,
+    min_probability: MinProbabilityOption = None,
     labels: LabelsOption = None,
     region: RegionOption = None,
     zones: ZonesOption,
@@ -117,7 +119,9 @@ def watch(
         refuse_with("with --find", zone=zones, inspect=inspect or None)
     else:
         refuse_with("without --find", min_confidence=min_confidence, tiles=tiles)
-    if not inspect:
+    if inspect:
+        refuse_with("with --inspect", min_probability=min_probability)
+    else:
         refuse_with("without --inspect", false_rejects=false_rejects)
     if zones:
         refuse_with("with --zone", region=region)
@@ -146,15 +150,16 @@ def watch(
                     false_rejects=false_rejects,
                     zones=zones or None,
                 )
+            cuts: dict[str, Any] = {"threshold": threshold, "min_probability": min_probability}
             if not find:
-                return camera.watch(device, labels=labels, threshold=threshold, zones=zones or None)
+                return camera.watch(device, labels=labels, zones=zones or None, **cuts)
             return camera.find(
                 device,
                 labels=labels,
-                threshold=threshold,
                 min_confidence=min_confidence,
                 tiles=tiles,
                 on_look=window.show_objects if window else None,
+                **cuts,
             )
 
         def report() -> None:

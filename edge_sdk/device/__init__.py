@@ -7,14 +7,16 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from edge_sdk.base.arrays import Floats
 from edge_sdk.base.checks import check_flag, check_number, check_path, check_progress, check_text
 from edge_sdk.base.labels import clean_label
 from edge_sdk.base.progress import Progress, no_progress
 from edge_sdk.device.arguments import (
-    check_choice,
     check_file_or_size,
+    check_labels,
+    check_question,
     check_runtime,
     check_vector,
     taking_fields_of,
@@ -26,6 +28,7 @@ from edge_sdk.device.status import left_out, read_status
 from edge_sdk.encoder.metadata import read_info
 from edge_sdk.errors import EdgeError, InputError, Notice
 from edge_sdk.home.answering.snapshots import Snapshots
+from edge_sdk.home.cataloguing import catch_up_catalogue
 from edge_sdk.home.knowledge import list_classes
 from edge_sdk.home.ledger import Ledger
 from edge_sdk.home.renewal import Renewal
@@ -38,6 +41,7 @@ from edge_sdk.images.kept import KEPT_SIDE
 from edge_sdk.images.loading import ImageInput, Region, Scaled, blaming, check_region
 from edge_sdk.mqtt.tls import TlsFiles
 from edge_sdk.mqtt.url import FleetUrl
+from edge_sdk.protocol.items.details import Amendment, check_details
 from edge_sdk.results import (
     ClassInfo,
     Example,
@@ -55,6 +59,9 @@ from edge_sdk.results import (
 from edge_sdk.store import Store
 from edge_sdk.store.layout import Home
 from edge_sdk.sync.service import SyncService
+
+if TYPE_CHECKING:
+    from edge_sdk.device.keeping import Keeper
 
 FilePath = str | os.PathLike[str]
 
@@ -118,6 +125,7 @@ class Device:
             reader = Store.open_reader(folder.database)
             undo.callback(reader.close)
             copy_settings(folder, store)
+            catch_up_catalogue(store)
             runtime = Runtime(provider, provider_options, threads)
             device = cls(folder, store, reader, partial(InstalledEncoders, folder, store, runtime))
             if encoder is not None:
@@ -163,18 +171,18 @@ class Device:
         Unusable images are reported in the result; if there is no other, this raises `ImageError`.
         With `good`, they also show `inspect` what an undamaged item looks like.
         """
-        from edge_sdk.home.teaching import Teaching
+        from edge_sdk.home.teaching import Subject, Teaching
 
         label = clean_label(label)
         check_flag("good", good)
         check_progress(progress)
         look = "" if variant is None else clean_label(variant, "variant")
         before = self._ready.for_teaching(progress)
-        about = self._ledger, before, self._snapshots.changing, label, look
+        about = Subject(self._ledger, before, self._snapshots.changing, label, look)
         if good:
-            learned = self._parts.get().inspecting.learn(label, about, images, region, progress)
+            learned = self._parts.get().inspecting.learn(about, images, region, progress)
         else:
-            learned = Teaching(*about).run(images, region, progress)
+            learned = Teaching(about).run(images, region, progress)
         self._ready.try_to_resketch(progress)  # A good picture may have moved to this class.
         return replace(
             learned, warnings=learned.warnings + self._ready.end_lesson(before, progress)
@@ -186,18 +194,19 @@ class Device:
         *,
         labels: Collection[str] | None = None,
         threshold: float | None = None,
+        min_probability: float | None = None,
         region: Region | None = None,
         explain: bool = False,
     ) -> Prediction:
         """Name an image's class, among `labels` if given. Never waits for `learn` or the network.
 
-        The label is None when the score is under `threshold`; 0 always gives a class.
+        The label is None when the score is under `threshold`, or the best candidate's probability
+        under `min_probability`. Each goes before the home's. A threshold of 0, given alone, always
+        gives a class.
         """
-        chosen, snapshot = check_choice(labels, threshold, explain), self._ready.snapshot()
-        vector = snapshot.encoder.embed(image, region=region)
-        return snapshot.classifier.predict(
-            vector, labels=chosen, threshold=threshold, explain=explain
-        )
+        question = check_question(labels, threshold, min_probability, explain)
+        snapshot = self._ready.snapshot()
+        return snapshot.answer(snapshot.encoder.embed(image, region=region), question)
 
     def predict_zones(
         self,
@@ -206,11 +215,12 @@ class Device:
         *,
         labels: Collection[str] | None = None,
         threshold: float | None = None,
+        min_probability: float | None = None,
         explain: bool = False,
     ) -> dict[str, Prediction]:
         """As `predict`, for each named region of one image, which is decoded once."""
-        ask = partial(self.predict, labels=labels, threshold=threshold, explain=explain)
-        return ask_zones(image, zones, ask)
+        question = check_question(labels, threshold, min_probability, explain)
+        return ask_zones(image, zones, partial(self.predict, **question._asdict()))
 
     def embed(self, image: ImageInput, *, region: Region | None = None) -> Floats:
         """The image's float32 vector, of shape (dimensions,)."""
@@ -222,14 +232,13 @@ class Device:
         *,
         labels: Collection[str] | None = None,
         threshold: float | None = None,
+        min_probability: float | None = None,
         explain: bool = False,
     ) -> Prediction:
         """As `predict`, for a vector that `embed` gave with the present encoder."""
-        chosen, snapshot = check_choice(labels, threshold, explain), self._ready.snapshot()
-        vector = check_vector(vector, snapshot.encoder.info.dimensions)
-        return snapshot.classifier.predict(
-            vector, labels=chosen, threshold=threshold, explain=explain
-        )
+        question = check_question(labels, threshold, min_probability, explain)
+        snapshot = self._ready.snapshot()
+        return snapshot.answer(check_vector(vector, snapshot.encoder.info.dimensions), question)
 
     def warm_up(
         self, *, find: bool = False, inspect: bool = False, progress: Progress = no_progress
@@ -285,11 +294,12 @@ class Device:
         *,
         labels: Collection[str] | None = None,
         threshold: float | None = None,
+        min_probability: float | None = None,
         min_confidence: float | None = None,
         region: Region | None = None,
         tiles: int | None = None,
     ) -> Found:
-        """Find, name and count an image's objects. `labels` and `threshold` are as in `predict`.
+        """Find, name and count an image's objects. `labels` and the cuts are as in `predict`.
 
         `min_confidence` is 0.3 unless given. `tiles` lie along the shorter side, by default as
         many as in teaching. Raises `InputError` if neither this device nor its fleet has a finder,
@@ -299,14 +309,13 @@ class Device:
         from edge_sdk.home.finding.finding import find_objects
 
         check_tiles(tiles)
-        chosen, least = check_choice(labels, threshold, False), check_confidence(min_confidence)
-        region = check_region(region)
+        question = check_question(labels, threshold, min_probability)
+        least, region = check_confidence(min_confidence), check_region(region)
         finder, encoder, snapshot = self._ready.for_finding()
-        snapshot.classifier.check_labels(chosen)
+        snapshot.classifier.check_labels(question.labels)
 
         def name(crop: ImageInput) -> Prediction:
-            vector = snapshot.encoder.embed(crop)
-            return snapshot.classifier.predict(vector, labels=chosen, threshold=threshold)
+            return snapshot.answer(snapshot.encoder.embed(crop), question)
 
         return find_objects(image, region, encoder, finder, name, tiles=tiles, least=least)
 
@@ -320,8 +329,10 @@ class Device:
 
         The frames that were taught with it go through the patch encoder again, 31 at most.
         """
+        from edge_sdk.device.keeping import id_of
+
         with self._store.reading():
-            batch = self._store.frames.batch_of(id_ := _id_of(frame_id))
+            batch = self._store.frames.batch_of(id_ := id_of(frame_id))
         if batch is None:
             cause = f"This device has no frame {frame_id!r}."
             raise InputError(Notice("no-frame", cause, "`frames` lists them."))
@@ -362,11 +373,7 @@ class Device:
         with blaming(image):
             if (label := label or self._ready.recognise(scaled.picture)) is None:
                 return Inspection(None, "unknown", reason="unrecognised")
-            if standard := self._ready.for_inspecting(label):
-                return inspecting.judge(scaled, region, standard, *cut)
-        return Inspection(
-            label, "unknown", reason="no-reference", warning=inspecting.absence(label)
-        )
+            return inspecting.judge(scaled, region, label, self._ready.for_inspecting(label), *cut)
 
     def references(self) -> list[ReferenceInfo]:
         """The classes that this device can inspect without a network."""
@@ -380,7 +387,7 @@ class Device:
         Later syncs keep them current. Raises `SyncError`, or `InputError` if one has no reference.
         """
         check_progress(progress)
-        chosen, sync = check_choice(labels, None, False), partial(self.sync, progress=progress)
+        chosen, sync = check_labels(labels), partial(self.sync, progress=progress)
         self._parts.get().inspecting.fetch(chosen, sync, progress)
 
     def calibrate(
@@ -407,33 +414,56 @@ class Device:
         with self._store.reading():
             return self._store.examples.listing(None if label is None else clean_label(label))
 
+    def picture(self, example_id: str) -> bytes | None:
+        """An example's kept picture, as the bytes of a JPEG or a PNG. None if it was not kept."""
+        return self._keeper.picture(example_id)
+
     def forget_example(self, example_id: str) -> None:
         """Withdraw one of this device's examples: here at once, from the fleet on syncing.
 
         The good pictures that were taught with a good one go through the patch encoder again.
         """
-        with self._snapshots.changing(), self._store.writing():
-            if self._store.examples.batch_of(id_ := _id_of(example_id)) is None:
-                raise InputError(
-                    f"This device has no example {example_id!r}. `edge-sdk examples` lists them."
-                )
-            self._ledger.forget([id_])
+        self._keeper.forget_examples([example_id])
         self._ready.try_to_resketch()
-        self._sync_service.wake()
+
+    def move_example(self, example_id: str, label: str, *, variant: str | None = None) -> str:
+        """Give an example to another class, which needs no file, and return its new id.
+
+        One that showed a good item is an ordinary example from then on.
+        """
+        (moved,) = self._keeper.move_examples([example_id], label, variant).example_ids
+        self._ready.try_to_resketch()
+        return moved
 
     def forget_class(self, label: str) -> int:
         """Withdraw this device's examples of a class, and count them. Other devices' stay."""
-        label = clean_label(label)
-        with self._snapshots.changing(), self._store.writing():
-            examples = self._store.examples.of_class(label)
-            if not examples:
-                raise InputError(
-                    f"This device was taught no class '{label}'. To remove what other devices "
-                    "taught, forget it on them, or use `broker-server remove-class`."
-                )
-            self._ledger.forget(examples)
-        self._sync_service.wake()
-        return len(examples)
+        return self._keeper.forget_class(clean_label(label))
+
+    # The catalogue. In a fleet it is the operator's, and these raise `InputError`.
+
+    def describe(
+        self,
+        label: str,
+        details: Mapping[str, str | None] | None = None,
+        *,
+        retired: bool | None = None,
+    ) -> None:
+        """Set some of a class's details, or retire it, on a device without a fleet.
+
+        A detail that is None or empty is deleted, and those that are not named stay.
+        """
+        check_flag("retired", retired)
+        pairs = tuple(check_details({} if details is None else details).items())
+        change = Amendment(clean_label(label), pairs, None if retired is None else bool(retired))
+        self._keeper.describe([change], "describe" if retired is None else "retire")
+
+    def rename_class(self, label: str, to: str) -> None:
+        """Rename a class, or merge it into another, on a device without a fleet."""
+        self._keeper.rename_class(clean_label(label), clean_label(to))
+
+    def remove_class(self, label: str) -> int:
+        """Delete a class, whoever taught it, on a device without a fleet. Counts its examples."""
+        return self._keeper.remove_class(clean_label(label))
 
     def status(self) -> Status:
         """What is known and queued, and how the last sync went. This touches no network."""
@@ -572,7 +602,7 @@ class Device:
         self._ready.try_to_resketch()
         self._renewal.begin(self._ready.space())
         self._renewal.finish()
-        return packs.write_pack(self._store, check_path("output", output))
+        return packs.pack_home(self._store, check_path("output", output))
 
     def unpack(self, pack: FilePath) -> Transfer:
         """Take in a pack, and report what was new. Doing so twice, or in a fleet, counts once.
@@ -584,13 +614,17 @@ class Device:
 
         content = read_pack(check_path("pack", pack))
         with self._snapshots.changing():
-            new = packs.unpack(self._ledger, content)
+            new = packs.unpack(self._ledger, content, joined=self._ready.joined())
         self._sync_service.wake()
         return new
 
     @property
     def _ready(self) -> Readiness:
         return Readiness(self._parts.get())
+
+    @property
+    def _keeper(self) -> "Keeper":
+        return self._parts.get().keeper
 
     @property
     def _encoders(self) -> InstalledEncoders:
@@ -630,13 +664,10 @@ class Device:
         self._snapshots.catch_up()
 
 
-def generation_of(device: Device) -> int:
-    """A number that grows whenever the device might answer otherwise."""
-    return device._ready.generation()
+def parts_of(device: Device) -> Parts:
+    """For the layers above, which need more than a program does."""
+    return device._parts.get()
 
 
-def _id_of(text: str) -> bytes:
-    try:
-        return bytes.fromhex(text)
-    except (TypeError, ValueError):
-        return b""
+def readiness_of(device: Device) -> Readiness:
+    return device._ready

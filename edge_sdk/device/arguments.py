@@ -13,6 +13,7 @@ from edge_sdk.base.labels import clean_label
 from edge_sdk.encoder.default.catalogue import check_size
 from edge_sdk.encoder.runtime import MAX_THREADS, candidates
 from edge_sdk.errors import InputError
+from edge_sdk.home.answering.policy import Question
 from edge_sdk.images.loading import Region, check_region
 
 MAX_ZONES = 1000
@@ -42,12 +43,19 @@ def check_file_or_size(encoder: object, size: object) -> None:
         raise InputError("A size is for the default encoder, so give a size or a file, not both.")
 
 
-def check_choice(labels: Any, threshold: float | None, explain: bool) -> list[str] | None:
-    """The arguments of a prediction. Gives the labels as they are stored."""
+def check_question(
+    labels: Any, threshold: float | None, min_probability: float | None, explain: bool = False
+) -> Question:
     check_flag("explain", explain)
-    check_number("threshold", threshold)
-    if threshold is not None and not 0 <= threshold <= 1:
-        raise InputError(f"The threshold runs from 0 to 1; {threshold} is outside.")
+    for name, cut in {"threshold": threshold, "min_probability": min_probability}.items():
+        check_number(name, cut)
+        if cut is not None and not 0 <= cut <= 1:
+            raise InputError(f"The {name} runs from 0 to 1; {cut} is outside.")
+    return Question(check_labels(labels), threshold, min_probability, explain)
+
+
+def check_labels(labels: Any) -> list[str] | None:
+    """Gives them as they are stored."""
     if labels is None:
         return None
     if isinstance(labels, bytes) or not isinstance(labels, Iterable):

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 from edge_sdk.base.checks import check_number, wrong
 from edge_sdk.base.progress import Progress
@@ -19,9 +19,13 @@ from edge_sdk.home.spaces.patch_encoder import PatchEncoder
 from edge_sdk.images.loading import ImageInput, Region, Scaled
 from edge_sdk.protocol.items.index import part_name, read_index
 from edge_sdk.protocol.items.reference import MAX_SCORE, REFERENCES, read_result
+from edge_sdk.protocol.merging.catalogue import Entry
 from edge_sdk.results import Inspection, Learned, ReferenceInfo
 from edge_sdk.store import Store
 from edge_sdk.store.goods import Calibration
+
+if TYPE_CHECKING:
+    from edge_sdk.home.teaching import Subject
 
 LEAST_FALSE_REJECTS, MOST_FALSE_REJECTS = 0.0001, 0.5
 _REST_AFTER_FAILURE_S = 60.0
@@ -39,19 +43,17 @@ class Inspecting:
 
     def learn(
         self,
-        label: str,
-        about: tuple[Any, ...],
+        subject: "Subject",
         images: ImageInput | Iterable[ImageInput],
         region: Region | None,
         progress: Progress,
     ) -> Learned:
-        """`about` holds the arguments of a `Teaching`."""
         from edge_sdk.home.inspection.teaching import GoodTeaching
 
-        encoder = self._patch_encoder.get(progress)
+        label, encoder = subject.label, self._patch_encoder.get(progress)
         self.sketching.catch_up(progress)
         self._drop_stale_threshold(label, encoder.info.space)
-        learned = GoodTeaching(self.sketching, encoder, progress, *about).run(
+        learned = GoodTeaching(subject, self.sketching, encoder, progress).run(
             images, region, progress
         )
         self.want([label])
@@ -70,14 +72,21 @@ class Inspecting:
         self,
         scaled: Scaled,
         region: Region | None,
-        standard: Standard,
+        label: str,
+        standard: Standard | None,
         threshold: float | None,
         false_rejects: float | None,
     ) -> Inspection:
+        with self._reader.reading():
+            about = vars(self._reader.catalogue.get(label, Entry()))
+        if not standard:
+            warning = self.absence(label)
+            return Inspection(label, "unknown", reason="no-reference", warning=warning, **about)
         by = standard.info(false_rejects=false_rejects)
         if threshold is not None:
             by = replace(by, threshold=threshold, false_rejects=None, warning=None)
-        return judge(scaled, region, self._patch_encoder.get(), standard.reference, by)
+        encoder = self._patch_encoder.get()
+        return replace(judge(scaled, region, encoder, standard.reference, by), **about)
 
     def current(self, label: str) -> Standard | None:
         with self._reader.reading():

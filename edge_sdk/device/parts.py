@@ -14,12 +14,13 @@ from edge_sdk.home.renewal import Renewal
 from edge_sdk.home.spaces.default import DefaultEncoder
 from edge_sdk.home.spaces.installed import InstalledEncoders
 from edge_sdk.store import Store
-from edge_sdk.store.forks import keep_for_ever
+from edge_sdk.store.disk.forks import keep_for_ever
 from edge_sdk.sync.service import SyncService
 
 if TYPE_CHECKING:
     from edge_sdk.device.finding import Finding
     from edge_sdk.device.inspecting import Inspecting
+    from edge_sdk.device.keeping import Keeper
     from edge_sdk.home.spaces.patch_encoder import PatchEncoder
 
 
@@ -56,6 +57,12 @@ class Parts:
         from edge_sdk.device.inspecting import Inspecting
 
         return Inspecting(self.ledger, self.reader, self.patch_encoder)
+
+    @cached_property
+    def keeper(self) -> "Keeper":
+        from edge_sdk.device.keeping import Keeper
+
+        return Keeper(self)
 
     def release_patch_encoder(self) -> None:
         if "patch_encoder" in vars(self):

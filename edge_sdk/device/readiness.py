@@ -11,6 +11,7 @@ from edge_sdk.device.parts import Parts
 from edge_sdk.device.status import left_behind
 from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.errors import EncoderError, ImageError, Notice, SyncError
+from edge_sdk.home.answering.policy import Question
 from edge_sdk.home.answering.snapshots import Briefing, Snapshot
 from edge_sdk.home.spaces import switching
 from edge_sdk.home.spaces.reembedding import catch_up
@@ -56,6 +57,10 @@ class Readiness:
         if self.renew(snapshot.encoder.info.space, progress):
             return self.obtain(self._parts.snapshots.current, progress)
         return snapshot
+
+    def fresh_snapshot(self) -> Snapshot:
+        """Its classifier was built afresh, so its memory is tidy."""
+        return self._parts.snapshots.built_afresh(self.snapshot())
 
     def obtain(self, get: Callable[[], _Held | None], progress: Progress = no_progress) -> _Held:
         """If the home has no encoder yet, get it the fleet's, or else the default one."""
@@ -108,7 +113,7 @@ class Readiness:
     def recognise(self, picture: Picture) -> str | None:
         snapshot = self.snapshot()
         try:
-            return snapshot.classifier.predict(snapshot.encoder.embed_picture(picture)).label
+            return snapshot.answer(snapshot.encoder.embed_picture(picture), Question()).label
         except ImageError:  # Some encoders have no vector for a black picture.
             return None
 

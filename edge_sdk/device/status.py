@@ -5,6 +5,7 @@ from datetime import datetime, timezone
 
 from edge_sdk.errors import Notice, together
 from edge_sdk.home.knowledge import Knowledge
+from edge_sdk.home.settings import cuts_in_force
 from edge_sdk.home.spaces.files import lost
 from edge_sdk.home.spaces.installed import InstalledEncoders
 from edge_sdk.home.spaces.switching import crossing_warning
@@ -41,6 +42,7 @@ def read_status(
         if patches := patch_encoder.info(patch_encoder.name):
             warnings.append(left_out(store, patches.space))
         encoder = encoders.running(state.space) or encoders.info_for(state.space)
+        cuts = cuts_in_force(store)
         if encoder is None and encoders.name_for(state.space):
             warnings.append(lost("The encoder's file is missing or damaged."))
     synced_at = datetime.fromtimestamp(state.last_sync, timezone.utc) if state.last_sync else None
@@ -67,6 +69,7 @@ def read_status(
         patch_encoder=f"{patches.name}, {patches.precision}, space {patches.space}"
         if patches
         else None,
+        **cuts._asdict(),
     )
 
 

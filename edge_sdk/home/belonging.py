@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from edge_sdk.home import sparing
+from edge_sdk.home import cataloguing, sparing
 from edge_sdk.protocol.items.contribution import Batch
 from edge_sdk.protocol.items.edits import EVERY_EXAMPLE, Rename, Withdrawal, decode_edit
 from edge_sdk.store import Store
@@ -24,6 +24,14 @@ def go_by(store: Store, name: str) -> None:
             store.frames.name_teacher(name, of_all=unheard)
 
 
+def give_up_own_edits(store: Store) -> None:
+    """Before a home joins. Its names and details stay, wherever the fleet has none of its own."""
+    with store.writing():
+        if own := store.edits.own():
+            _delete_edits(store, own)
+            _pin_labels(store, _as_foreign)
+
+
 def bring_classes(store: Store, fleet: bytes | None) -> None:
     """Keep every class under its present name, and nothing of the last fleet's edits."""
     with store.writing():
@@ -36,7 +44,7 @@ def bring_classes(store: Store, fleet: bytes | None) -> None:
             and EVERY_EXAMPLE not in edit.ids
             and store.examples.batch(edit.batch)
         ]
-        store.edits.delete()
+        _delete_edits(store)
         for edit in forgotten:
             store.edits.add(edit.encode(), edit)
         _pin_labels(store, _as_foreign)
@@ -67,13 +75,13 @@ def disown(store: Store, bodies: Collection[bytes]) -> None:
         if body not in heard and (edit.seal or not isinstance(edit, Withdrawal))
     ]
     if packed:  # They were another fleet's, and had no say over what this device was taught.
-        store.edits.delete(packed)
+        _delete_edits(store, packed)
         _unrename_own(store)
         _pin_labels(store, _as_foreign)
         store.state.touch_everything()
     if heard:  # They were this fleet's, whose server has lost its key. What they did stays done.
         sparing.outdate_merged(store, sparing.concerned(store, list(heard.values())))
-        store.edits.delete(heard)
+        _delete_edits(store, heard)
         if any(isinstance(edit, Rename) for edit in heard.values()):
             _pin_labels(store, lambda batch: replace(batch, revision=batch.revision + 1))
         store.state.touch_everything()
@@ -95,6 +103,11 @@ def take_fleets_labels(store: Store, space: str) -> bool:
         _revise(store, renames.pinned(brought[batch], listed[batch][0]))
         examples.relabel(batch, listed[batch][0])
     return bool(moved)
+
+
+def _delete_edits(store: Store, bodies: Collection[bytes] | None = None) -> None:
+    with cataloguing.keeping(store):
+        store.edits.delete(bodies)
 
 
 def _belong(store: Store, fleet: bytes | None) -> None:

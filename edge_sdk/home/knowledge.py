@@ -9,6 +9,7 @@ from operator import attrgetter
 import numpy as np
 
 from edge_sdk.base.arrays import Floats
+from edge_sdk.protocol.merging.catalogue import Entry
 from edge_sdk.protocol.merging.looks import stands_apart, variant_of
 from edge_sdk.protocol.merging.prototype import Prototype
 from edge_sdk.protocol.merging.reckoning import Reckoning, Remainder
@@ -156,5 +157,8 @@ def _by_label(
 def list_classes(store: Store) -> list[ClassInfo]:
     with store.reading():
         counts = Knowledge.read(store, store.state.get().space).counts()
-        local = store.examples.counts()
-    return [ClassInfo(label, counts[label], local.get(label, 0)) for label in sorted(counts)]
+        local, entries = store.examples.counts(), store.catalogue.read()
+    return [
+        ClassInfo(label, counts[label], local.get(label, 0), **vars(entries.get(label, Entry())))
+        for label in sorted(counts)
+    ]

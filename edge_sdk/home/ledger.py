@@ -14,7 +14,7 @@ import numpy as np
 
 from edge_sdk.base.arrays import Floats
 from edge_sdk.errors import FormatError
-from edge_sdk.home import sparing
+from edge_sdk.home import cataloguing, sparing
 from edge_sdk.home.batching import Batching
 from edge_sdk.protocol.items.contribution import (
     EXAMPLE_ID_BYTES,
@@ -225,6 +225,7 @@ class Ledger:
         if new:
             self._carry_out(new)
             sparing.carry_out(self.store, new)
+            cataloguing.follow(self.store, new)
         return new
 
     def _add(

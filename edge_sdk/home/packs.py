@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from edge_sdk.base.files import write_file
-from edge_sdk.errors import EncoderError, FormatError, InputError, StorageError
-from edge_sdk.home import sparing
+from edge_sdk.errors import EncoderError, FormatError, InputError
+from edge_sdk.home import cataloguing, sparing
 from edge_sdk.home.knowledge import Knowledge
 from edge_sdk.home.ledger import Ledger
 from edge_sdk.home.spaces import active
@@ -14,22 +13,15 @@ from edge_sdk.protocol.items.edits import Removal, Rename, withdrawn_ids
 from edge_sdk.protocol.items.registry import is_result, sketch_kinds
 from edge_sdk.protocol.merging.spares import Spare
 from edge_sdk.protocol.metric import best_founded
-from edge_sdk.protocol.pack import MAX_PACK_BYTES, Pack, in_turns
+from edge_sdk.protocol.pack import Pack, check_folder_of, in_turns, write_pack
 from edge_sdk.protocol.plan import Plan
 from edge_sdk.results import Transfer
 from edge_sdk.store import Store
 
 
-def write_pack(store: Store, path: Path) -> Transfer:
-    if not path.parent.is_dir():  # Such as a memory stick that is not mounted.
-        raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
-    pack = make_pack(store)
-    if len(content := pack.encode()) > MAX_PACK_BYTES:
-        raise FormatError(f"This device knows more than a pack's {MAX_PACK_BYTES:,} bytes.")
-    try:
-        write_file(path, content)
-    except OSError as error:
-        raise StorageError(f"Cannot write {path}: {error.strerror}.") from error
+def pack_home(store: Store, path: Path) -> Transfer:
+    check_folder_of(path)
+    write_pack(path, pack := make_pack(store))
     classes = len(Knowledge.read(store, pack.space.id).counts())
     return Transfer(classes, len(pack.contributions), len(pack.edits))
 
@@ -52,23 +44,24 @@ def make_pack(store: Store) -> Pack:
         )
 
 
-def unpack(ledger: Ledger, pack: Pack) -> Transfer:
+def unpack(ledger: Ledger, whole: Pack, *, joined: bool) -> Transfer:
     """Take in a pack, and give what was new. If this is cut short, doing it again finishes it."""
-    store, space = ledger.store, pack.space.id
+    store, space = ledger.store, whole.space.id
     with store.writing():
-        _take_up_space(store, pack)
-        pack = _as_welcome(store, pack)
+        _take_up_space(store, whole)
+        pack = _as_welcome(store, whole.for_a_fleet() if joined else whole)
         before = Knowledge.read(store, space).counts()
         # All at once, since the spares that are here follow them in their order.
         news = ledger.add_edits(pack.edits)
         sparing.outdate_merged(store, sparing.concerned(store, news))
+        cataloguing.fill_in(store, whole.catalogue_beyond(pack), before)
     contributions = sum(_adopt(ledger, pack, some) for some in in_turns(pack.contributions))
     for kind in sketch_kinds():
         for body in pack.items.get(kind.name, ()):
             ledger.add_sketch(kind, body)
     _keep_results(store, pack)
     for some in in_turns(pack.spares):
-        _keep_spares(store, pack, some)
+        _keep_spares(store, pack, some, is_whole=pack is whole)
     classes = len(Knowledge.read(store, space).counts().keys() - before)
     return Transfer(classes, contributions, len(news))
 
@@ -132,8 +125,13 @@ def _keep_results(store: Store, pack: Pack) -> None:
                 store.state.touch()
 
 
-def _keep_spares(store: Store, pack: Pack, spares: Sequence[Spare]) -> None:
+def _keep_spares(
+    store: Store, pack: Pack, spares: Sequence[Spare], *, is_whole: bool = True
+) -> None:
     with store.writing():
         later = list(store.edits.readable(unless=pack.edits).values())
         spares = sparing.updated(store, spares, later)
+        if not is_whole:  # Its packer may have had other names for this fleet's examples.
+            merged = list(store.prototypes.all(pack.space.id, "merged"))
+            spares = sparing.without_moved(store, spares, merged)
         sparing.keep_with_metric(store, pack.space.id, spares, pack.metric)

@@ -10,10 +10,13 @@ from edge_sdk.base.checks import check_flag, check_number, wrong
 from edge_sdk.base.json_files import read_record, write_record
 from edge_sdk.errors import EdgeError, InputError
 from edge_sdk.home.ledger import Ledger
+from edge_sdk.protocol.items.edits import Configuration
+from edge_sdk.recognition.cuts import DEFAULT_CUTS, Cuts
 from edge_sdk.results import Settings
 from edge_sdk.store import Store
 from edge_sdk.store.layout import Home
 
+AUTO = "auto"
 _FIELDS = {field.name: field for field in fields(Settings)}
 
 
@@ -31,6 +34,13 @@ def change_settings(ledger: Ledger, changes: Mapping[str, object]) -> Settings:
             store.frames.delete_pictures()
             store.goods.delete_thumbnails()
         return store.settings.get()
+
+
+def cuts_in_force(store: Store) -> Cuts:
+    """The home's go before the fleet's. Call it inside a transaction."""
+    fleet, own = Configuration.among(store.edits.of_kind(Configuration)), store.settings.get()
+    chosen = (None if isinstance(one, str) else one for one in (own.threshold, own.min_probability))
+    return DEFAULT_CUTS.unless(fleet.threshold, fleet.min_probability).unless(*chosen)
 
 
 def copy_settings(home: Home, store: Store) -> None:
@@ -70,7 +80,9 @@ def _check(name: str, value: Any) -> object:
     if kind is bool:
         check_flag(name, value)
         return bool(value)
-    if kind in (int, float):
+    if "min" in limits:
+        if kind is not int and isinstance(value, str) and value == AUTO:
+            return AUTO
         check_number(name, value)
         if not limits["min"] <= value <= limits["max"]:
             raise wrong(name, f"a number from {limits['min']:,} to {limits['max']:,}", value)

@@ -116,7 +116,7 @@ def outlasting(store: Store, space: str, incoming: Sequence[Prototype]) -> list[
     return [one for one in spares if one.label not in unlisted or surplus[one.label] < 0]
 
 
-def _without_moved(
+def without_moved(
     store: Store, spares: Collection[Spare], incoming: Sequence[Prototype]
 ) -> list[Spare]:
     """Less the batches that a download lists in a class which no rename links to their spare's.
@@ -138,10 +138,10 @@ def _without_moved(
 
 def take_download(store: Store, space: str, incoming: Sequence[Prototype]) -> list[Spare]:
     """Make it the merged set, and give what that has lost, as spares to `keep`."""
-    lost = _without_moved(store, outlasting(store, space, incoming), incoming)
+    lost = without_moved(store, outlasting(store, space, incoming), incoming)
     store.prototypes.adopt_incoming(space)
     held = store.spares.of(space) if incoming else {}
-    if store.spares.replace(space, held, rests := _without_moved(store, held, incoming)):
+    if store.spares.replace(space, held, rests := without_moved(store, held, incoming)):
         keep(store, space, [], {rest.label for rest in rests if rest not in held})
     return lost
 

@@ -24,6 +24,7 @@ from edge_sdk.home.ledger import Ledger
 from edge_sdk.images.listing import find_images
 from edge_sdk.images.loading import ImageInput, Region, blaming, skipping
 from edge_sdk.images.views import Picture, is_large, pixel_bytes
+from edge_sdk.recognition.spelling import spelling_warnings
 from edge_sdk.results import Learned, Skipped
 from edge_sdk.store.examples import Lesson
 
@@ -43,18 +44,21 @@ class Reading(NamedTuple):
     source: str | None
 
 
+class Subject(NamedTuple):
+    """Which class is taught, and where."""
+
+    ledger: Ledger
+    before: Briefing
+    changing: Callable[[], AbstractContextManager[None]]
+    label: str
+    variant: str = ""
+
+
 class Teaching:
     """What one call of `learn` or `learn_boxes` teaches one class."""
 
-    def __init__(
-        self,
-        ledger: Ledger,
-        before: Briefing,
-        changing: Callable[[], AbstractContextManager[None]],
-        label: str,
-        variant: str,
-        keeping: Keeping | None = None,
-    ) -> None:
+    def __init__(self, subject: Subject, keeping: Keeping | None = None) -> None:
+        ledger, before, changing, label, variant = subject
         self._keeping = keeping or Keeping(ledger.store)
         self._ledger = ledger
         self._store = ledger.store
@@ -95,7 +99,8 @@ class Teaching:
             )
             for there, n in Counter(self._moved.values()).items()
         ]
-        spelling = self._reviewer.case_warnings(self._label)
+        known = self._reviewer.memory
+        spelling = spelling_warnings(self._label, known.labels, known.knows)
         warnings = dict.fromkeys(filter(None, [*spelling, *moves, *more, *self._warnings]))
         return Learned(self._label, tuple(self._ids), tuple(self._skipped), tuple(warnings))
 

@@ -46,7 +46,10 @@ def colour_of(label: str | None) -> str:
 
 
 def marks_of(found: Found) -> list[Mark]:
-    return [Mark(one.box, one.label or "unknown", colour_of(one.label)) for one in found.objects]
+    return [
+        Mark(one.box, one.label or one.reason or "unknown", colour_of(one.label))
+        for one in found.objects
+    ]
 
 
 def say_counts(counts: Mapping[str, int], unknown: int = 0) -> str:

@@ -36,6 +36,10 @@ def shrink_to_keep(picture: Picture, side: int = KEPT_SIDE) -> bytes:
     return _encode(small, "JPEG", optimize=True, **options)
 
 
+def suffix_of(kept: bytes) -> str:
+    return ".png" if kept.startswith(b"\x89PNG") else ".jpg"
+
+
 def _encode(picture: Image.Image, format_: str, **options: object) -> bytes:
     content = io.BytesIO()
     picture.save(content, format_, **options)

@@ -9,9 +9,12 @@ from .items.contribution import (
     Contribution as Contribution,
     is_keyed as is_keyed,
 )
+from .items.details import Amendment as Amendment
 from .items.edits import (
     EVERY_EXAMPLE as EVERY_EXAMPLE,
     NONCE_BYTES as NONCE_BYTES,
+    Configuration as Configuration,
+    Description as Description,
     Edit as Edit,
     Removal as Removal,
     Rename as Rename,
@@ -26,8 +29,24 @@ from .items.edits import (
 )
 from .items.index import encode_index as encode_index, part_name as part_name
 from .items.kinds import Basis as Basis, Kind as Kind, SketchKind as SketchKind
-from .items.registry import EDITS as EDITS, in_order as in_order, sketch_kinds as sketch_kinds
+from .items.registry import (
+    CONTRIBUTIONS as CONTRIBUTIONS,
+    EDITS as EDITS,
+    in_order as in_order,
+    sketch_kinds as sketch_kinds,
+)
 from .items.spread import principal_axes as principal_axes
+from .merging.catalogue import (
+    Entry as Entry,
+    Place as Place,
+    before_merging as before_merging,
+    catalogue_of as catalogue_of,
+    changes as changes,
+    descriptions as descriptions,
+    in_turn as in_turn,
+    lacking as lacking,
+    next_stamp as next_stamp,
+)
 from .merging.inventory import (
     Inventory as Inventory,
     Lot as Lot,
@@ -80,7 +99,13 @@ from .metric import (
     best_founded as best_founded,
 )
 from .outlook import Loss as Loss, Outlook as Outlook
-from .pack import Pack as Pack, in_turns as in_turns, read_pack as read_pack
+from .pack import (
+    Pack as Pack,
+    check_folder_of as check_folder_of,
+    in_turns as in_turns,
+    read_pack as read_pack,
+    write_pack as write_pack,
+)
 from .plan import (
     MAX_COPIES as MAX_COPIES,
     MAX_FORSAKEN as MAX_FORSAKEN,

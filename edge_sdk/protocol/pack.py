@@ -9,10 +9,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
-from edge_sdk.base.files import open_regular
-from edge_sdk.errors import FormatError
+from edge_sdk.base.files import open_regular, write_file
+from edge_sdk.errors import FormatError, InputError, StorageError
 from edge_sdk.protocol.items.contribution import Contribution, check_mean
-from edge_sdk.protocol.items.edits import Edit, Renames, Withdrawal
+from edge_sdk.protocol.items.edits import OWN, Edit, Renames, Withdrawal
 from edge_sdk.protocol.items.registry import (
     CONTRIBUTIONS,
     EDITS,
@@ -23,6 +23,7 @@ from edge_sdk.protocol.items.registry import (
     is_result,
     read_items,
 )
+from edge_sdk.protocol.merging.catalogue import Entry, catalogue_of, lacking
 from edge_sdk.protocol.merging.prototype import Prototype
 from edge_sdk.protocol.merging.spares import Spare
 from edge_sdk.protocol.metric import Metric
@@ -83,6 +84,20 @@ class Pack:
         changed = {CONTRIBUTIONS.name: [*map(pinned, self.contributions)], EDITS.name: [*edits]}
         return replace(self, items={**self.items, **changed}, fleet=None)
 
+    def for_a_fleet(self) -> "Pack":
+        """Without what its packer decided alone, of which only the classes' names stay."""
+        shared = {body for body, edit in self.edits.items() if edit.seal != OWN}
+        if len(shared) == len(self.edits):
+            return self
+        return replace(self.for_another_fleet(shared), fleet=self.fleet)
+
+    def catalogue_beyond(self, part: "Pack") -> dict[str, Entry]:
+        """What its catalogue says, and that of a part of it does not."""
+        if part is self:
+            return {}
+        whole, said = (catalogue_of(pack.edits.values()) for pack in (self, part))
+        return {one.label: Entry().amended(one) for one in lacking(whole, said)}
+
     def labels(self) -> set[str]:
         """The present names of its classes."""
         parts = list(map(Contribution.decode, self.contributions))
@@ -133,6 +148,20 @@ class Pack:
         if pack.metric:
             Metric.decode(pack.metric, dimensions=space.dimensions)
         return pack
+
+
+def write_pack(path: Path, pack: Pack) -> None:
+    if len(content := pack.encode()) > MAX_PACK_BYTES:
+        raise FormatError(f"This is more than a pack's {MAX_PACK_BYTES:,} bytes.")
+    try:
+        write_file(path, content)
+    except OSError as error:
+        raise StorageError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def check_folder_of(path: Path) -> None:
+    if not path.parent.is_dir():  # Such as a memory stick that is not mounted.
+        raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
 
 
 def read_pack(path: Path) -> Pack:

@@ -6,19 +6,21 @@ the constants.
 
 import copy
 from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from edge_sdk.base.arrays import Floats
 from edge_sdk.encoder.background import Background
 from edge_sdk.errors import InputError
 from edge_sdk.protocol.discounts import Discounts
 from edge_sdk.protocol.metric import Metric
+from edge_sdk.recognition.cuts import DEFAULT_CUTS, Cuts
 from edge_sdk.recognition.lesson_checks import Reviewer
 from edge_sdk.recognition.rows import Growing, Memory
-from edge_sdk.recognition.scoring import DEFAULT_THRESHOLD, Scorer
-from edge_sdk.results import Candidate, Neighbour, Prediction
+from edge_sdk.recognition.scoring import EXPECTED_FIT, Scorer, from_log_odds, log_odds
+from edge_sdk.results import NOTHING_KNOWN, Candidate, Neighbour, Prediction
 
 CANDIDATES = 5
 NEIGHBOURS = 5
@@ -26,7 +28,7 @@ NEIGHBOURS = 5
 # An example beats a prototype only if its squared distance is this many times smaller.
 _EXAMPLE_HANDICAP = 2
 # The share of the variance within a class that is taken to blur a prototype after damping.
-_BLUR = 0.45
+BLUR = 0.45
 # The share of the prototypes' scatter that is taken to be real, at the least.
 _LEAST_SIGNAL = 0.3
 # Rounding errors in a squared distance, as shares of a squared length, with room to spare.
@@ -34,6 +36,20 @@ _FLOAT32_ERROR, _FLOAT16_ERROR = 1e-5, 2e-7
 # A later look is another class over again if their squared distance is under this times its noise.
 _SAME_CLASS = 1.5
 _BLOCK_ROWS = 2048
+# What the log-odds of the best class count for, beside its fit, as evidence that it was taught.
+_LEAD_WEIGHT = 0.3
+# The bar lies this far from an unrelated picture's evidence towards an untaught class's.
+_BAR_SHARE = 0.5
+_MOST_LEFT_OUT = 64
+
+
+class Weighing(NamedTuple):
+    """Of one vector, with an entry for each class that was asked about."""
+
+    squares: NDArray[np.float64]
+    probabilities: NDArray[np.float64]
+    row: int
+    """The prototype or, after those, the example that won."""
 
 
 class Classifier:
@@ -59,7 +75,8 @@ class Classifier:
         if metric is None or not metric.variance:
             metric = Metric(dimensions, repeats=self._repeats)
         counts = self._repeats.sizes(means, memory.prototypes.counts)
-        self._scorer = Scorer(metric, background or Background(), normalised=normalised)
+        self.metric, self.normalised, self.background = metric, normalised, background
+        self.scorer = Scorer(metric, background or Background(), normalised=normalised)
         self._variance = metric.variance
         self.plain = plain
 
@@ -71,7 +88,7 @@ class Classifier:
         scatter = _mean_square(prototypes.rows)
         # The mean of few examples lies far out through noise alone, so it would lose to classes
         # with many examples even on its own pictures. An empirical Bayes estimate draws it in.
-        self._blur = _BLUR * metric.variance if len(means) and not plain else 0
+        self._blur = BLUR * metric.variance if len(means) and not plain else 0
         noise = self._blur * (1 / counts).sum() / max(len(means), 1)
         self._signal = max(scatter - noise, _LEAST_SIGNAL * scatter)
         self._draw_in(prototypes.rows, counts)
@@ -82,6 +99,7 @@ class Classifier:
         rounding = _FLOAT32_ERROR * mean_square + _FLOAT16_ERROR * _mean_square(means)
         self._rounding = max(rounding, 1e-30)
         self._take_up(memory)
+        self._bar = self._calibrate_bar(counts)
 
     def revised(self, memory: Memory) -> "Classifier":
         """For a revision of this one's memory, at the cost of its new rows.
@@ -110,13 +128,33 @@ class Classifier:
 
     def _take_up(self, memory: Memory) -> None:
         self.memory = memory
-        self.reviewer = Reviewer(self._scorer, memory)
+        self.reviewer = Reviewer(self.scorer, memory)
         prototypes, examples = memory.prototypes, memory.examples
         self._owners = np.concatenate([prototypes.owners, examples.owners])
         live = np.concatenate([prototypes.live, examples.live])
         self._outdated = np.flatnonzero(~live)
         self._apart = np.flatnonzero(prototypes.facts["apart"] & prototypes.live)
         self._present = np.bincount(self._owners[live], minlength=len(memory.labels)) > 0
+
+    def _calibrate_bar(self, counts: NDArray[np.float64]) -> float:
+        """Leave out whole classes in turn, and see how well their pictures would pass.
+
+        A prototype stands for its class's pictures, so this needs none of them.
+        """
+        rows = self.memory.prototypes
+        if len(self.memory.labels) < 3:  # One class alone has no lead over another.
+            return 0
+        chosen = np.arange(0, len(rows), -(-len(rows) // _MOST_LEFT_OUT))
+        means = rows.vectors[chosen]
+        all_squares = self.squared_distances(means) + self._blur * (1 - 1 / counts[chosen, None])
+        weighings = [
+            self.weigh(squares, self.classes(but=owner))
+            for squares, owner in zip(all_squares, rows.owners[chosen], strict=True)
+        ]
+        nearest = self._means_of([one.row for one in weighings])
+        fits = self.scorer.fits_of_classes(means, rows.counts[chosen], *nearest)
+        evidence = np.sort(fits + _leads([one.probabilities.max() for one in weighings]))
+        return _BAR_SHARE * float(evidence[len(evidence) // 2].clip(0, EXPECTED_FIT))
 
     def _placed(self, vectors: Floats) -> Growing:
         """Centred, and in the metric. Blocks keep the working memory small."""
@@ -136,30 +174,55 @@ class Classifier:
         vector: Floats,
         *,
         labels: Collection[str] | None = None,
-        threshold: float | None = None,
+        cuts: Cuts = DEFAULT_CUTS,
         explain: bool = False,
     ) -> Prediction:
         """Classify a vector (d,). Raises `InputError` if `labels` is empty or names no class."""
         asked = self._numbers_of(labels)
         if not len(asked):
-            return Prediction(None, 0.0)
+            return NOTHING_KNOWN
         squares = self._squared_distances(vector)
-        claims = self._claims(squares)
-        self._silence_copies(claims)
-        by_class = np.full(len(self._present), np.inf)
-        np.minimum.at(by_class, self._owners, claims)
-        nearest = by_class[asked]
-        probabilities, names = self._probabilities(nearest), self.memory.labels
+        nearest, probabilities, row = self.weigh(squares, asked)
+        names = self.memory.labels
         candidates = tuple(
             Candidate(names[asked[at]], float(probabilities[at]), float(nearest[at] ** 0.5))
             for at in _smallest(nearest, CANDIDATES if labels is None else len(asked))
         )
-        best = candidates[0].label
-        rows = np.flatnonzero(self._owners == self.memory.numbers[best])
-        score = self._score(vector, int(rows[claims[rows].argmin()]))
-        known = score >= (DEFAULT_THRESHOLD if threshold is None else threshold)
+        best = candidates[0]
+        score = float(self.scores([vector], [row], [best.probability])[0])
+        reason = cuts.reason(score, best.probability)
         neighbours = self._neighbours(squares) if explain else ()
-        return Prediction(best if known else None, score, candidates, neighbours)
+        return Prediction(None if reason else best.label, score, candidates, neighbours, reason)
+
+    def classes(self, *, but: int = -1) -> NDArray[np.intp]:
+        """The numbers of those that are there."""
+        return np.flatnonzero(self._present & (np.arange(len(self._present)) != but))
+
+    def squared_distances(self, vectors: Floats) -> NDArray[np.float64]:
+        """From some vectors (n, d) to every prototype, for `weigh`. Examples take no part."""
+        points = self._placed(vectors).rows
+        squares = self._squares[0] - 2 * (points @ self.points.T) + _squares(points)[:, None]
+        return np.where(self.memory.prototypes.live, squares.astype(np.float64).clip(0), np.inf)
+
+    def weigh(self, squares: NDArray[np.float64], asked: NDArray[np.intp]) -> Weighing:
+        """From one vector's squared distances to the prototypes, and perhaps the examples too."""
+        claims, owners = self._claims(squares), self._owners[: len(squares)]
+        self._silence_copies(claims)
+        by_class = np.full(len(self._present), np.inf)
+        np.minimum.at(by_class, owners, claims)
+        nearest = by_class[asked]
+        rows = np.flatnonzero(owners == asked[nearest.argmin()])
+        return Weighing(nearest, self._probabilities(nearest), int(rows[claims[rows].argmin()]))
+
+    def scores(
+        self, vectors: ArrayLike, rows: list[int], probabilities: ArrayLike
+    ) -> NDArray[np.float64]:
+        """How well each vector fits the row that won, less a penalty if it won narrowly.
+
+        An untaught look-alike fits fairly well too, but it fits several classes.
+        """
+        penalties = (self._bar - _leads(probabilities)).clip(0)
+        return from_log_odds(self.scorer.fits(vectors, *self._means_of(rows)) - penalties)
 
     def check_labels(self, labels: Collection[str] | None) -> None:
         """Raise as `predict` would."""
@@ -167,7 +230,7 @@ class Classifier:
 
     def _numbers_of(self, labels: Collection[str] | None) -> NDArray[np.intp]:
         if labels is None:
-            return np.flatnonzero(self._present)
+            return self.classes()
         if not labels:
             raise InputError("The list of labels is empty. Leave it out to ask about all classes.")
         numbers = self.memory.numbers
@@ -209,7 +272,7 @@ class Classifier:
         best = _smallest(claims[: len(rows)], 2 * CANDIDATES)
         best = best[np.isfinite(claims[best])]
         means, counts = rows.vectors[best], rows.counts[best]
-        noises = self._scorer.noises(means, counts)
+        noises = self.scorer.noises(means, counts)
         apart, owners = np.isin(best, self._apart), rows.owners[best]
         for at in np.flatnonzero(apart):
             same = _squares(means - means[at]) < _SAME_CLASS * (noises + noises[at])
@@ -221,8 +284,8 @@ class Classifier:
         rows = self.memory.prototypes
         kin = np.append(np.setdiff1d(rows.of([rows.owners[later]]), self._apart), later)
         means, counts = rows.vectors[kin], rows.counts[kin]
-        noises = self._scorer.noises(means, counts)
-        repeated = self._scorer.sizes(means, counts) < counts / 2
+        noises = self.scorer.noises(means, counts)
+        repeated = self.scorer.sizes(means, counts) < counts / 2
         near = _squares(means - means[-1]) < _SAME_CLASS * (noises + noises[-1])
         return bool((near & (repeated | repeated[-1]))[:-1].any())
 
@@ -232,11 +295,12 @@ class Classifier:
         weights = (softened.min() / softened) ** self._sharpness
         return np.asarray(weights / weights.sum())
 
-    def _score(self, vector: Floats, row: int) -> float:
-        rows = self.memory.prototypes
-        if row >= len(rows):
-            rows, row = self.memory.examples, row - len(rows)
-        return float(self._scorer.scores([vector], rows.vectors[[row]], rows.counts[[row]])[0])
+    def _means_of(self, rows: list[int]) -> tuple[list[Floats], list[float]]:
+        """With their counts."""
+        prototypes, examples = self.memory.prototypes, self.memory.examples
+        first = len(prototypes)
+        places = [(prototypes, row) if row < first else (examples, row - first) for row in rows]
+        return [some.vectors[at] for some, at in places], [some.counts[at] for some, at in places]
 
     def _neighbours(self, squares: NDArray[np.float64]) -> tuple[Neighbour, ...]:
         squares, rows = squares[len(self.memory.prototypes) :], self.memory.examples
@@ -259,6 +323,10 @@ def _sharpness(
     richness = 1 + (1 - scales**2).sum()
     crowding = 1 + variance / max(scatter, variance / 50, 1e-30)
     return float(11 * richness**0.15 * crowding**0.3 / (1 + scarcity))
+
+
+def _leads(probabilities: ArrayLike) -> NDArray[np.float64]:
+    return np.asarray(_LEAD_WEIGHT * log_odds(probabilities).clip(0))
 
 
 def _squares(rows: Floats) -> Floats:

@@ -39,16 +39,6 @@ class Reviewer:
         found += self._strays(label, vectors, names, [] if variant else own)
         return found if own else found + self._twin(label, vectors)
 
-    def case_warnings(self, label: str) -> tuple[Notice, ...]:
-        if self.memory.knows(label):
-            return ()
-        folded = label.casefold()
-        return tuple(
-            Notice("case", f"'{label}' is a new class, which differs from '{other}' only in case.")
-            for other in sorted(one for one in self.memory.labels if one.casefold() == folded)
-            if self.memory.knows(other)
-        )
-
     def _strays(
         self, label: str, vectors: Floats, names: Sequence[str], own: list[int]
     ) -> list[Notice]:

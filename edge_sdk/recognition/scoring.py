@@ -12,8 +12,6 @@ from edge_sdk.encoder.background import Background
 from edge_sdk.protocol.merging.repeats import distinct, unit_variance
 from edge_sdk.protocol.metric import Metric
 
-DEFAULT_THRESHOLD = 0.5
-
 # Until examples say otherwise, two pictures of a class are this far from unrelated towards equal.
 _PRIOR_AGREEMENT = 0.4
 # What the prior, the fleet's pooled variance and the class's own count for at most, in examples.
@@ -25,8 +23,8 @@ _LOOSE_CUT, _TIGHT_CUT = 0.42, 0.62
 _LEAST_GAP = 0.6
 # The cosine loses this multiple of the lead that a blank frame has over the prototype.
 _BLANK_PENALTY = 2
-# The expected cosine scores 0.9.
-_STEEPNESS = 2.2
+# The log-odds of the expected cosine, which so scores 0.9.
+EXPECTED_FIT = 2.2
 _TINY = 1e-6
 
 _Array = NDArray[np.float64]
@@ -45,8 +43,23 @@ class Scorer:
         self._clutter = clutter.sum(axis=0) / max(len(clutter), 1)
 
     def scores(self, vectors: ArrayLike, means: ArrayLike, counts: ArrayLike) -> _Array:
-        """From 0 to 1; under `DEFAULT_THRESHOLD`, the vector is probably of something else."""
-        headings, centres = _unit(vectors), _unit(means)
+        """From 0 to 1; under 0.5, the vector is probably of another kind of thing."""
+        return from_log_odds(self.fits(vectors, means, counts))
+
+    def fits(self, vectors: ArrayLike, means: ArrayLike, counts: ArrayLike) -> _Array:
+        """The scores' log-odds."""
+        return self._fits(_unit(vectors), means, counts)
+
+    def fits_of_classes(
+        self, own: ArrayLike, own_counts: ArrayLike, means: ArrayLike, counts: ArrayLike
+    ) -> _Array:
+        """What a fresh picture of the class with the mean `own` should get from `fits`."""
+        agreement, sizes = self._agreement(own, own_counts)
+        mean_headings = _unit(own) * np.sqrt(agreement + (1 - agreement) / sizes)[:, None]
+        return self._fits(mean_headings, means, counts)
+
+    def _fits(self, headings: _Array, means: ArrayLike, counts: ArrayLike) -> _Array:
+        centres = _unit(means)
         cosine = (headings * centres).sum(axis=1)
         to_blank = np.einsum("nd,bd->nb", headings, self._blanks).max(axis=1, initial=-1)
         cosine -= _BLANK_PENALTY * (to_blank - cosine).clip(0)
@@ -56,8 +69,7 @@ class Scorer:
         unrelated = (centres * self._clutter).sum(axis=1)
         gap = np.maximum(expected - unrelated, _LEAST_GAP * (1 - expected))
         cut = _LOOSE_CUT + (_TIGHT_CUT - _LOOSE_CUT) * gap / (gap + 1 - expected)
-        margin = 1 + (cosine - expected) / (gap * (1 - cut))
-        return np.asarray((1 + np.tanh(_STEEPNESS * margin / 2)) / 2)
+        return np.asarray(EXPECTED_FIT * (1 + (cosine - expected) / (gap * (1 - cut))))
 
     def noises(self, means: ArrayLike, counts: ArrayLike) -> _Array:
         """The expected squared distance of each mean from its class's true mean."""
@@ -93,6 +105,16 @@ class Scorer:
         total = _PRIOR_WEIGHT * prior + own_weight * own + fleet_weight * fleet
         agreement = total / (_PRIOR_WEIGHT + own_weight + fleet_weight)
         return agreement.clip(_TINY, 1 - _TINY), sizes
+
+
+def from_log_odds(log_odds: ArrayLike) -> _Array:
+    return np.asarray((1 + np.tanh(np.divide(log_odds, 2))) / 2)
+
+
+def log_odds(shares: ArrayLike) -> _Array:
+    """Finite, also for 0 and 1."""
+    clipped = np.clip(shares, _TINY, 1 - _TINY)
+    return np.asarray(np.log(clipped / (1 - clipped)))
 
 
 def _unit(rows: ArrayLike) -> _Array:

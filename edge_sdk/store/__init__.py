@@ -11,13 +11,14 @@ from edge_sdk.base.sqlite import connect, erase_log, trim_log
 from edge_sdk.errors import StorageError
 from edge_sdk.protocol.items.kinds import Kind
 from edge_sdk.protocol.items.registry import KINDS
-from edge_sdk.store import forks
+from edge_sdk.store.catalogue import Catalogue
+from edge_sdk.store.disk import forks
+from edge_sdk.store.disk.failures import Translating
+from edge_sdk.store.disk.file import DatabaseFile, create_schema
+from edge_sdk.store.disk.integrity import check_integrity
 from edge_sdk.store.examples import Examples
-from edge_sdk.store.failures import Translating
-from edge_sdk.store.file import DatabaseFile, create_schema
 from edge_sdk.store.frames import Frames
 from edge_sdk.store.goods import Goods
-from edge_sdk.store.integrity import check_integrity
 from edge_sdk.store.layout import Home
 from edge_sdk.store.outbox import Contributions, Edits
 from edge_sdk.store.prototypes import Prototypes
@@ -55,6 +56,7 @@ class Store:
         self.goods = Goods(connection)
         self.contributions = Contributions(connection)
         self.edits = Edits(connection)
+        self.catalogue = Catalogue(connection)
         self.prototypes = Prototypes(connection)
         self.spares = Spares(connection)
         self.results = Results(connection)
@@ -143,6 +145,7 @@ class Store:
         for table in _LEARNED.split():
             self._connection.execute(f"DELETE FROM {table}")
         self.results.clear()
+        self.catalogue.clear()
         self._connection.execute(
             "UPDATE spaces SET cursor = 0, settled = 0, metric = NULL, spare_metric = NULL"
         )

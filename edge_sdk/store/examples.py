@@ -144,6 +144,20 @@ class Examples:
             )
         self._db.execute("UPDATE examples SET key = ? WHERE id = ?", (key, id_))
 
+    def lessons(self, example: bytes) -> dict[str, Lesson]:
+        """What teaches it again, for each space in which it has a vector."""
+        rows = self._db.execute(
+            "SELECT v.space, v.vector, e.pixel_hash, e.file_hash, e.source FROM examples e"
+            " JOIN vectors v ON v.example = e.id WHERE e.id = ?",
+            (example,),
+        )
+        return {
+            space: Lesson(
+                np.frombuffer(vector, "<f4"), pixels, file, source and os.fsdecode(source)
+            )
+            for space, vector, pixels, file, source in rows
+        }
+
     def keys(self, batch: bytes) -> dict[bytes, bytes | None]:
         """Of a batch's examples, by their ids. Those from version 0.1.0 have none."""
         return dict(self._db.execute("SELECT id, key FROM examples WHERE batch = ?", (batch,)))
@@ -262,6 +276,9 @@ class Examples:
         query = "SELECT content FROM pictures WHERE example = ?"
         row = self._db.execute(query, (example,)).fetchone()
         return row[0] if row else None
+
+    def pictured(self) -> set[bytes]:
+        return {example for (example,) in self._db.execute("SELECT example FROM pictures")}
 
     def delete_pictures(self, example: bytes | None = None) -> None:
         """All, or one example's."""

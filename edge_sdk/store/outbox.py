@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_sdk.protocol.items.contribution import Contribution
-from edge_sdk.protocol.items.edits import Edit, Renames, Withdrawal, decode_edit
+from edge_sdk.protocol.items.edits import OWN, Edit, Rename, Renames, Withdrawal, decode_edit
 from edge_sdk.protocol.merging.prototype import Key, Prototype, decode_roster
 from edge_sdk.protocol.wire import digest
 from edge_sdk.store.queue import OPEN, Queue
@@ -171,6 +171,10 @@ class Contributions(Queue):
         return f"space IN ({', '.join('?' * len(spaces))})", spaces
 
 
+def kind_of(edit: Edit) -> str:
+    return type(edit).__name__.lower()
+
+
 @dataclass
 class Edits(Queue):
     _table = "edits"
@@ -181,19 +185,25 @@ class Edits(Queue):
         """False if it is here already. `edit` is None for a kind that this release cannot read."""
         added = self._db.execute(
             "INSERT OR IGNORE INTO edits (digest, kind, batch, body, private)"
-            " VALUES (?, ?, ?, ?, 0)",
+            " VALUES (?, ?, ?, ?, ?)",
             (
                 digest(body),
-                edit and type(edit).__name__.lower(),
+                edit and kind_of(edit),
                 edit.batch if isinstance(edit, Withdrawal) else None,
                 body,
+                edit is not None and edit.seal == OWN,
             ),
         )
         return added.rowcount > 0
 
     def bodies(self, space: str) -> list[bytes]:
         """Rulings concern one server's devices, so no pack holds them."""
-        return self._select("body", "kind != 'ruling'", [space])
+        query = "SELECT body FROM edits WHERE kind != 'ruling' ORDER BY rowid"
+        return [body for (body,) in self._db.execute(query)]
+
+    def own(self) -> list[bytes]:
+        """Those that were made without a fleet."""
+        return [body for (body,) in self._db.execute("SELECT body FROM edits WHERE private")]
 
     def has(self, body: bytes, *, heard: bool = False) -> bool:
         """With `heard`, only if a server has given it."""
@@ -226,6 +236,9 @@ class Edits(Queue):
     def of_batch(self, batch: bytes) -> list[Edit]:
         return self._where("batch = ?", batch)
 
+    def of_kind(self, kind: type[Edit]) -> list[Edit]:
+        return self._where("kind = ?", kind.__name__.lower())
+
     def renames(self) -> Renames:
         """Read again only when one has come or gone."""
         query = (
@@ -233,7 +246,7 @@ class Edits(Queue):
             " WHERE kind = 'rename' ORDER BY rowid DESC LIMIT 1"
         )
         if (last := self._db.execute(query).fetchone()) != self._renames[0]:
-            self._renames = last, Renames(self._where("kind = ?", "rename"))
+            self._renames = last, Renames(self.of_kind(Rename))
         return self._renames[1]
 
     def unsettled(self, settled: int) -> list[Edit]:
@@ -244,6 +257,9 @@ class Edits(Queue):
         """By their bodies, in the order in which they came."""
         rows = self._db.execute("SELECT body FROM edits WHERE kind IS NOT NULL ORDER BY rowid")
         return {body: decode_edit(body) for (body,) in rows if body not in unless}
+
+    def _scope(self, spaces: Collection[str]) -> tuple[str, Collection[str]]:
+        return "NOT private", ()
 
     def _where(self, condition: str, value: object, order: str = "rowid") -> list[Edit]:
         query = f"SELECT body FROM edits WHERE {condition} AND kind IS NOT NULL ORDER BY {order}"

@@ -77,6 +77,9 @@ class Sketches(Queue):
             if Basis.of(batch, ids).is_withdrawn(edits()):
                 self._db.execute("DELETE FROM sketches WHERE digest = ?", (item,))
 
+    def drop(self, batch: bytes) -> None:
+        self._db.execute("DELETE FROM sketches WHERE batch = ? AND kind = ?", (batch, self._kind))
+
     def _scope(self, spaces: Collection[str]) -> tuple[str, Collection[str]]:
         return f"kind = ? AND {_MAY_LEAVE}", [self._kind]
 
@@ -115,6 +118,9 @@ class Results:
             if (content := self.get(old)) and not self.get(new):
                 self.put(new, content)
             self._empty(old)
+
+    def drop_part(self, kind: str, label: str) -> None:
+        self._empty(part_name(kind, label))
 
     def is_wanted(self, kind: str) -> bool:
         query = "SELECT 1 FROM results WHERE kind = ?"

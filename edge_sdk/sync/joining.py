@@ -61,6 +61,7 @@ def join(
         with store.writing():
             if present:
                 belonging.go_by(store, present.name)
+            belonging.give_up_own_edits(store)
             fleet = welcome.fleet if welcome else None
             if fate == "afresh":
                 belonging.start_afresh(store, fleet)

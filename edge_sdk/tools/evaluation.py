@@ -6,18 +6,13 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-
 from edge_sdk.base.progress import Progress, no_progress
-from edge_sdk.device import Device
-from edge_sdk.errors import ImageError, InputError
-from edge_sdk.folders import class_folders
-from edge_sdk.images.loading import Region, skipping
-from edge_sdk.recognition.scoring import DEFAULT_THRESHOLD
-from edge_sdk.results import Skipped
-
-# An image is an example if their distance is under this share of its vector's length.
-_SAME_IMAGE = 0.005
+from edge_sdk.device import Device, readiness_of
+from edge_sdk.errors import InputError
+from edge_sdk.images.loading import Region
+from edge_sdk.recognition.cuts import Cuts
+from edge_sdk.results import Reason, Skipped
+from edge_sdk.tools.labelled import Labelled, embed_folder, known_classes, was_taught
 
 
 @dataclass(frozen=True)
@@ -35,11 +30,14 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Tally:
-    """What became of some images. Each is counted under one heading."""
+    """What became of some images."""
 
     right: int
     wrong: int
     unknown: int
+    """Those that got no label."""
+    unsure: int = 0
+    """How many of those were unsure."""
 
     @property
     def images(self) -> int:
@@ -48,6 +46,10 @@ class Tally:
     @property
     def accuracy(self) -> float | None:
         return self.right / self.images if self.images else None
+
+    @property
+    def precision(self) -> float | None:
+        return self.right / (self.right + self.wrong) if self.right + self.wrong else None
 
     @property
     def unknown_rate(self) -> float | None:
@@ -64,15 +66,21 @@ class Confusion:
 @dataclass(frozen=True)
 class Evaluation:
     outcomes: Sequence[Outcome]
-    threshold: float
+    cuts: Cuts
     skipped: Sequence[Skipped] = ()
 
     def at(self, threshold: float) -> "Evaluation":
         """The same images under another threshold."""
-        return replace(self, threshold=threshold)
+        return replace(self, cuts=self.cuts.unless(threshold, None))
+
+    def say_cuts(self) -> str:
+        return "threshold {:g} and least probability {:g}".format(*self.cuts)
+
+    def reason(self, outcome: Outcome) -> Reason | None:
+        return self.cuts.reason(outcome.score, outcome.probability)
 
     def answer(self, outcome: Outcome) -> str | None:
-        return outcome.best if outcome.score >= self.threshold else None
+        return None if self.reason(outcome) else outcome.best
 
     @cached_property
     def taught(self) -> Tally:
@@ -134,16 +142,18 @@ class Evaluation:
     def _tally(self, outcomes: Sequence[Outcome]) -> Tally:
         unknown = sum(self.answer(one) is None for one in outcomes)
         right = sum(self.answer(one) == one.truth for one in outcomes)
-        return Tally(right, len(outcomes) - right - unknown, unknown)
+        unsure = sum(self.reason(one) == "unsure" for one in outcomes)
+        return Tally(right, len(outcomes) - right - unknown, unknown, unsure)
 
     def record(self) -> dict[str, object]:
         """As JSON, for every front end."""
         return {
-            "threshold": self.threshold,
+            **self.cuts._asdict(),
             "images": self.taught.images,
             "accuracy": self.taught.accuracy,
             "accuracy_at_threshold_0": self.at(0).taught.accuracy,
             "unknown_rate": self.taught.unknown_rate,
+            "precision": self.taught.precision,
             "untaught_images": self.untaught.images,
             "untaught_unknown_rate": self.untaught.unknown_rate,
             "classes": [
@@ -165,6 +175,7 @@ def evaluate(
     folder: Path,
     *,
     threshold: float | None = None,
+    min_probability: float | None = None,
     region: Region | None = None,
     progress: Progress = no_progress,
 ) -> Evaluation:
@@ -172,33 +183,18 @@ def evaluate(
 
     Unusable images are reported in the result. Raises `InputError` if nothing can be evaluated.
     """
-    images = [(label, path) for label, paths in class_folders(folder).items() for path in paths]
-    known = {one.label for one in device.classes()}
-    if not known:
-        raise InputError("This device knows no class yet. Teach it with `edge-sdk learn`, or sync.")
-    outcomes, skipped = [], []
-    for done, (truth, path) in enumerate(images, 1):
-        try:
-            outcomes.append(_try_image(device, path, truth, truth in known, region))
-        except ImageError as error:
-            skipped.append(skipping(str(path), error))
-        progress("Evaluating", done, len(images))
-    if not outcomes:
-        first = skipped[0]
-        raise ImageError(f"No image in {folder} is usable. {first.source}: {first.reason}")
-    return Evaluation(outcomes, DEFAULT_THRESHOLD if threshold is None else threshold, skipped)
+    seen, known = embed_folder(device, folder, region, progress), known_classes(device)
+    outcomes = [_outcome(device, one, taught=one.truth in known) for one in seen.images]
+    cuts = readiness_of(device).snapshot().policy.cuts.unless(threshold, min_probability)
+    return Evaluation(outcomes, cuts, seen.skipped)
 
 
-def _try_image(
-    device: Device, path: Path, truth: str, taught: bool, region: Region | None
-) -> Outcome:
-    vector = device.embed(path, region=region)
-    prediction = device.classify(vector, explain=True)
+def _outcome(device: Device, image: Labelled, *, taught: bool) -> Outcome:
+    prediction = device.classify(image.vector, explain=True)
     if not prediction.candidates:
         raise InputError("The device's classes were forgotten during the evaluation.")
-    best, reach = prediction.candidates[0], _SAME_IMAGE * float(np.linalg.norm(vector))
-    was_example = any(one.distance <= reach for one in prediction.neighbours)
-    return Outcome(path, truth, taught, best.label, best.probability, prediction.score, was_example)
+    best, figures = prediction.candidates[0], (prediction.score, was_taught(image, prediction))
+    return Outcome(image.path, image.truth, taught, best.label, best.probability, *figures)
 
 
 def percent(share: float | None) -> str:

@@ -35,8 +35,8 @@ def test_each_device_recognises_what_the_other_was_taught(any_site, tmp_path, ti
         (answer,) = records(sdk("predict", unseen, "--home", home, "--json"))
         assert answer["label"] == label
     assert records(sdk("classes", "--home", homes["cat"], "--json")) == [
-        {"label": "cat", "count": 5, "local_count": 5},
-        {"label": "dog", "count": 5, "local_count": 0},
+        {"label": "cat", "count": 5, "local_count": 5, "details": {}, "retired": False},
+        {"label": "dog", "count": 5, "local_count": 0, "details": {}, "retired": False},
     ]
     assert records(any_site.run("devices", "--taught", "--json")) == [
         {"name": "one", "label": "cat", "count": 5},

@@ -47,7 +47,7 @@ class Neighbours(Network):
             self._note_spares()
         elif device.store.state.get().fleet:
             before = device.store.examples.listing(None)
-            packs.unpack(device.ledger, pack)
+            packs.unpack(device.ledger, pack, joined=True)
             assert device.store.examples.listing(None) == before, "a pack edited another fleet"
 
     def forge_edits(self, device):

@@ -263,7 +263,7 @@ class World(Inspecting):
     def _unpack(self, receiver, pack, known, model):
         known |= self._safe(present(self._knowledge(receiver).prototypes))
         try:
-            packs.unpack(receiver.ledger, pack)
+            packs.unpack(receiver.ledger, pack, joined=True)
         except InputError:
             assert receiver.store.state.get().fleet is None, "a pack of its own fleet was refused"
             return

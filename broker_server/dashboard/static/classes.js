@@ -4,7 +4,7 @@ import { h, patch } from "./dom.js";
 import { counted, number } from "./format.js";
 import { follow } from "./live.js";
 import { PrototypeMap } from "./map.js";
-import { card, empty, link, measure, prototypeLink, some, text } from "./parts.js";
+import { badge, card, empty, link, measure, prototypeLink, some, text } from "./parts.js";
 import { get } from "./state.js";
 import { liveTable } from "./table.js";
 
@@ -17,7 +17,11 @@ const APART =
 const EUCLIDEAN = "By Euclidean distance, until the fleet has learned a metric.";
 
 const COLUMNS = [
-  { title: "Class", sort: "name", cell: (row) => link("class", row.label) },
+  {
+    title: "Class",
+    sort: "name",
+    cell: (row) => [link("class", row.label), row.retired && [" ", badge("retired")]],
+  },
   { title: "Examples", sort: "-examples", kind: "number", cell: (row) => number(row.examples) },
   { title: "Variants", kind: "optional", cell: (row) => some(row.variants, text) },
   {

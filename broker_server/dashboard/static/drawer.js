@@ -4,7 +4,7 @@ import { encoderOf, lastContact, stateBadge } from "./devices.js";
 import { h, patch } from "./dom.js";
 import { bytes, counted, number } from "./format.js";
 import { follow } from "./live.js";
-import { empty, facts, link, measure, prototypeLink, some, text } from "./parts.js";
+import { badge, details, empty, facts, link, measure, prototypeLink, some, text } from "./parts.js";
 import { drawerOn, get, set, sets } from "./state.js";
 import { liveTable } from "./table.js";
 
@@ -58,6 +58,8 @@ function aClass(name) {
         : facts({
             Examples: number(one.examples),
             Variants: one.variants.total && some(one.variants, text),
+            State: one.retired && badge("retired"),
+            Details: Object.keys(one.details).length > 0 && details(one.details),
           }),
     ),
   );

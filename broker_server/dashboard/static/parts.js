@@ -56,6 +56,11 @@ export function facts(entries) {
   );
 }
 
+export function details(byName) {
+  const item = ([name, value]) => h("span.item", h("small", text(name)), text(value));
+  return h("span.items", Object.entries(byName).map(item));
+}
+
 export function describeSpace({ dimensions, copies }) {
   const files = copies.map(([kind, size]) => `${kind} ${bytes(size)}`);
   return [counted(dimensions, "dimension"), ...files].join(" · ");

@@ -1,6 +1,20 @@
 # What commands may use of this package. Each name is imported at its first use.
 
 from .advice import with_flags as with_flags
+from .catalogue import (
+    CsvFlag as CsvFlag,
+    DetailsArgument as DetailsArgument,
+    LabelsArgument as LabelsArgument,
+    SheetArgument as SheetArgument,
+    UndoFlag as UndoFlag,
+    import_sheet as import_sheet,
+    refuse_both as refuse_both,
+    say_classes as say_classes,
+    say_details as say_details,
+    say_sheet as say_sheet,
+    set_details as set_details,
+    set_retired as set_retired,
+)
 from .groups import From as From
 from .homes import HomeKind as HomeKind, NoHomeError as NoHomeError, command_name as command_name
 from .output import (
@@ -35,6 +49,7 @@ from .values import (
     FOLDER as FOLDER,
     KeyFileOption as KeyFileOption,
     above_zero as above_zero,
+    cut_option as cut_option,
     home_path as home_path,
     size_option as size_option,
 )

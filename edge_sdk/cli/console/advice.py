@@ -14,6 +14,8 @@ ADVICE = {
     "lone-key": "Add --cert-file.",
     "lost-encoder": "Give it again with --encoder FILE; `edge-sdk sync` fetches it if the fleet's "
     "server has it.",
+    "merge-typo": "If it is, run `{program} rename-class {label} {to}`.",
+    "mislabelled": "If it is one, run `edge-sdk move {example} --class {label}`.",
     "no-boxes": "Give the folder of a YOLO, VOC or COCO data set.",
     "no-classes": "To teach one class, name it with --class LABEL.",
     "no-download": "Try again with a network, or set HF_ENDPOINT to a mirror. Or run on another "
@@ -40,6 +42,7 @@ ADVICE = {
     "classes with `edge-sdk switch-encoder`.",
     "patch-encoder": "Give it with `edge-sdk configure --patch-encoder FILE`.",
     "picture-cap": "`edge-sdk configure --picture-cap-mb` raises the cap.",
+    "size-download": "Add --size 224 to download them.",
     "stay-or-force": "To do without them, run `edge-sdk switch-encoder --force {file}`.",
     "too-many-files": "Run `edge-sdk sync --follow` beside it instead.",
     "two-labels": "If that was wrong, run `edge-sdk forget --example {example}`.",

@@ -31,12 +31,12 @@ class _Stdout:
 _stdout = _Stdout()
 
 
-def echo(text: str, *, err: bool = False) -> None:
-    """Print a line above any progress bar."""
+def echo(text: str | bytes, *, err: bool = False) -> None:
+    """Print a line above any progress bar, or bytes as they are."""
     bars = sys.modules.get("tqdm")
     try:
         with bars.tqdm.external_write_mode() if bars and shows_bars() else nullcontext():
-            typer.echo(text, err=err)
+            typer.echo(text, err=err, nl=isinstance(text, str))
         if not err and _stdout.patience_s > 0:
             _await_reader()
     except OSError as error:

@@ -45,3 +45,17 @@ def home_path(text: str) -> Path:
     if not text:  # As from an unset shell variable; Path("") would be the working folder.
         raise BadParameter("it is empty.")
     return Path(text)
+
+
+def cut_option(help: str) -> Any:
+    """For a cut that is stored. Its value is a number, or "auto" to store none."""
+    return Option(parser=_cut, metavar="0..1|auto", help=help)
+
+
+def _cut(text: str) -> float | str:
+    with suppress(ValueError):
+        if 0 <= (cut := float(text)) <= 1:
+            return cut
+    if text.strip().lower() != "auto":
+        raise BadParameter(f"{text!r} is neither a number from 0 to 1, nor auto.")
+    return "auto"

@@ -10,16 +10,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
+from edge_sdk.base.arrays import Floats
 from edge_sdk.base.interrupts import Turns
 from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.errors import EdgeError
 from edge_sdk.home.answering.local_metric import Evidence, LocalMetric
+from edge_sdk.home.answering.policy import Policy, Question
 from edge_sdk.home.answering.recalling import Recall
 from edge_sdk.home.spaces.installed import InstalledEncoders
 from edge_sdk.recognition.classifier import Classifier
 from edge_sdk.recognition.fitting import MAX_FIT_CONTRIBUTIONS, fit_variance, group_by_variant
 from edge_sdk.recognition.lesson_checks import Reviewer
 from edge_sdk.recognition.scoring import Scorer
+from edge_sdk.results import Prediction
 from edge_sdk.store import Store
 from edge_sdk.store.state import State
 
@@ -50,8 +53,12 @@ class Briefing:
 @dataclass(frozen=True)
 class Snapshot(Briefing):
     classifier: Classifier
+    policy: Policy
     revised: bool = False
     """The classifier has every change, but an earlier metric and calibration."""
+
+    def answer(self, vector: Floats, question: Question) -> Prediction:
+        return self.policy.answer(self.classifier, vector, question)
 
 
 class Snapshots:
@@ -114,6 +121,17 @@ class Snapshots:
                 self._refresh()
                 self._rebuild()
 
+    def built_afresh(self, old: Snapshot) -> Snapshot:
+        """The same knowledge, with a classifier that is not a revised one."""
+        if not old.revised:
+            return old
+        with self._turns.take(), self._store.reading():
+            evidence = Evidence.read(self._store, old.recall, MAX_FIT_CONTRIBUTIONS)
+        plain = old.classifier.plain
+        return self._build(
+            old.generation, old.encoder, old.recall, evidence, old.policy, plain=plain
+        )
+
     def _present_encoder(self) -> Encoder | None:
         with self._store.reading():
             return self._use_encoder(self._store.state.get().space)
@@ -157,16 +175,24 @@ class Snapshots:
             return None
         plain = self._store.settings.get().classifier == "euclidean"
         recall = self._revise(last, encoder)
+        policy = Policy.read(self._store, last.policy if isinstance(last, Snapshot) else None)
         held = last.classifier if isinstance(last, Snapshot) and _is_large(last) else None
         if recall and held and held.plain == plain:
             quick = held.revised(recall.memory)
-            return Snapshot(state.generation, encoder, recall, quick.reviewer, quick, revised=True)
+            return Snapshot(state.generation, encoder, recall, quick.reviewer, quick, policy, True)
         recall = recall or Recall.read(self._store, encoder.info.space)
         evidence = Evidence.read(self._store, recall, MAX_FIT_CONTRIBUTIONS)
-        return self._build(state.generation, encoder, recall, evidence, plain)
+        return self._build(state.generation, encoder, recall, evidence, policy, plain=plain)
 
     def _build(
-        self, generation: int, encoder: Encoder, recall: Recall, evidence: Evidence, plain: bool
+        self,
+        generation: int,
+        encoder: Encoder,
+        recall: Recall,
+        evidence: Evidence,
+        policy: Policy,
+        *,
+        plain: bool,
     ) -> Snapshot:
         info, recall = encoder.info, replace(recall, memory=recall.memory.tidied())
         classifier = Classifier(
@@ -176,15 +202,13 @@ class Snapshots:
             plain=plain,
             background=info.background,
         )
-        return Snapshot(generation, encoder, recall, classifier.reviewer, classifier)
+        return Snapshot(generation, encoder, recall, classifier.reviewer, classifier, policy)
 
     def _rebuild(self) -> None:
         """Replace a revised classifier by a fresh one. Lessons go on while that is built."""
-        with self._turns.take(), self._store.reading():
-            if not ((old := self._refresh()) and old.revised):
-                return
-            evidence = Evidence.read(self._store, old.recall, MAX_FIT_CONTRIBUTIONS)
-        new = self._build(old.generation, old.encoder, old.recall, evidence, old.classifier.plain)
+        if not ((old := self._refresh()) and old.revised):
+            return
+        new = self.built_afresh(old)
         with self._turns.take(), self._store.reading():
             if (state := self._store.state.get()).generation == new.generation:
                 self._latest = new

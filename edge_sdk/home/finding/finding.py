@@ -11,7 +11,7 @@ from edge_sdk.home.finding.frames import DECODED_SIDE, crop_of, squared
 from edge_sdk.images.loading import ImageInput, Region, Scaled, blaming
 from edge_sdk.protocol.items.finder import Finder
 from edge_sdk.recognition.finder import locate
-from edge_sdk.results import Detection, Found, Prediction
+from edge_sdk.results import NOTHING_KNOWN, Detection, Found, Prediction
 
 _SURE, _LONG = 0.9, 1.1
 
@@ -40,7 +40,8 @@ def find_objects(
             said = _name(crop_of(picture, box), name)
             (x, across), (y, down) = _pixels(box[0], box[2], width), _pixels(box[1], box[3], height)
             place = left + x, top + y, across, down
-            objects.append(Detection(place, said.label, said.score, confidence))
+            rest = said.reason, said.details, said.retired, said.candidates
+            objects.append(Detection(place, said.label, said.score, confidence, *rest))
     return Found.of(objects)
 
 
@@ -53,7 +54,7 @@ def _name(crop: Image.Image, name: Callable[[Image.Image], Prediction]) -> Predi
             return said
         return min(said, name(crop), key=lambda one: one.candidates[0].distance)
     except ImageError:  # Some encoders have no vector for a black crop.
-        return Prediction(None, 0.0)
+        return NOTHING_KNOWN
 
 
 def _pixels(start: float, length: float, side: int) -> tuple[int, int]:

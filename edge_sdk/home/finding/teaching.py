@@ -16,6 +16,7 @@ from edge_sdk.home.ledger import Ledger
 from edge_sdk.home.teaching import (
     LEARNING,
     Reading,
+    Subject,
     Teaching,
     hash_pixels,
     name_of,
@@ -118,8 +119,8 @@ class FrameTeaching:
     ) -> bytes:
         """Gives the crop's pixel hash."""
         if label not in self._classes:
-            parts = self._ledger, self._before, nullcontext
-            self._classes[label] = Teaching(*parts, label, "", self._keeping)
+            subject = Subject(self._ledger, self._before, nullcontext, label)
+            self._classes[label] = Teaching(subject, self._keeping)
         crop = squared(crop_of(frame, box))
         reading = Reading(crop, hash_pixels(crop), None, source)
         self._classes[label].take(f"a box in {name}", crop, reading)

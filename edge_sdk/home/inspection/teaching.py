@@ -1,13 +1,12 @@
 """From good pictures to examples of their class, and sketches for its reference."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from edge_sdk.base.progress import Progress
 from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.errors import Notice
 from edge_sdk.home.inspection.sketching import GoodSketching, Seen
-from edge_sdk.home.teaching import Reading, Teaching
+from edge_sdk.home.teaching import Reading, Subject, Teaching
 from edge_sdk.images.loading import ImageInput, blaming
 from edge_sdk.protocol.items.reference import SKETCH_PICTURES
 from edge_sdk.protocol.merging.centres import unit
@@ -21,10 +20,9 @@ class GoodTeaching(Teaching):
     """It holds the patches of one sketch's pictures at a time."""
 
     def __init__(
-        self, sketching: GoodSketching, patch_encoder: Encoder, progress: Progress, *others: Any
+        self, subject: Subject, sketching: GoodSketching, patch_encoder: Encoder, progress: Progress
     ) -> None:
-        """The other arguments are those of `Teaching`."""
-        super().__init__(*others)
+        super().__init__(subject)
         self._sketching = sketching
         self._patch_encoder = patch_encoder
         self._progress = progress

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from edge_sdk.base.text.reading import read_text
 from edge_sdk.errors import InputError
 from edge_sdk.images.boxes.annotations import Annotations, numbers, stated_size
-from edge_sdk.images.boxes.tree import MAX_LARGE_BYTES, Tree, read_text
+from edge_sdk.images.boxes.tree import MAX_LARGE_BYTES, Tree
 from edge_sdk.results import Skipped
 
 _PARTS = "images", "annotations", "categories"

@@ -3,7 +3,6 @@
 Paths inside annotations are often another machine's, so pictures are found by their names.
 """
 
-import json
 import re
 import unicodedata
 from collections import defaultdict
@@ -12,12 +11,11 @@ from pathlib import Path, PureWindowsPath
 from typing import Literal, TypeVar
 from urllib.parse import unquote
 
-from edge_sdk.base.files import open_regular
+from edge_sdk.base.text.reading import read_text
 from edge_sdk.errors import InputError
 from edge_sdk.images.formats import SUFFIXES
 from edge_sdk.images.listing import walk_files
 
-MAX_SMALL_BYTES = 4 * 10**6
 """Of one picture's annotations, a list of classes or a data.yaml."""
 MAX_LARGE_BYTES = 10**9
 """Of a COCO file, or a list of a split's pictures."""
@@ -125,21 +123,3 @@ def listed_splits(lists: Sequence[tuple[Split, Path]]) -> dict[str, Split]:
 
 def fold(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
-
-
-def read_bytes(file: Path, limit: int = MAX_SMALL_BYTES) -> bytes:
-    try:
-        if file.stat().st_size > limit:
-            raise InputError(f"{file} is over the limit of {limit // 10**6:,} MB.")
-        with open_regular(file) as opened:
-            return opened.read()
-    except OSError as error:
-        raise InputError(f"Cannot read {file}: {error.strerror}.") from error
-
-
-def read_text(file: Path, limit: int = MAX_SMALL_BYTES) -> str:
-    content = read_bytes(file, limit)
-    try:
-        return content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError as error:
-        raise InputError(f"{file} is not in UTF-8 or UTF-16. Save it as UTF-8.") from error

@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import fromstring
 
+from edge_sdk.base.text.reading import read_bytes
 from edge_sdk.errors import InputError
 from edge_sdk.images.boxes.annotations import Annotations, numbers, stated_size
 from edge_sdk.images.boxes.tree import (
@@ -16,7 +17,6 @@ from edge_sdk.images.boxes.tree import (
     choose,
     fold,
     listed_splits,
-    read_bytes,
     split_named,
 )
 from edge_sdk.results import Skipped

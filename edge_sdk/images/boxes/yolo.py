@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from edge_sdk.base.text.reading import read_text
 from edge_sdk.errors import InputError
 from edge_sdk.images.boxes.annotations import Annotations, numbers
 from edge_sdk.images.boxes.tree import (
@@ -17,7 +18,6 @@ from edge_sdk.images.boxes.tree import (
     choose,
     fold,
     listed_splits,
-    read_text,
     split_named,
 )
 from edge_sdk.images.listing import list_folder

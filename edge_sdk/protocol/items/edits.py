@@ -1,4 +1,4 @@
-"""Edits: the only way in which a class shrinks or changes its name. They are kept for ever."""
+"""Edits: the only way in which a class shrinks, or is named or described. All are kept."""
 
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
@@ -13,6 +13,7 @@ from edge_sdk.protocol.items.contribution import (
     is_keyed,
     read_ids,
 )
+from edge_sdk.protocol.items.details import Amendment
 from edge_sdk.protocol.topics import is_name
 from edge_sdk.protocol.wire import Fields, encode
 
@@ -22,6 +23,8 @@ EVERY_EXAMPLE = bytes(EXAMPLE_ID_BYTES)
 """Stands for the ids of a batch that the server knows only from a spare."""
 UNNAMED = "\N{DOUBLE DAGGER}"
 """Stands for the label in a withdrawal that must not give it away."""
+OWN = b"own"
+"""The seal on what a device without a fleet has decided for itself. No server gets it."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +112,51 @@ class Ruling:
         return encode(type="ruling", name=self.name, stamp=self.stamp, revoked=revoked, seal=seal)
 
 
-Edit = Withdrawal | Rename | Removal | Ruling
+@dataclass(frozen=True)
+class Description:
+    """Changes the details of some classes, or retires them."""
+
+    renames: int
+    """The counter of the latest rename. Later ones take along what this says."""
+    stamp: int
+    amendments: tuple[Amendment, ...]
+    seal: bytes = b""
+
+    def encode(self) -> bytes:
+        return encode(
+            type="describe",
+            renames=self.renames,
+            stamp=self.stamp,
+            classes=[one.fields() for one in self.amendments],
+            seal=self.seal or None,
+        )
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """The fleet's cuts. The one with the highest stamp counts, and None stands for the default."""
+
+    stamp: int = 0
+    threshold: float | None = None
+    min_probability: float | None = None
+    seal: bytes = b""
+
+    def encode(self) -> bytes:
+        return encode(
+            type="configure",
+            stamp=self.stamp,
+            threshold=self.threshold,
+            min_probability=self.min_probability,
+            seal=self.seal or None,
+        )
+
+    @classmethod
+    def among(cls, edits: Iterable["Edit"]) -> "Configuration":
+        offered = (edit for edit in edits if isinstance(edit, cls))
+        return max(offered, key=lambda one: (one.stamp, one.encode()), default=cls())
+
+
+Edit = Withdrawal | Rename | Removal | Ruling | Description | Configuration
 """By its `seal`, a server knows those that its own operator made."""
 
 
@@ -136,6 +183,16 @@ def decode_edit(body: bytes) -> Edit:
             if not is_name(name := fields.get("name", str)):
                 raise fields.wrong("name", "is not a device's name")
             return Ruling(name, fields.integer("stamp"), fields.get("revoked", bool, False), seal)
+        case "describe":
+            renames = fields.integer("renames", high=MAX_RENAMES)
+            amendments = tuple(map(Amendment.read, fields.children("classes")))
+            return Description(renames, fields.integer("stamp"), amendments, seal)
+        case "configure":
+            threshold, least = (
+                fields.number(name, 0, 1) if name in fields else None
+                for name in ("threshold", "min_probability")
+            )
+            return Configuration(fields.integer("stamp"), threshold, least, seal)
     raise fields.wrong("type", "is not a known kind of edit")
 
 
@@ -223,9 +280,9 @@ class Renames:
 
 
 def labels_of(edits: Iterable[Edit]) -> set[str]:
-    """The labels that these edits name."""
+    """The classes whose examples these edits concern by name."""
     labels = set()
     for edit in edits:
-        if not isinstance(edit, Ruling):
+        if isinstance(edit, Withdrawal | Rename | Removal):
             labels |= {edit.label, edit.to} if isinstance(edit, Rename) else {edit.label}
     return labels

@@ -30,7 +30,10 @@ CREATE INDEX vectors_outdated ON vectors (space) WHERE outdated;
 -- A label that never left the device does not do so in a withdrawal either.
 UPDATE OR REPLACE edits SET body = unnamed(body), digest = digest(unnamed(body))
     WHERE private AND verdict IS NULL AND heard IS NULL;
--- edits.private is unused from here on. SQLite before 3.35 cannot drop a column.
+-- From here on, a private edit is one that the device made without a fleet, and never sends.
+UPDATE edits SET private = 0;
+-- Those that the release kept without reading them.
+UPDATE edits SET kind = kind_of(body) WHERE kind IS NULL;
 
 -- Deletions of which the log may still hold the content.
 ALTER TABLE state ADD COLUMN erasures INTEGER NOT NULL DEFAULT 0;
@@ -216,3 +219,15 @@ CREATE TABLE calibrations (
     threshold REAL,
     space TEXT
 );
+
+-- What the edits say of each class, as JSON.
+CREATE TABLE catalogue (
+    label TEXT PRIMARY KEY,
+    entry TEXT NOT NULL
+);
+-- The place of the last edit that it reflects. NULL says that it must be made anew.
+ALTER TABLE state ADD COLUMN catalogued_renames INTEGER DEFAULT 0;
+ALTER TABLE state ADD COLUMN catalogued_stamp INTEGER NOT NULL DEFAULT -1;
+ALTER TABLE state ADD COLUMN catalogue_version INTEGER NOT NULL DEFAULT 0;
+UPDATE state SET catalogued_renames = NULL
+    WHERE EXISTS (SELECT 1 FROM edits WHERE kind IN ('description', 'rename'));

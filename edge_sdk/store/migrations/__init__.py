@@ -5,10 +5,13 @@ A released file never changes. Each runs in one transaction, with foreign keys e
 
 import sqlite3
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib import resources
 
+from edge_sdk.errors import FormatError
 from edge_sdk.protocol.items.edits import Withdrawal, decode_edit
 from edge_sdk.protocol.wire import digest
+from edge_sdk.store.outbox import kind_of
 
 _SCRIPTS = {
     int(file.name.removesuffix(".sql")): file
@@ -27,6 +30,7 @@ def migrate(connection: sqlite3.Connection) -> None:
     """Run what is missing. Another process may be doing the same."""
     connection.create_function("digest", 1, digest)
     connection.create_function("unnamed", 1, _unnamed)
+    connection.create_function("kind_of", 1, _kind_of)
     while version_of(connection) < SCHEMA_VERSION:
         with connection:
             connection.execute("BEGIN IMMEDIATE")
@@ -39,6 +43,12 @@ def migrate(connection: sqlite3.Connection) -> None:
 def _unnamed(body: bytes) -> bytes:
     edit = decode_edit(body)
     return edit.unnamed().encode() if isinstance(edit, Withdrawal) else body
+
+
+def _kind_of(body: bytes) -> str | None:
+    with suppress(FormatError):
+        return kind_of(decode_edit(body))
+    return None
 
 
 def _statements(script: str) -> Iterator[str]:

@@ -6,7 +6,7 @@ from contextlib import closing
 from edge_sdk.errors import StorageError, notice_of
 from edge_sdk.home.recovery import start_afresh
 from edge_sdk.store import Store
-from edge_sdk.store.failures import DamagedError
+from edge_sdk.store.disk.failures import DamagedError
 from edge_sdk.store.layout import Home
 from edge_sdk.tools.doctor.finding import Finding
 

@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from xml.etree.ElementTree import Element
 
+from edge_sdk.recognition.cuts import Cuts
 from edge_sdk.tools.evaluation import Evaluation, percent
 from edge_sdk.tools.report.markup import tag
 
@@ -89,7 +91,8 @@ def _longest(labels: Sequence[str]) -> int:
 
 
 def threshold_curves(evaluation: Evaluation) -> Element:
-    steps = [evaluation.at(step / 50) for step in range(51)]
+    least = evaluation.cuts.min_probability
+    steps = [replace(evaluation, cuts=Cuts(step / 50, least)) for step in range(51)]
     curves = {}
     if images := evaluation.taught.images:
         curves["right"] = [one.taught.right / images for one in steps]
@@ -97,7 +100,7 @@ def threshold_curves(evaluation: Evaluation) -> Element:
         curves["unknown"] = [one.taught.unknown / images for one in steps]
     if images := evaluation.untaught.images:
         curves["untaught"] = [one.untaught.unknown / images for one in steps]
-    return curves_by_threshold(curves, (0, 1), evaluation.threshold)
+    return curves_by_threshold(curves, (0, 1), evaluation.cuts.threshold)
 
 
 def curves_by_threshold(

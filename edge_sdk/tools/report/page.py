@@ -23,7 +23,7 @@ def render_report(
     """The mistaken images are read again for their thumbnails."""
     facts = (
         f"Images: {len(evaluation.outcomes):,} · Classes: {len(evaluation.by_class):,} · "
-        f"Encoder: {encoder} · Threshold: {evaluation.threshold:g}"
+        f"Encoder: {encoder} · At {evaluation.say_cuts()}"
     )
     return whole_page(
         folder,
@@ -45,7 +45,7 @@ def _headline(evaluation: Evaluation) -> Element:
         shares += [
             ("right", "Accuracy", taught.right, images),
             ("wrong", "Wrong", taught.wrong, images),
-            ("unknown", "Unknown", taught.unknown, images),
+            ("unknown", "Unknown or unsure", taught.unknown, images),
             ("", "Accuracy at threshold 0", evaluation.at(0).taught.right, images),
         ]
     if untaught.images:
@@ -57,7 +57,7 @@ def _headline(evaluation: Evaluation) -> Element:
 
 
 def _thresholds(evaluation: Evaluation) -> Element:
-    keys = {"right": "right", "wrong": "wrong", "unknown": "unknown"}
+    keys = {"right": "right", "wrong": "wrong", "unknown": "unknown or unsure"}
     if not evaluation.taught.images:
         keys = {}
     if evaluation.untaught.images:
@@ -108,11 +108,14 @@ def _mistakes(evaluation: Evaluation, region: Region | None) -> Element:
 
 def _card(evaluation: Evaluation, outcome: Outcome, region: Region | None) -> Element:
     answer = evaluation.answer(outcome)
-    figures = f"score {outcome.score:.2f}" + (f", p {outcome.probability:.2f}" if answer else "")
+    reason = evaluation.reason(outcome)
+    figures = f"score {outcome.score:.2f}" + f", p {outcome.probability:.2f}" * (
+        reason != "unknown"
+    )
     caption = tag(
         "figcaption",
         tag("bdi", outcome.truth, class_="truth"),
-        tag("bdi", answer, class_="wrong") if answer else tag("i", "unknown", class_="unknown"),
+        tag("bdi", answer, class_="wrong") if answer else tag("i", reason or "", class_="unknown"),
         tag("small", figures),
         tag("small", tag("bdi", outcome.path.name), title=outcome.path.name, class_="file"),
     )

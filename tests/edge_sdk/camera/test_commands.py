@@ -53,6 +53,7 @@ def test_watch_prints_each_change_of_a_file_and_ends(home, clip):
         ("cat", 3),
     ]
     keys = ["label", "score", "candidates", "position_s", "reported_at", "connected"]
+    keys += ["reason", "details", "retired"]
     assert list(records(result)[0]) == keys
     assert result.stderr == ""
     narrowed = sdk("watch", clip, "--home", home, "--class", "dog", "--threshold", 0)

@@ -8,6 +8,7 @@ import pytest
 from edge_sdk import Detection, Found
 from edge_sdk.camera import Camera
 from edge_sdk.camera.steadying import CountSteadier, Vote
+from edge_sdk.recognition.cuts import Cuts
 from tests.commands import records, sdk
 from tests.edge_sdk.camera.films import CAT, DOG, scenes, write_video
 from tests.scenes import teach_trays, tray
@@ -49,7 +50,7 @@ def test_an_object_that_wavers_about_the_cut_does_not_change_a_moving_scenes_cou
         return Found.of(Detection((0, 0, 1, 1), "a", 0.9, one) for one in confidences)
 
     frames = [seen(0.9)] * 3 + ([seen(0.9, 0.33)] * 4 + [seen(0.9)] * 4) * 3 + [seen(0.9, 0.8)] * 3
-    steadier = CountSteadier(0.5, 0.3)
+    steadier = CountSteadier(Cuts, 0.3)
     votes = (steadier.add(Vote(one, at), moving=True) for at, one in enumerate(frames))
     assert [(vote.answer.counts["a"], vote.position_s) for vote in votes if vote] == [
         (1, 0),

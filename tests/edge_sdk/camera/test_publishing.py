@@ -80,8 +80,10 @@ def change(label):
     return Change(label, 0.875, (Candidate(label, 0.75, 0.5),), 12.3, moment)
 
 
-def test_the_message_is_as_version_1_has_it():
-    assert json.loads(encode(change("cat"))) == json.loads(GOLDEN_FILE.read_bytes())
+def test_the_message_has_all_that_version_1_has():
+    sent, golden = json.loads(encode(change("cat"))), json.loads(GOLDEN_FILE.read_bytes())
+    assert sent.pop("candidates")[0].items() >= golden.pop("candidates")[0].items()
+    assert sent.items() >= golden.items()
 
 
 @pytest.mark.parametrize("tls", [False, True], ids=["plain", "tls"])

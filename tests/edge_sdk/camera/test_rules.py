@@ -13,6 +13,7 @@ from edge_sdk import Candidate, Prediction
 from edge_sdk.camera.picking import pick
 from edge_sdk.camera.scene import Scene, cell_means
 from edge_sdk.camera.steadying import AGREEING, REMEMBERED, LabelSteadier, Vote
+from edge_sdk.recognition.cuts import Cuts
 from tests.edge_sdk.camera.films import noisy
 from tests.encoders import picture
 
@@ -94,11 +95,12 @@ def test_cells_are_means(height, width, side):
 
 
 def sure(label):
-    return Prediction(label, 0.9 if label else 0.1, (Candidate(label or "a", 1.0, 0.0),))
+    candidates = (Candidate(label or "a", 1.0, 0.0),)
+    return Prediction(label, 0.9 if label else 0.1, candidates, reason=None if label else "unknown")
 
 
 def answers(predictions, moving=True):
-    steadier = LabelSteadier(0.5)
+    steadier = LabelSteadier(Cuts)
     votes = (steadier.add(Vote(one, at), moving=moving) for at, one in enumerate(predictions))
     return [(vote.answer.label, vote.position_s) for vote in votes if vote]
 
@@ -120,10 +122,11 @@ def test_steadying(frames, expected):
 @pytest.mark.parametrize(
     "doubt",
     [
-        Prediction(None, 0.45, (Candidate("a", 1.0, 0.0),)),
+        Prediction(None, 0.45, (Candidate("a", 1.0, 0.0),), reason="unknown"),
+        Prediction(None, 0.9, (Candidate("a", 0.45, 0.0),), reason="unsure"),
         Prediction("b", 0.9, (Candidate("b", 0.6, 0.0), Candidate("a", 0.4, 0.0))),
     ],
-    ids=["near-the-threshold", "near-another-class"],
+    ids=["near-the-threshold", "nearly-sure", "near-another-class"],
 )
 def test_a_near_miss_changes_the_answer_only_in_a_still_scene(doubt):
     frames = [sure("a")] * 3 + [doubt] * 20
@@ -133,7 +136,7 @@ def test_a_near_miss_changes_the_answer_only_in_a_still_scene(doubt):
 
 @given(st.lists(st.sampled_from(["a", "b", "c", None]), min_size=AGREEING, max_size=40))
 def test_answers_follow_every_run_and_never_repeat_or_go_stale(labels):
-    steadier, said = LabelSteadier(0.5), []
+    steadier, said = LabelSteadier(Cuts), []
     for at, label in enumerate(labels, 1):
         if vote := steadier.add(Vote(sure(label), at), moving=True):
             said.append(vote)
@@ -141,8 +144,16 @@ def test_answers_follow_every_run_and_never_repeat_or_go_stale(labels):
             assert said[-1].answer.label == label
         if at >= REMEMBERED:
             assert said[-1].answer.label in [None, *labels[at - REMEMBERED : at]]
-    assert len(list(groupby(vote.answer.label for vote in said))) == len(said)
+    assert len(list(groupby((v.answer.label, v.answer.reason) for v in said))) == len(said)
     assert [vote.position_s for vote in said] == sorted(vote.position_s for vote in said)
+
+
+@pytest.mark.parametrize("moving", [True, False])
+def test_an_unsure_item_on_an_empty_scale_is_news_and_so_is_a_new_price(moving):
+    unsure = Prediction(None, 0.9, (Candidate("a", 0.3, 0.0),), reason="unsure")
+    priced = Prediction("a", 0.9, (Candidate("a", 1.0, 0.0, {"p": "2"}),), details={"p": "2"})
+    frames = [one for one in (sure(None), unsure, sure("a"), priced) for _ in range(3)]
+    assert answers(frames, moving) == [(None, 0), (None, 3), ("a", 6), ("a", 9)]
 
 
 def blurred(pixels):

@@ -6,6 +6,7 @@ import pytest
 
 from edge_sdk import InputError
 from edge_sdk.camera.watching import LabelWatcher
+from edge_sdk.home.answering.policy import Question
 from tests.commands import teach
 from tests.edge_sdk.camera.films import CAT, DOG, OWL, scenes
 from tests.encoders import write_tiny_encoder
@@ -15,7 +16,7 @@ class Viewer:
     """Shows a watcher ten frames a second, and counts the encoder's runs."""
 
     def __init__(self, device, labels=None):
-        self._device, self._watcher = device, LabelWatcher(device, labels, None)
+        self._device, self._watcher = device, LabelWatcher(device, Question(labels))
         self._frames = self.runs = 0
 
     def show(self, kind, frames):

@@ -22,16 +22,16 @@ def run(tmp_path, tiny_encoder, monkeypatch):
 def test_subfolders_are_classes_and_teaching_twice_counts_once(run):
     assert "3 taught before" in run("learn", "set").stdout
     assert records(run("classes", "--json")) == [
-        {"label": "cat", "count": 3, "local_count": 3},
-        {"label": "猫", "count": 2, "local_count": 2},
+        {"label": "cat", "count": 3, "local_count": 3, "details": {}, "retired": False},
+        {"label": "猫", "count": 2, "local_count": 2, "details": {}, "retired": False},
     ]
 
 
 def test_predict_and_embed_print_one_object_a_line(run):
     answers = records(run("predict", "set", "--json"))
     assert [answer["label"] for answer in answers] == ["cat"] * 3 + ["猫"] * 2
-    assert list(answers[0]) == ["path", "label", "score", "candidates"]
-    assert list(answers[0]["candidates"][0]) == ["label", "probability", "distance"]
+    assert list(answers[0])[:4] == ["path", "label", "score", "candidates"]
+    assert list(answers[0]["candidates"][0])[:3] == ["label", "probability", "distance"]
     (whole,), (part,) = (
         records(run("embed", "set/cat/0.png", "--json", *region))
         for region in ([], ["--region", "0,0,20,20"])
@@ -108,6 +108,8 @@ def test_settings_stay_and_status_reports(run):
             "keep_pictures": True,
             "picture_cap_mb": 1000,
             "precision": "auto",
+            "threshold": "auto",
+            "min_probability": "auto",
             "classifier": "euclidean",
         }
     ]

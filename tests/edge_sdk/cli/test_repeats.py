@@ -21,7 +21,8 @@ def two_values(option):
         return "0,0,5,5", "0,0,9,9"
     if isinstance(option.type, TyperPath):
         return ("tiny.onnx", "tree/class-0/0.png") if option.type.file_okay else ("tree", ".")
-    is_small = option.name == "false_rejects" or getattr(option.type, "max", None) in (1, 2)
+    shares = "false_rejects", "right", "keep", "threshold", "min_probability"
+    is_small = option.name in shares or getattr(option.type, "max", None) in (1, 2)
     return ("0.25", "0.5") if is_small else ("2", "3")
 
 

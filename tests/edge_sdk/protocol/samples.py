@@ -6,7 +6,16 @@ import numpy as np
 
 from edge_sdk.protocol.chunks import FileRef
 from edge_sdk.protocol.items.contribution import Batch, Contribution, batch_id, example_id
-from edge_sdk.protocol.items.edits import Removal, Rename, Ruling, Withdrawal, decode_edit
+from edge_sdk.protocol.items.details import Amendment
+from edge_sdk.protocol.items.edits import (
+    Configuration,
+    Description,
+    Removal,
+    Rename,
+    Ruling,
+    Withdrawal,
+    decode_edit,
+)
 from edge_sdk.protocol.items.spread import Spread
 from edge_sdk.protocol.merging.prototype import Prototype
 from edge_sdk.protocol.messages import (
@@ -114,6 +123,10 @@ SAMPLES = {
 _FLEET, _SEAL, _KEY = b"fleet id", b"a sixteen b seal", b"a secret"
 _KEYED = Batch(batch_id(b"pictures"), "apples", revision=1, foreign=True)
 _forgetting = Withdrawal(_KEYED.id, "apples", (example_id(_KEYED.id, _KEY),), keys=(_KEY,))
+_AMENDMENTS = (
+    Amendment("apples", (("article", "0042"), ("price", "")), retired=False),
+    Amendment("pears", afresh=True),
+)
 
 SAMPLES |= {
     "revised contribution": (replace(contribution, batch=_KEYED), Contribution.decode),
@@ -122,6 +135,8 @@ SAMPLES |= {
     "sealed rename": (replace(rename, seal=_SEAL), decode_edit),
     "sealed remove": (Removal("apples", b"a nonce!", _SEAL), decode_edit),
     "ruling": (Ruling("till", 1_800_000_000_000, True, _SEAL), decode_edit),
+    "describe": (Description(2, 1_800_000_000_000, _AMENDMENTS, _SEAL), decode_edit),
+    "configure": (Configuration(1_800_000_000_000, None, 0.75, _SEAL), decode_edit),
     "hello": (Hello(b"request6", _FLEET, b"receipt1"), decode_request),
     "welcome": (Welcome(b"request6", _FLEET, known=True), decode_from_server),
     "sync 2": (

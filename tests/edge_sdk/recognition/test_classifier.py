@@ -5,6 +5,7 @@ from hypothesis.extra.numpy import arrays
 
 from edge_sdk.errors import InputError
 from edge_sdk.recognition.classifier import Classifier
+from edge_sdk.recognition.cuts import Cuts
 from edge_sdk.recognition.rows import Memory
 from edge_sdk.results import Prediction
 from tests.edge_sdk.recognition.worlds import World, accuracy, classifier_of, examples_of, unit
@@ -20,7 +21,9 @@ def test_without_classes_everything_is_unknown():
     nothing = np.zeros((0, 4), np.float32)
     classifier = Classifier(Memory.of([], [], nothing), metric=None, normalised=True, plain=False)
     vector = np.full(4, 0.5, np.float32)
-    assert classifier.predict(vector, threshold=0, explain=True) == Prediction(None, 0.0)
+    assert classifier.predict(vector, cuts=Cuts(0, 0), explain=True) == Prediction(
+        None, 0.0, reason="unknown"
+    )
     assert classifier.reviewer.warnings("cat", vector[None], ["a.jpg"], "") == []
 
 
@@ -174,7 +177,7 @@ def test_any_vectors_give_numbers_in_range(data, dimensions, plain):
     lessons = data.draw(st.dictionaries(st.sampled_from("abc"), shots, min_size=1))
     classifier = classifier_of(lessons, own=examples_of(lessons), plain=plain)
     vectors = data.draw(shots)
-    result = classifier.predict(vectors[0], threshold=0, explain=True)
+    result = classifier.predict(vectors[0], cuts=Cuts(0, 0), explain=True)
     assert result.label in lessons
     assert 0 <= result.score <= 1
     assert sum(one.probability for one in result.candidates) == pytest.approx(1)

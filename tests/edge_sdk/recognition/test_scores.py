@@ -4,7 +4,7 @@ import pytest
 from edge_sdk.encoder.background import Background, measure_background
 from edge_sdk.errors import FormatError
 from edge_sdk.protocol.wire import Fields
-from edge_sdk.recognition.scoring import DEFAULT_THRESHOLD
+from edge_sdk.recognition.cuts import DEFAULT_CUTS, Cuts
 from tests.edge_sdk.recognition.worlds import World, classifier_of, examples_of, share_known, unit
 
 ENCODERS = {
@@ -72,11 +72,11 @@ def test_threshold_cuts_on_the_score_and_zero_never_does():
     world = World()
     classifier, vector = classifier_of(world.lessons(2, 5)), world.shots(0, 1)[0]
     score = classifier.predict(vector).score
-    assert score > DEFAULT_THRESHOLD
-    assert classifier.predict(vector, threshold=score).label == "0"
-    refused = classifier.predict(vector, threshold=np.nextafter(score, 2))
+    assert score > DEFAULT_CUTS.threshold
+    assert classifier.predict(vector, cuts=Cuts(score)).label == "0"
+    refused = classifier.predict(vector, cuts=Cuts(np.nextafter(score, 2)))
     assert (refused.label, refused.candidates[0].label) == (None, "0")
-    assert classifier.predict(-vector, threshold=0).label is not None
+    assert classifier.predict(-vector, cuts=Cuts(0, 0)).label is not None
 
 
 def test_every_taught_image_is_known_to_its_teacher():

@@ -7,6 +7,7 @@ import numpy as np
 from edge_sdk.encoder.background import Background
 from edge_sdk.protocol.items.contribution import Batch, Contribution
 from edge_sdk.recognition.classifier import Classifier
+from edge_sdk.recognition.cuts import Cuts
 from edge_sdk.recognition.fitting import fit_metric
 from edge_sdk.recognition.rows import Memory
 
@@ -106,7 +107,7 @@ def examples_of(lessons):
 def accuracy(classifier, queries):
     return np.mean(
         [
-            classifier.predict(vector, threshold=0).label == label
+            classifier.predict(vector, cuts=Cuts(0, 0)).label == label
             for label, vector in examples_of(queries)
         ]
     )

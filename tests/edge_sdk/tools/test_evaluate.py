@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 from edge_sdk import Device
 from edge_sdk.cli import main
+from edge_sdk.recognition.cuts import Cuts
 from edge_sdk.tools.evaluation import Confusion, Evaluation, Outcome, Tally
 from edge_sdk.tools.report.charts import MAX_MATRIX_CLASSES, matrix_labels
 from edge_sdk.tools.report.page import MAX_THUMBNAILS, render_report
@@ -72,6 +73,8 @@ def test_json_counts_right_wrong_unknown_and_untaught_apart(home, photos):
     result = run(home, photos, "--json")
     assert json.loads(result.stdout) == {
         "threshold": 0.5,
+        "min_probability": 0.5,
+        "precision": pytest.approx(7 / 9),
         "images": 10,
         "accuracy": 0.7,
         "accuracy_at_threshold_0": pytest.approx(0.75, abs=0.051),
@@ -86,8 +89,17 @@ def test_json_counts_right_wrong_unknown_and_untaught_apart(home, photos):
                 "right": 5,
                 "wrong": 2,
                 "unknown": 1,
+                "unsure": 0,
             },
-            {"label": "dog", "taught": True, "accuracy": 1.0, "right": 2, "wrong": 0, "unknown": 0},
+            {
+                "label": "dog",
+                "taught": True,
+                "accuracy": 1.0,
+                "right": 2,
+                "wrong": 0,
+                "unknown": 0,
+                "unsure": 0,
+            },
             {
                 "label": "fox",
                 "taught": False,
@@ -95,6 +107,7 @@ def test_json_counts_right_wrong_unknown_and_untaught_apart(home, photos):
                 "right": 0,
                 "wrong": 0,
                 "unknown": 3,
+                "unsure": 0,
             },
         ],
         "confusions": [{"truth": "cat", "predicted": "dog", "count": 2}],
@@ -107,12 +120,12 @@ def test_json_counts_right_wrong_unknown_and_untaught_apart(home, photos):
 def test_text_has_classes_confusions_and_totals(home, photos):
     lines = [" ".join(line.split()) for line in run(home, photos).stdout.splitlines()]
     assert {
-        "cat 62.5% 5 2 1",
-        "fox untaught 0 0 3",
+        "cat 62.5% 5 2 1 0",
+        "fox untaught 0 0 3 0",
         "cat dog 2",
         "accuracy 70.0% of 10 images",
-        "unknown 10.0% at threshold 0.5",
-        "untaught classes 100.0% unknown, of 3 images",
+        "unknown or unsure 10.0% at threshold 0.5 and least probability 0.5",
+        "untaught classes 100.0% refused, of 3 images",
     } <= set(lines)
 
 
@@ -197,7 +210,7 @@ def outcome(truth, best, score=0.9, *, taught=True):
 
 def test_class_named_unknown_is_not_the_unknown_answer():
     outcomes = [outcome("unknown", "unknown"), outcome("unknown", "unknown", 0.1)]
-    evaluation = Evaluation([*outcomes, outcome("cat", "unknown")], 0.5)
+    evaluation = Evaluation([*outcomes, outcome("cat", "unknown")], Cuts())
     assert evaluation.by_class == {"cat": Tally(0, 1, 0), "unknown": Tally(1, 0, 1)}
     assert evaluation.confusions == [Confusion("cat", "unknown", 1)]
 
@@ -208,14 +221,14 @@ def test_class_named_unknown_is_not_the_unknown_answer():
     ids=["right", "untaught"],
 )
 def test_report_without_mistakes(only):
-    page = Page(render_report(Evaluation([only], 0.5), folder=Path(), encoder="tiny"))
+    page = Page(render_report(Evaluation([only], Cuts()), folder=Path(), encoder="tiny"))
     assert {"100.0%", "No class was taken for another."} <= set(page.texts)
 
 
 def test_report_on_a_thousand_classes_keeps_to_the_most_confused():
     outcomes = [outcome(str(kind), str(kind)) for kind in range(1000)]
     outcomes += [outcome("999", "998")] * 100 + [outcome("500", "absent")]
-    evaluation = Evaluation(outcomes, 0.5)
+    evaluation = Evaluation(outcomes, Cuts())
     truths, answers = matrix_labels(evaluation)
     assert len(answers) == MAX_MATRIX_CLASSES
     assert answers == [*truths, "absent"]

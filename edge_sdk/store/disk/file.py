@@ -9,8 +9,8 @@ from pathlib import Path
 from edge_sdk.base.interrupts import Turns
 from edge_sdk.base.sqlite import BUSY_TIMEOUT_S, Connection, connect, log_of, size_of
 from edge_sdk.errors import StorageError
-from edge_sdk.store import forks, stand_in
-from edge_sdk.store.failures import DamagedError, shows_damage
+from edge_sdk.store.disk import forks, stand_in
+from edge_sdk.store.disk.failures import DamagedError, shows_damage
 from edge_sdk.store.layout import Home
 from edge_sdk.store.migrations import SCHEMA_VERSION, migrate
 

@@ -16,7 +16,7 @@ from edge_sdk.base.interrupts import Turns
 from edge_sdk.errors import StorageError
 
 if TYPE_CHECKING:
-    from edge_sdk.store.file import DatabaseFile
+    from edge_sdk.store.disk.file import DatabaseFile
 
 # A thread that holds one connection may need another, so the fork lets go of all between tries.
 _WAITS_S = [0.02 * 2**doublings for doublings in range(12)]

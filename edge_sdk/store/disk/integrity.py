@@ -3,7 +3,7 @@
 import sqlite3
 
 from edge_sdk.protocol.wire import digest
-from edge_sdk.store.failures import DamagedError
+from edge_sdk.store.disk.failures import DamagedError
 
 
 def check_integrity(connection: sqlite3.Connection, name: str) -> None:

@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 from edge_sdk.base.sqlite import Connection, connect, log_of, size_of
-from edge_sdk.store.failures import shows_damage
+from edge_sdk.store.disk.failures import shows_damage
 from edge_sdk.store.migrations import migrate, version_of
 
 _WITHOUT_LOCKS = "win32-none" if os.name == "nt" else "unix-none"

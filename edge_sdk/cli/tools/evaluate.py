@@ -23,6 +23,7 @@ from edge_sdk.cli.console import (
 from edge_sdk.cli.options import (
     FalseRejectsOption,
     MinConfidenceOption,
+    MinProbabilityOption,
     RegionOption,
     RunningDevice,
     ThresholdOption,
@@ -67,6 +68,7 @@ def evaluate(
         ),
     ] = None,
     threshold: ThresholdOption = None,
+    min_probability: MinProbabilityOption = None,
     min_confidence: MinConfidenceOption = None,
     tiles: TilesOption = None,
     region: RegionOption = None,
@@ -94,11 +96,13 @@ def evaluate(
 
     result: Evaluation | BoxEvaluation | InspectionEvaluation
     options: dict[str, Any] = {"min_confidence": min_confidence, "tiles": tiles}
+    cuts: dict[str, Any] = {"threshold": threshold, "min_probability": min_probability}
     if not (inspected := [*(good or ()), *(bad or ())]):
         refuse_with("without --good or --bad", class_=label, false_rejects=false_rejects)
     with progress_bars() as progress:
         if inspected and label is not None and folder is None:
             refuse_with("with --good or --bad", boxes=boxes or None, **options)
+            refuse_with("with --good or --bad", min_probability=min_probability)
             options = {"threshold": threshold, "false_rejects": false_rejects, "region": region}
             result = inspection_evaluation.evaluate_inspection(
                 device, label, good or (), bad or (), progress=progress, **options
@@ -110,16 +114,14 @@ def evaluate(
         elif boxes:
             refuse_with("with --boxes", region=region)
             result = box_evaluation.evaluate_boxes(
-                device, folder, threshold=threshold, progress=progress, **options
+                device, folder, progress=progress, **cuts, **options
             )
             render = partial(render_boxes, result, path=folder)
             say_figures = partial(_say_boxes, result)
         else:
             refuse_with("without --boxes", **options)
             refuse_boxes(folder)
-            result = evaluation.evaluate(
-                device, folder, threshold=threshold, region=region, progress=progress
-            )
+            result = evaluation.evaluate(device, folder, region=region, progress=progress, **cuts)
             render = partial(render_report, result, folder=folder, region=region)
             say_figures = partial(_say_figures, result)
     for skipped in result.skipped:
@@ -146,8 +148,10 @@ def _say_figures(result: "Evaluation") -> None:
     rows = []
     for label, tally in result.by_class.items():
         accuracy = "untaught" if label in result.untaught_labels else percent(tally.accuracy)
-        rows.append((label, accuracy, tally.right, tally.wrong, tally.unknown))
-    say_table(("class", "accuracy", "right", "wrong", "unknown"), rows)
+        rows.append(
+            (label, accuracy, tally.right, tally.wrong, tally.unknown - tally.unsure, tally.unsure)
+        )
+    say_table(("class", "accuracy", "right", "wrong", "unknown", "unsure"), rows)
     if worst := result.confusions[:_CONFUSIONS_SHOWN]:
         say("")
         pairs = [(one.truth, one.predicted, one.count) for one in worst]
@@ -156,11 +160,12 @@ def _say_figures(result: "Evaluation") -> None:
     taught, untaught, totals = result.taught, result.untaught, {}
     if taught.images:
         totals["accuracy"] = f"{percent(taught.accuracy)} of {counted(taught.images, 'image')}"
-        totals["unknown"] = f"{percent(taught.unknown_rate)} at threshold {result.threshold:g}"
+        totals["unknown or unsure"] = f"{percent(taught.unknown_rate)} at {result.say_cuts()}"
+        totals["right, of the answers"] = percent(taught.precision)
         totals["accuracy at threshold 0"] = percent(result.at(0).taught.accuracy)
     if untaught.images:
         totals["untaught classes"] = (
-            f"{percent(untaught.unknown_rate)} unknown, of {counted(untaught.images, 'image')}"
+            f"{percent(untaught.unknown_rate)} refused, of {counted(untaught.images, 'image')}"
         )
     say_fields(totals)
 

@@ -1,0 +1,63 @@
+"""The fleet's catalogue and cuts. Both are read from the edits, and changed by further ones."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+
+from broker_server.database import Database
+from broker_server.database.queries import Transaction
+from broker_server.merging.merge import make_edits
+from edge_sdk import InputError
+from edge_sdk.protocol import (
+    Amendment,
+    Configuration,
+    Entry,
+    Place,
+    catalogue_of,
+    changes,
+    decode_edit,
+    descriptions,
+    in_turn,
+    next_stamp,
+)
+
+
+class Catalogue:
+    """As of the moment when it was made."""
+
+    def __init__(self, transaction: Transaction) -> None:
+        self._transaction = transaction
+        edits = list(map(decode_edit, transaction.edits_of_no_batch()))
+        self._last = max(map(Place.of, in_turn(edits)), default=Place())
+        self.entries = catalogue_of(edits)
+        self.configuration = Configuration.among(edits)
+
+    def amend(self, amendments: Iterable[Amendment]) -> None:
+        place = self._last.next(self._transaction.fleet.renames)
+        make_edits(self._transaction, list(descriptions(amendments, place)))
+
+
+def describe(database: Database, space: str, amendments: Collection[Amendment]) -> list[Amendment]:
+    """Gives what has changed."""
+    with database.writing() as transaction:
+        if absent := {one.label for one in amendments} - transaction.classes(space).keys():
+            raise InputError(
+                f"The server has no class '{min(absent)}'; `broker-server classes` lists them."
+            )
+        catalogue = Catalogue(transaction)
+        catalogue.amend(needed := changes(catalogue.entries, amendments))
+    return needed
+
+
+def configure(database: Database, cuts: Mapping[str, float | None]) -> Configuration:
+    """Change these cuts, and give all. None stands for the default."""
+    with database.writing() if cuts else database.reading() as transaction:
+        old = Catalogue(transaction).configuration
+        new = replace(old, **cuts)  # type: ignore[arg-type]
+        if cuts:  # Even if it seems to be so already: devices may hold what this database has lost.
+            make_edits(transaction, [replace(new, stamp=next_stamp(old.stamp))])
+    return new
+
+
+def entries_of(database: Database) -> dict[str, Entry]:
+    with database.reading() as transaction:
+        return Catalogue(transaction).entries

@@ -1,0 +1,1 @@
+"""The commands that measure a device, and advise on it."""

@@ -1,0 +1,1 @@
+"""The database as a file: opening it, checking it, and keeping it safe in a fork."""
