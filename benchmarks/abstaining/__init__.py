@@ -1,0 +1,1 @@
+"""How well real devices hold back wrong answers, and how good their advice is."""
