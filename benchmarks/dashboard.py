@@ -20,8 +20,7 @@ import numpy as np
 from typer import Option
 
 from broker_server.access import Access
-from broker_server.dashboard import serve_dashboard
-from broker_server.dashboard.guard import find_token
+from broker_server.dashboard import find_token, serve_dashboard
 from broker_server.database import Database
 from broker_server.home import ServerHome
 from broker_server.plan.plans import Plans

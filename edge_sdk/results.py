@@ -113,6 +113,9 @@ class Settings:
     precision: Literal["auto", "float32", "int8"] = _setting(
         "auto", "Which copy of the default encoder runs. With auto, the quickest on this machine."
     )
+    inbox: bool = _setting(
+        False, "Have `serve` keep recent unknown and unsure views in memory, for its page to teach."
+    )
     threshold: float | Literal["auto"] = _setting(
         "auto", "Say unknown under this score. With auto, the fleet's, or else 0.5.", min=0, max=1
     )
@@ -234,6 +237,7 @@ class Detection:
     details: dict[str, str] = field(default_factory=dict, hash=False)
     retired: bool = False
     candidates: tuple[Candidate, ...] = ()
+    """The first three."""
 
 
 @dataclass(frozen=True)

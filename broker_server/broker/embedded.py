@@ -8,15 +8,14 @@ import logging
 import socket
 import subprocess
 import sys
-from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from broker_server.access import SERVER_USER, new_secret
 from broker_server.broker.login import Login
 from broker_server.home import ServerHome
 from edge_sdk import EdgeError, InputError
+from edge_sdk.base import host_and_port
 from edge_sdk.mqtt import FleetUrl, TlsFiles, is_loopback
 from edge_sdk.protocol import Topics
 
@@ -32,11 +31,7 @@ class Listener:
 
     @classmethod
     def parse(cls, text: str, *, tls: bool = False, websockets: bool = False) -> "Listener":
-        with suppress(ValueError):
-            parts = urlsplit(f"//{text}")
-            if parts.hostname and parts.port is not None and parts.netloc == text:
-                return cls(parts.hostname, parts.port, tls, websockets)
-        raise InputError(f"{text!r} is not HOST:PORT, such as 127.0.0.1:1883 or 0.0.0.0:8883.")
+        return cls(*host_and_port(text, "127.0.0.1:1883 or 0.0.0.0:8883"), tls, websockets)
 
     def url(self, topics: Topics) -> FleetUrl:
         scheme = ("ws" if self.websockets else "mqtt") + ("s" if self.tls else "")

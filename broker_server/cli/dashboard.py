@@ -20,7 +20,7 @@ def dashboard(url: Annotated[str | None, Argument()] = None, *, home: OpenHome) 
       broker-server dashboard
       broker-server dashboard https://fleet.example/dashboard/
     """
-    from broker_server.dashboard.tickets import VALID_S, Tickets
+    from edge_sdk.web.common import VALID_S, Tickets
 
     if not home.has_running("dashboard"):
         raise InputError(

@@ -137,7 +137,7 @@ def run(
         raise UsageError("With --broker, that broker's own settings decide who may connect.")
     if ca_file and not broker:
         raise UsageError("--ca-file goes with --broker.")
-    log_as_a_service("broker_server")
+    log_as_a_service("broker_server", "edge_sdk.web")
     stop, tls = stop_signal(), TlsFiles(ca_file, listening.cert_file, listening.key_file)
     Database.wait_for(home, database or os.environ.get(DATABASE_VARIABLE), stop)
     merge_database, access = open_database(home, database), Access(home.access)

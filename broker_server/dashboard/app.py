@@ -1,64 +1,47 @@
 """The routes. Only `/`, `/healthz` and `/metrics` are stable."""
 
 import json
-import mimetypes
 from functools import lru_cache
 
-from flask import Blueprint, Flask, render_template, request
+from flask import Blueprint, Flask, request
 from prometheus_client import CollectorRegistry, make_wsgi_app
 from werkzeug import Response
+from werkzeug.exceptions import Forbidden, HTTPException, Unauthorized
 
 from broker_server.dashboard import views
 from broker_server.dashboard.atlas import Atlas
 from broker_server.dashboard.fleet import Fleet
 from broker_server.dashboard.gauges import FleetGauges
-from broker_server.dashboard.guard import Guard
 from broker_server.dashboard.listing import Query
-from broker_server.dashboard.tickets import Tickets
 from broker_server.database import Database
 from broker_server.home import ServerHome
 from broker_server.vitals import Vitals
 from edge_sdk import EdgeError
 from edge_sdk.mqtt import FleetUrl
 from edge_sdk.protocol import digest
+from edge_sdk.web.common import Guard, Tickets, make_shell
 
-_HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'; "
-        "require-trusted-types-for 'script'"
-    ),
-    "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "same-origin",
-    "Cross-Origin-Resource-Policy": "same-origin",
-}
 _LONGEST_SEARCH = 200
 
 
 def make_app(home: ServerHome, database: Database, vitals: Vitals, *, token: str) -> Flask:
-    # Browsers run a module only with this type, and Windows' registry may name another.
-    mimetypes.add_type("text/javascript", ".js")
-    app, fleet = Flask(__name__), Fleet(home, database)
-    Guard(token, Tickets(home.tickets)).protect(app, open_endpoints=("healthz", "static"))
+    app = make_shell(__name__, Guard({"operator": token}, Tickets(home.tickets)))
+    fleet = Fleet(home, database)
     registry = CollectorRegistry()
     registry.register(vitals.registry)
     registry.register(FleetGauges(fleet))
     app.register_blueprint(_api(home, fleet, vitals), url_prefix="/api")
 
-    @app.after_request
-    def harden(response: Response) -> Response:
-        response.headers.update(_HEADERS)
-        response.headers.setdefault("Cache-Control", "no-store")
-        return response
+    @app.errorhandler(Unauthorized)
+    @app.errorhandler(Forbidden)
+    def refuse(error: HTTPException) -> Response:
+        headers = dict(error.get_headers())
+        return Response(f"{error.description}\n", error.code, headers, mimetype="text/plain")
 
     @app.errorhandler(EdgeError)
     @app.errorhandler(OSError)
     def explain(error: Exception) -> Response:
         return _text(str(error), 503)
-
-    @app.get("/")
-    def page() -> str:
-        return render_template("index.html")
 
     @app.get("/healthz")
     def healthz() -> Response:

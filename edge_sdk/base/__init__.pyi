@@ -35,3 +35,4 @@ from .sqlite import (
     erase_log as erase_log,
     trim_log as trim_log,
 )
+from .text.values import host_and_port as host_and_port

@@ -31,6 +31,6 @@ def write_record(path: Path, **fields: object) -> None:
     write_file(path, text.encode())
 
 
-def dumps(record: Mapping[str, Any]) -> str:
+def dumps(record: Mapping[str, Any] | list[Any]) -> str:
     """One line, as every front end gives a result."""
     return json.dumps(record, allow_nan=False, default=datetime.isoformat)

@@ -9,6 +9,8 @@ _COMMANDS = {
     "find": "find",
     "inspect": "inspect",
     "watch": "watch",
+    "serve": "serve",
+    "link": "serve",
     "evaluate": "tools.evaluate",
     "review": "tools.review",
     "tune": "tools.tune",

@@ -125,10 +125,9 @@ def move(
     Example:
       edge-sdk move 3f9c2a71b04e88d5 --class pear
     """
-    from edge_sdk.device import parts_of, readiness_of
+    from edge_sdk.device import parts_of
 
     moved = parts_of(device).keeper.move_examples(ids, label, variant)
-    readiness_of(device).try_to_resketch()
     if as_json:
         say_json(asdict(moved))
     else:

@@ -1,12 +1,13 @@
 """The options that several of a device's commands share."""
 
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from typer import BadParameter, Option
 
+from edge_sdk.base.text import values
 from edge_sdk.cli.console import (
     FILE,
     From,
@@ -22,11 +23,14 @@ from edge_sdk.cli.console import (
     note,
     size_option,
 )
+from edge_sdk.errors import InputError
 from edge_sdk.results import Settings
 
 if TYPE_CHECKING:
     from edge_sdk.device import Device
     from edge_sdk.images.loading import Region
+
+_T = TypeVar("_T")
 
 DEVICE_HOMES = HomeKind(
     "device home",
@@ -34,7 +38,7 @@ DEVICE_HOMES = HomeKind(
     {"device.db", "fleet.json", "device.lock", "encoders.lock"},
     "`edge-sdk learn`, `join` and `unpack` make a new one.",
 )
-_MAKE_A_HOME = {"learn", "join", "unpack", "switch-encoder"}
+_MAKE_A_HOME = {"learn", "join", "unpack", "switch-encoder", "serve"}
 # These read, unless one of the named options is given, which asks for a home.
 _MAKE_A_HOME_WITH = {
     "predict": {"encoder"},
@@ -46,28 +50,22 @@ _MAKE_A_HOME_WITH = {
 }
 
 
-def _region(text: str) -> "Region":
-    try:
-        x, y, width, height = map(int, text.replace(",", " ").split())
-    except ValueError:
-        raise BadParameter(f"{text!r} is not four whole numbers, such as 100,50,640,480.") from None
-    if min(width, height) < 1:
-        raise BadParameter("the width and the height must be above 0.")
-    return x, y, width, height
+def parsing(parse: Callable[[Any], _T], *hint: str) -> Callable[[Any], _T]:
+    """As a parser for typer, whose complaint is a wrong call."""
 
+    def parser(text: Any) -> _T:
+        try:
+            return parse(text)
+        except InputError as error:
+            raise BadParameter(str(error), param_hint=hint or None) from None
 
-def share(text: str) -> float:
-    number = text.strip().removesuffix("%")
-    with suppress(ValueError):
-        if 0 <= (value := float(number) / (1 if number == text.strip() else 100)) <= 1:
-            return value
-    raise BadParameter(f"{text!r} is not a share. Write 5% or 0.05.")
+    return parser
 
 
 def _false_rejects(text: str) -> float:
     from edge_sdk.device.inspecting import LEAST_FALSE_REJECTS as LEAST, MOST_FALSE_REJECTS as MOST
 
-    if not LEAST <= (value := share(text)) <= MOST:
+    if not LEAST <= (value := parsing(values.share)(text)) <= MOST:
         raise BadParameter(f"{text!r} is not a share from {LEAST:.2%} to {MOST:.0%}.")
     return value
 
@@ -83,7 +81,7 @@ UncheckedHome = Annotated[
 RegionOption = Annotated[
     "Region | None",
     Option(
-        parser=_region,
+        parser=parsing(values.region),
         metavar="X,Y,W,H",
         help="Look only at this rectangle of each upright image, in pixels.",
     ),
@@ -154,17 +152,7 @@ def _zones(
         Option(metavar="NAME=X,Y,W,H", help="Answer for this named rectangle; repeatable."),
     ] = None,
 ) -> dict[str, "Region"]:
-    zones: dict[str, Region] = {}
-    for name, equals, numbers in (text.rpartition("=") for text in zone or ()):
-        try:
-            if not (equals and (name := name.strip())):
-                raise BadParameter("write each as NAME=X,Y,W,H.")
-            if name in zones:
-                raise BadParameter(f"{name!r} is given more than once.")
-            zones[name] = _region(numbers)
-        except BadParameter as error:
-            raise BadParameter(error.message, param_hint=["--zone"]) from None
-    return zones
+    return parsing(values.zones, "--zone")(zone or ())
 
 
 ZonesOption = Annotated[dict[str, "Region"], From(_zones)]

@@ -424,16 +424,13 @@ class Device:
         The good pictures that were taught with a good one go through the patch encoder again.
         """
         self._keeper.forget_examples([example_id])
-        self._ready.try_to_resketch()
 
     def move_example(self, example_id: str, label: str, *, variant: str | None = None) -> str:
         """Give an example to another class, which needs no file, and return its new id.
 
         One that showed a good item is an ordinary example from then on.
         """
-        (moved,) = self._keeper.move_examples([example_id], label, variant).example_ids
-        self._ready.try_to_resketch()
-        return moved
+        return self._keeper.move_examples([example_id], label, variant).example_ids[0]
 
     def forget_class(self, label: str) -> int:
         """Withdraw this device's examples of a class, and count them. Other devices' stay."""

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from edge_sdk.base.labels import clean_label
 from edge_sdk.device.parts import Parts
+from edge_sdk.device.readiness import Readiness
 from edge_sdk.errors import InputError, Notice
 from edge_sdk.home import editing
 from edge_sdk.protocol.items.details import Amendment
@@ -25,6 +26,7 @@ class Keeper:
     def forget_examples(self, example_ids: Collection[str]) -> None:
         with self._changing():
             self._ledger.forget(list(map(self._example, example_ids)))
+        Readiness(self._parts).try_to_resketch()
 
     def move_examples(self, ids: Collection[str], label: str, variant: str | None) -> Learned:
         label, look = clean_label(label), "" if variant is None else clean_label(variant, "variant")
@@ -32,6 +34,7 @@ class Keeper:
             warnings = spelling_warnings(label, editing.labels(self._store))
             examples = list(dict.fromkeys(map(self._example, ids)))
             moved = editing.move(self._ledger, examples, label, look)
+        Readiness(self._parts).try_to_resketch()
         return Learned(label, tuple(map(bytes.hex, moved)), (), warnings)
 
     def forget_class(self, label: str) -> int:

@@ -46,5 +46,13 @@ class Home:
         return self.path / "tls"
 
     @property
+    def zones(self) -> Path:
+        return self.path / "zones.json"
+
+    @property
+    def tickets(self) -> Path:
+        return self.path / "tickets"
+
+    @property
     def sync_lock(self) -> Path:
         return self.path / "sync.lock"

@@ -38,9 +38,10 @@ def log_plainly() -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
 
 
-def log_as_a_service(package: str) -> None:
-    """Also log what the package does. Lines get their time, unless systemd's journal adds it."""
-    logging.getLogger(package).setLevel(logging.INFO)
+def log_as_a_service(*packages: str) -> None:
+    """Also log what these packages do. Lines get their time, unless systemd's journal adds it."""
+    for package in packages:
+        logging.getLogger(package).setLevel(logging.INFO)
     for handler in logging.getLogger().handlers:
         if isinstance(handler.formatter, _PlainFormatter):
             handler.formatter.timed = "JOURNAL_STREAM" not in os.environ

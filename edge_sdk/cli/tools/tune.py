@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
+from edge_sdk.base.text.values import share
 from edge_sdk.cli.console import (
     Failure,
     JsonFlag,
@@ -19,7 +20,7 @@ from edge_sdk.cli.console import (
     size_option,
     warn,
 )
-from edge_sdk.cli.options import RegionOption, RunningDevice, refuse_with, share
+from edge_sdk.cli.options import RegionOption, RunningDevice, parsing, refuse_with
 
 if TYPE_CHECKING:
     from edge_sdk.device import Device
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 
 def _aim(text: str) -> float:
-    if not (value := share(text)):
+    if not (value := parsing(share)(text)):
         raise BadParameter("it must be above 0.")
     return value
 

@@ -26,10 +26,12 @@ class Question(NamedTuple):
 class Policy:
     cuts: Cuts
     entries: Entries
+    has_inbox: bool
 
     @classmethod
     def read(cls, store: Store, last: "Policy | None") -> "Policy":
-        return cls(cuts_in_force(store), store.catalogue.read(last.entries if last else None))
+        entries = store.catalogue.read(last.entries if last else None)
+        return cls(cuts_in_force(store), entries, store.settings.get().inbox)
 
     def answer(self, classifier: Classifier, vector: Floats, question: Question) -> Prediction:
         cuts = self.cuts.unless(question.threshold, question.min_probability)

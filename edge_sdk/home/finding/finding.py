@@ -14,6 +14,7 @@ from edge_sdk.recognition.finder import locate
 from edge_sdk.results import NOTHING_KNOWN, Detection, Found, Prediction
 
 _SURE, _LONG = 0.9, 1.1
+_OFFERED = 3
 
 
 def find_objects(
@@ -40,7 +41,7 @@ def find_objects(
             said = _name(crop_of(picture, box), name)
             (x, across), (y, down) = _pixels(box[0], box[2], width), _pixels(box[1], box[3], height)
             place = left + x, top + y, across, down
-            rest = said.reason, said.details, said.retired, said.candidates
+            rest = said.reason, said.details, said.retired, said.candidates[:_OFFERED]
             objects.append(Detection(place, said.label, said.score, confidence, *rest))
     return Found.of(objects)
 

@@ -79,6 +79,6 @@ class SketchKind(Kind[T]):
         return self.of_frames or basis.is_within(parts)
 
 
-def largest_spaces(by_space: Mapping[str, T], size: Callable[[T], int]) -> list[T]:
+def largest_spaces(by_space: Mapping[tuple[str, int], T], size: Callable[[T], int]) -> list[T]:
     """Those that a result serves."""
     return sorted(by_space.values(), key=size, reverse=True)[:_MAX_SPACES]

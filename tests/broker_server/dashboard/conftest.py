@@ -1,7 +1,7 @@
 import pytest
 
+from broker_server.dashboard import TOKEN_VARIABLE
 from broker_server.dashboard.app import make_app
-from broker_server.dashboard.guard import TOKEN_VARIABLE
 from broker_server.vitals import Vitals
 
 TOKEN = "0123456789abcdef-token"

@@ -7,11 +7,11 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from broker_server.dashboard import serve_dashboard
+from broker_server.dashboard import TOKEN_VARIABLE, find_token, serve_dashboard
 from broker_server.dashboard.app import make_app
-from broker_server.dashboard.guard import TOKEN_FILE, TOKEN_VARIABLE, find_token
 from broker_server.database import Database
 from edge_sdk.errors import EdgeError, InputError
+from edge_sdk.web.common import TOKEN_FILE
 from tests.broker_server.dashboard.conftest import TOKEN
 from tests.commands import eventually
 
@@ -37,7 +37,7 @@ def test_every_route_but_health_and_the_pages_files_wants_the_token(locked):
     app = locked()
     client = app.test_client()
     paths = {rule.rule for rule in app.url_map.iter_rules()}
-    for path in paths - {"/healthz", "/static/<path:filename>"}:
+    for path in paths - {"/healthz", "/static/<filename>"}:
         for wrong in ("", "Bearer", f"Bearer {TOKEN}x", "Bearer é", f"Basic {TOKEN}"):
             refused = client.get(f"{path}?name=a&token={TOKEN}", headers={"Authorization": wrong})
             assert (refused.status_code, refused.headers["WWW-Authenticate"]) == (401, "Bearer")
@@ -65,7 +65,9 @@ def test_the_page_may_load_nothing_from_elsewhere_and_changes_nothing(client):
     policy = client.get("/").headers["Content-Security-Policy"]
     assert "default-src 'none'" in policy
     assert "unsafe" not in policy
-    assert client.post("/api/classes").status_code == client.delete("/").status_code == 405
+    own = {"Sec-Fetch-Site": "same-origin"}
+    assert client.post("/api/classes", headers=own).status_code == 405
+    assert client.delete("/").status_code == 405
 
 
 def test_health_follows_the_worker(client, vitals):
@@ -75,7 +77,7 @@ def test_health_follows_the_worker(client, vitals):
 
 
 def test_a_token_is_made_once_kept_private_and_never_logged(home, caplog):
-    caplog.set_level(logging.INFO, "broker_server")
+    caplog.set_level(logging.INFO, "edge_sdk.web")
     token = find_token(home)
     assert token == find_token(home)
     assert (home.path / TOKEN_FILE).stat().st_mode & 0o077 == 0

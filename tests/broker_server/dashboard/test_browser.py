@@ -4,43 +4,25 @@ import re
 from contextlib import closing
 
 import pytest
-from selenium import webdriver
 from selenium.webdriver import ActionChains, Keys
 
 from benchmarks.local_fleet import running_server
-from benchmarks.services import find_program, free_port
+from benchmarks.services import free_port
 from broker_server.access import Access
-from broker_server.dashboard.guard import TOKEN_FILE
-from broker_server.dashboard.tickets import Tickets
 from broker_server.database import Database
 from broker_server.plan.plans import Plans
 from broker_server.worker import Worker
+from edge_sdk.web.common import TOKEN_FILE, Tickets
 from tests.broker_server.dashboard.conftest import TOKEN
 from tests.broker_server.dashboard.fleets import NEXT, lesson, send, stage, train
+from tests.browsers import Page, chromium
 from tests.commands import eventually, teach
-from tests.services import need
 
 HTML = '<img src=x onerror="document.title=1"><b>&amp;'
 SCRIPT = "</script><script>document.title=1</script>#?&name=%s"
 
 
-class Page:
-    def __init__(self, driver):
-        self.driver = driver
-
-    def texts(self, selector):
-        script = "return [...document.querySelectorAll(arguments[0])].map(one => one.innerText)"
-        return self.driver.execute_script(script, selector)
-
-    def shows(self, words, selector="body"):
-        eventually(lambda: words in "\n".join(self.texts(selector)), 30)
-
-    def find(self, selector):
-        return eventually(lambda: self.driver.find_elements("css selector", selector), 30)[0]
-
-    def go(self, view):
-        self.find(f"nav a[href^='#{view}']").click()
-
+class Dashboard(Page):
     def labels(self):
         return self.texts("#view td:first-child")
 
@@ -48,28 +30,11 @@ class Page:
         assert self.texts("main :is(img, b, script), dialog :is(img, b, script)") == []
         assert self.driver.title == "edge-fewshot"
 
-    def assert_fits_a_phone(self):
-        phone = {"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": False}
-        self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
-        assert self.find("html").get_property("scrollWidth") <= phone["width"]
-        self.driver.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
-
-    def errors(self):
-        return [entry["message"] for entry in self.driver.get_log("browser")]
-
 
 @pytest.fixture
 def page():
-    need("chromedriver")
-    options = webdriver.ChromeOptions()
-    # Chromium's sandbox does not start as root, which CI may be. No name resolves: it is offline.
-    for flag in ("--headless=new", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage"):
-        options.add_argument(flag)
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-    options.add_argument("--window-size=1200,900")
-    options.set_capability("goog:loggingPrefs", {"browser": "WARNING"})
-    with webdriver.Chrome(options, webdriver.ChromeService(find_program("chromedriver"))) as driver:
-        yield Page(driver)
+    with chromium() as driver:
+        yield Dashboard(driver)
 
 
 def serving(home, port):

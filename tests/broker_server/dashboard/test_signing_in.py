@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 import pytest
 
 from benchmarks.services import find_program, free_port, is_listening
-from broker_server.dashboard import serve_dashboard
-from broker_server.dashboard.guard import TOKEN_FILE, TOKEN_VARIABLE
+from broker_server.dashboard import TOKEN_VARIABLE, serve_dashboard
 from broker_server.database import Database
+from edge_sdk.web.common import TOKEN_FILE
 from tests.commands import eventually, operator
 
 NGINX = """

@@ -43,6 +43,7 @@ def test_classes_have_their_counts_variants_and_teachers(api, worker, database):
     assert cat == {
         "label": "cat",
         "examples": 24,
+        "retired": False,
         "variants": {"first": [["asleep", 9]], "total": 1},
         "teachers": {"first": [["till-1", 10], ["till-5", 5], ["till-4", 4]], "total": 5},
     }

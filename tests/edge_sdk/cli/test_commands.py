@@ -108,6 +108,7 @@ def test_settings_stay_and_status_reports(run):
             "keep_pictures": True,
             "picture_cap_mb": 1000,
             "precision": "auto",
+            "inbox": False,
             "threshold": "auto",
             "min_probability": "auto",
             "classifier": "euclidean",

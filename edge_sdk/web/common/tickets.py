@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from edge_sdk import FormatError, InputError
-from edge_sdk.base import read_record, write_record
+from edge_sdk.base.json_files import read_record, write_record
+from edge_sdk.errors import FormatError, InputError
 
 PARAMETER = "ticket"
 VALID_S = 600

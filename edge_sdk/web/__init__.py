@@ -1,0 +1,1 @@
+"""`edge-sdk serve`: the HTTP API, and the page on which anyone can teach."""
