@@ -80,7 +80,8 @@ def watch(
             metavar="URL",
             envvar="EDGE_SDK_PUBLISH",
             show_envvar=False,
-            help="Also send each change to mqtt://user:password@host/some/topic.",
+            help="Also send each change to mqtt://user:password@host/some/topic. Add ?retain=1 "
+            "for a retained state, or ?discovery=1 for Home Assistant.",
         ),
     ] = None,
     ca_file: Annotated[
@@ -197,7 +198,8 @@ def _until_stopped(device: "Device") -> Iterator[None]:
 def _publishing(
     url: str, tls: TlsFiles, fleet: str | None
 ) -> Iterator[Callable[["Change | Count | Verdict"], None]]:
-    from edge_sdk.camera.publishing import Destination, Publisher
+    from edge_sdk.camera.messages import Destination
+    from edge_sdk.camera.publishing import Publisher
 
     destination = Destination.parse(url)
     endpoint = destination.broker.endpoint

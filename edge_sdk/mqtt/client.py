@@ -115,9 +115,15 @@ class Link:
         inbox: Inbox,
         timeout_s: float = CONNECT_TIMEOUT_S,
         keepalive_s: int = KEEPALIVE_S,
+        will: tuple[str, bytes] | None = None,
     ) -> "Link":
-        """Connect and subscribe, or raise `LinkError` with the cause."""
+        """Connect and subscribe, or raise `LinkError` with the cause.
+
+        The broker retains the `will`, a topic and a payload, if the link ends without `close`.
+        """
         link = cls(_make_client(url, client_id, tls, MQTTProtocolVersion.MQTTv311), inbox)
+        if will:
+            link._client.will_set(*will, qos=1, retain=True)
         try:
             link._connect(url, timeout_s, keepalive_s)
             if subscriptions:
@@ -136,21 +142,24 @@ class Link:
         # A broker answers an oversized message by hanging up on whatever is queued behind it.
         if len(payload) > MAX_MESSAGE_BYTES:
             raise ValueError(f"a message of {len(payload)} bytes is over the protocol's limit")
+        return self._publish(topic, payload)
+
+    def _publish(self, topic: str, payload: bytes, *, retain: bool = False) -> bool:
         traffic = self.traffic
         self._wait(
             lambda: traffic.unacknowledged < _MAX_UNSENT or traffic.waiting_s > _ROOM_TIMEOUT_S
         )
         if self.alive and traffic.unacknowledged < _MAX_UNSENT:
-            sent = self._client.publish(topic, payload, qos=1)
+            sent = self._client.publish(topic, payload, qos=1, retain=retain)
             if sent.rc == MQTTErrorCode.MQTT_ERR_SUCCESS:
                 traffic.published(sent.mid, len(payload))
                 return True
         self._lost.set()
         return False
 
-    def deliver(self, topic: str, payload: bytes) -> bool:
-        """Publish, and say whether the broker acknowledged it before the link failed."""
-        if not self.publish(topic, payload):
+    def deliver(self, topic: str, payload: bytes, *, retain: bool = False) -> bool:
+        """Publish at any size. True if the broker acknowledged it before the link failed."""
+        if not self._publish(topic, payload, retain=retain):
             return False
         self._wait(lambda: not self.traffic.unacknowledged or self.traffic.stalled())
         return not self.traffic.unacknowledged

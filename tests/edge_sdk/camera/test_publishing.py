@@ -6,20 +6,24 @@ import queue
 import subprocess
 from contextlib import closing
 from datetime import datetime, timezone
+from itertools import takewhile
 
 import pytest
 import trustme
 
 from benchmarks.services import find_program, free_port, is_listening
-from edge_sdk import Candidate
-from edge_sdk.camera import Change, publishing
-from edge_sdk.camera.publishing import Destination, Publisher, encode
+from edge_sdk import Candidate, Detection, InputError
+from edge_sdk.camera import Change, Count, publishing
+from edge_sdk.camera.messages import Destination, encode
+from edge_sdk.camera.publishing import Publisher
 from edge_sdk.mqtt.client import Link
 from edge_sdk.mqtt.tls import TlsFiles
 from edge_sdk.mqtt.url import FleetUrl
 from tests import GOLDEN
-from tests.commands import eventually, records, sdk
+from tests.commands import eventually, records, sdk, spawn
+from tests.edge_sdk.camera.hub_messages import HOSTILE, states_after, stories
 from tests.services import need
+from tests.site import RawClient
 
 GOLDEN_FILE = GOLDEN / "change-v1.json"
 TOPIC = "line 3/seen"
@@ -134,3 +138,65 @@ def test_a_bad_url_is_explained_without_its_password(hub, home, clip, old, new, 
     result = sdk("watch", clip, "--home", home, "--publish", hub.url.replace(old, new), expect=1)
     assert message in result.stderr
     assert "hunter2" not in result.output
+
+
+def retained(hub):
+    """What a subscriber that comes now is told."""
+    with RawClient(hub.url.partition("/line")[0], "late") as late:
+        late.subscribe("#")
+        late.publish("end", b"")
+        heard = iter(lambda: late.messages.get(timeout=30), None)
+        return {one.topic: one.payload for one in takewhile(lambda m: m.topic != "end", heard)}
+
+
+def test_a_retained_state_stands_for_each_zone_and_a_stop_says_offline(hub, home, clip):
+    zones = "--zone", "a/b=0,0,64,64", "--zone", "c=0,0,8,8"
+    sdk("watch", clip, "--home", home, "--publish", f"{hub.url}?retain=1", *zones)
+    kept = retained(hub)
+    assert kept.pop(f"{TOPIC}/availability") == b"offline"
+    assert set(kept) == {f"{TOPIC}/zones/a%2Fb", f"{TOPIC}/zones/c"}
+    assert json.loads(kept[f"{TOPIC}/zones/a%2Fb"])["label"] == "cat"
+
+
+def test_availability_follows_the_camera_the_broker_and_a_kill(hub, home, stream):
+    def stands(word):
+        return eventually(lambda: retained(hub).get(f"{TOPIC}/availability") == word)
+
+    url = f"{hub.url}?discovery=1"
+    words = "watch", stream.url, "--home", home, "--publish", url
+    with spawn("edge_sdk", *words, stdout=subprocess.DEVNULL) as watching:
+        try:
+            stands(b"online")
+            pixels, stream.pixels = stream.pixels, None
+            stands(b"offline")
+            stream.pixels = pixels
+            stands(b"online")
+            hub.close()
+            hub.start()  # It has forgotten everything, and the scene does not change.
+            stands(b"online")
+            assert states_after(retained(hub).items()) == {"Answer": "cat"}
+        finally:
+            watching.kill()
+    stands(b"offline")
+
+
+def test_home_assistant_gets_an_entity_for_each_zone_count_and_verdict():
+    assert {name: states_after(story) for name, story in stories().items()} == {
+        "zones": {"left": HOSTILE, "right": "unsure"},
+        "counts": {"Objects": "3", "nut": "0", HOSTILE: "2", "bolt": "1"},
+        "verdicts": {"Verdict": "fail"},
+    }
+
+
+def test_a_count_of_very_many_objects_is_published(hub):
+    many = (Detection((0, 0, 9, 9), "nut", 0.9, 0.9),) * 1000
+    with closing(Publisher(Destination.parse(hub.url), TlsFiles())) as publisher:
+        publisher.start()
+        publisher.send(Count(many, {"nut": 1000}, 0, datetime.now(timezone.utc)))
+        assert publisher.flush(30) == 0
+
+
+@pytest.mark.parametrize("query", ["retained=1", "retain=perhaps"])
+def test_a_wrong_option_is_answered_with_the_right_ones(query):
+    with pytest.raises(InputError, match=r"Its options are \?retain=1"):
+        Destination.parse(f"mqtt://hub/seen?{query}")
