@@ -4,10 +4,14 @@ import logging
 from pathlib import Path
 
 from edge_sdk.base.labels import clean_label
+from edge_sdk.base.text.reading import read_text
 from edge_sdk.errors import InputError
 from edge_sdk.images.listing import find_images, is_image, list_folder, name_some
 
 __all__ = ["class_folders", "find_images"]
+
+LABEL_FILE = ".label"
+"""In a class's folder, it holds a label that no folder can be called."""
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +30,9 @@ def class_folders(folder: Path) -> dict[str, list[Path]]:
             continue  # A link back up, which would make one class of all the others.
         if images := find_images(subfolder):
             try:
-                classes.setdefault(clean_label(subfolder.name), []).extend(images)
+                file = subfolder / LABEL_FILE
+                label = read_text(file) if file.is_file() else subfolder.name
+                classes.setdefault(clean_label(label), []).extend(images)
             except InputError as error:
                 raise InputError(f"{subfolder} cannot name a class. {error}") from error
         else:

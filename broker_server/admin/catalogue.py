@@ -44,7 +44,9 @@ def describe(database: Database, space: str, amendments: Collection[Amendment]) 
                 f"The server has no class '{min(absent)}'; `broker-server classes` lists them."
             )
         catalogue = Catalogue(transaction)
-        catalogue.amend(needed := changes(catalogue.entries, amendments))
+        needed = changes(catalogue.entries, amendments)
+        # What is said of one class goes out whole, since a device may have brought other details.
+        catalogue.amend(amendments if len(amendments) == 1 else needed)
     return needed
 
 

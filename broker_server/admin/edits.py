@@ -25,7 +25,7 @@ from edge_sdk.protocol import (
     Removal,
     Rename,
     Withdrawal,
-    before_merging,
+    before_renaming,
     is_later,
     withdrawn_ids,
 )
@@ -72,9 +72,9 @@ def rename_class(
         if transaction.fleet.renames >= MAX_RENAMES:
             raise InputError(f"The fleet's rename counter has reached {MAX_RENAMES:,}.")
         there = (transaction.prototypes(space, [new]) for space in transaction.spaces())
-        if any(row.examples for rows in there for row in rows):
-            catalogue = Catalogue(transaction)
-            catalogue.amend(before_merging(catalogue.entries, old, new))
+        is_merge = any(row.examples for rows in there for row in rows)
+        catalogue = Catalogue(transaction)
+        catalogue.amend(before_renaming(catalogue.entries, old, new, is_merge=is_merge))
         make_edits(transaction, [Rename(transaction.fleet.renames + 1, old, new)])
 
 

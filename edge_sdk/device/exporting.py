@@ -8,6 +8,7 @@ from pathlib import Path
 from edge_sdk.base.files import write_file
 from edge_sdk.base.progress import Progress
 from edge_sdk.device import Device
+from edge_sdk.folders import LABEL_FILE
 from edge_sdk.images.kept import suffix_of
 from edge_sdk.results import Example
 
@@ -30,6 +31,8 @@ def export_pictures(
             if owners.setdefault(name.casefold(), example.label) != example.label:
                 name = _marked(name, example.label)  # Some file systems know no case.
             write_file(folder / name / f"{example.id}{suffix_of(picture)}", picture)
+            if name != example.label and not (folder / name / LABEL_FILE).exists():
+                write_file(folder / name / LABEL_FILE, example.label.encode())
             written += 1
         progress("Writing pictures", done, len(examples))
     return written

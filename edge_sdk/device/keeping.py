@@ -33,6 +33,9 @@ class Keeper:
         with self._changing():
             warnings = spelling_warnings(label, editing.labels(self._store))
             examples = list(dict.fromkeys(map(self._example, ids)))
+            if any(map(self._store.goods.get, examples)):
+                cause = "Good pictures were moved, and no longer count for inspection."
+                warnings += (Notice("moved-good", cause, "Teach them as good ones again."),)
             moved = editing.move(self._ledger, examples, label, look)
         Readiness(self._parts).try_to_resketch()
         return Learned(label, tuple(map(bytes.hex, moved)), (), warnings)

@@ -5,8 +5,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from edge_sdk.errors import StorageError
+from edge_sdk.protocol.items.contribution import Batch
 from edge_sdk.protocol.items.details import Amendment
-from edge_sdk.protocol.items.edits import OWN, Description, Edit, Rename
+from edge_sdk.protocol.items.edits import OWN, Description, Edit, Rename, Renames
 from edge_sdk.protocol.merging import catalogue
 from edge_sdk.protocol.merging.catalogue import Entry, Place
 from edge_sdk.store import Store
@@ -68,6 +69,17 @@ def _make_anew(store: Store) -> None:
 
 def _take(store: Store, edits: Sequence[Description | Rename]) -> None:
     if edits:
-        catalogue.follow(store.catalogue, edits)
+        renames = store.edits.of_kind(Rename)
+        own = [one for one in renames if isinstance(one, Rename) and one.seal == OWN]
+        catalogue.follow(store.catalogue, (_also_renamed(edit, own) for edit in edits))
         store.catalogue.reach(Place.of(edits[-1]))
         store.state.touch()
+
+
+def _also_renamed(edit: Description | Rename, own: Sequence[Rename]) -> Description | Rename:
+    """A fleet counts its own renames, so its descriptions only seem to know of this home's."""
+    if isinstance(edit, Rename) or edit.seal == OWN or not own:
+        return edit
+    renames = Renames(one for one in own if one.counter <= edit.renames)
+    here = (replace(one, label=renames.label_of(Batch(b"", one.label))) for one in edit.amendments)
+    return replace(edit, amendments=tuple(dict.fromkeys([*edit.amendments, *here])))

@@ -13,7 +13,7 @@ from edge_sdk.protocol.items.contribution import MAX_RENAMES
 from edge_sdk.protocol.items.details import Amendment
 from edge_sdk.protocol.items.edits import OWN, Rename
 from edge_sdk.protocol.items.registry import sketch_kinds
-from edge_sdk.protocol.merging.catalogue import Place, before_merging, changes
+from edge_sdk.protocol.merging.catalogue import Place, before_renaming, changes
 from edge_sdk.store import Store
 
 _MOVED_AT_ONCE = 256
@@ -33,9 +33,8 @@ def rename(ledger: Ledger, label: str, to: str) -> None:
         raise InputError(f"The class is called '{to}' already.")
     with store.writing():
         _require(store, [label])
-        cataloguing.describe(
-            store, before_merging(store.catalogue, label, to) if _counts(store, [to]) else []
-        )
+        is_merge = bool(_counts(store, [to]))
+        cataloguing.describe(store, before_renaming(store.catalogue, label, to, is_merge=is_merge))
         counter = (store.catalogue.place() or Place()).renames + 1
         if counter > MAX_RENAMES:
             raise InputError(f"This home's rename counter has reached {MAX_RENAMES:,}.")

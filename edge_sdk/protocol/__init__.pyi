@@ -39,7 +39,7 @@ from .items.spread import principal_axes as principal_axes
 from .merging.catalogue import (
     Entry as Entry,
     Place as Place,
-    before_merging as before_merging,
+    before_renaming as before_renaming,
     catalogue_of as catalogue_of,
     changes as changes,
     descriptions as descriptions,

@@ -5,6 +5,7 @@ This rests on prototypes alone, so it holds for classes that other devices taugh
 
 import heapq
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -56,14 +57,13 @@ class Needs:
             gaps[rows.owners[order]] = (squares[:, 0] / variance - noises)[order]
         return cls(counts, sizes, crowding / counts.clip(1), nearest, gaps)
 
-    def share_out(self, photos: int) -> dict[int, int]:
-        """How many each class should get, the neediest first.
+    def share_out(self, photos: int, among: Sequence[int]) -> dict[int, int]:
+        """How many each of these classes should get, the neediest first.
 
         One that lacks `ENOUGH` gets that many, even beyond the total.
         """
-        given = Counter({at: round(ENOUGH - size) for at, size in enumerate(self.sizes.tolist())})
-        given = +given
-        waiting = [(-self._gain(at, given[at]), at) for at in range(len(self.sizes))]
+        given = +Counter({at: round(ENOUGH - float(self.sizes[at])) for at in among})
+        waiting = [(-self._gain(at, given[at]), at) for at in among]
         heapq.heapify(waiting)
         left = photos - given.total()
         while left > 0 and waiting and -waiting[0][0] >= _LEAST_GAIN:

@@ -22,7 +22,7 @@ _LEAST_MIX_UPS, _LEAST_MIXED_SHARE = 2, 0.1
 # Classes whose squared gap is under this share of the variance take each other's photos often.
 _CLOSE = 0.2
 
-Kind = Literal["mislabelled", "confused", "few-photos", "similar-photos", "typo"]
+Kind = Literal["mislabelled", "apart", "confused", "few-photos", "similar-photos", "typo"]
 
 
 @dataclass(frozen=True)
@@ -40,15 +40,17 @@ class Advice:
 
 def review(device: Device, photos: int = DEFAULT_PHOTOS) -> list[Advice]:
     """The most useful first. `photos` is how many somebody is willing to take."""
-    if not any(one.count for one in device.classes()):
+    classes = device.classes()
+    if not any(one.count for one in classes):
         return []
-    ready = readiness_of(device)
-    return list(_Review(ready.fresh_snapshot().classifier).all(photos, joined=ready.joined()))
+    ready, retired = readiness_of(device), {one.label for one in classes if one.retired}
+    reviewing = _Review(ready.fresh_snapshot().classifier, retired)
+    return list(reviewing.all(photos, joined=ready.joined()))
 
 
 class _Review:
-    def __init__(self, classifier: Classifier) -> None:
-        self._memory = classifier.memory
+    def __init__(self, classifier: Classifier, retired: set[str]) -> None:
+        self._memory, self._retired = classifier.memory, retired
         self._labels, self._ids = classifier.memory.labels, classifier.memory.examples.ids
         self._needs = Needs.of(classifier)
         records = leave_out_examples(classifier).records
@@ -60,7 +62,8 @@ class _Review:
             self._shown[int(owners[row])].append(self._ids[row])
 
     def all(self, photos: int, *, joined: bool) -> Iterator[Advice]:
-        yield from self._mislabelled()
+        yield from (mislabelled := list(self._mislabelled()))
+        yield from self._apart({id_ for one in mislabelled for id_ in one.example_ids})
         yield from self._confused()
         yield from self._wanting(photos)
         yield from self._typos("broker-server" if joined else "edge-sdk")
@@ -75,6 +78,20 @@ class _Review:
                 "mislabelled", cause, "If it is one, move it.", example=id_, label=other
             )
             yield Advice("mislabelled", label, (id_,), notice, other)
+
+    def _apart(self, named: set[str]) -> Iterator[Advice]:
+        """A whole lesson under a wrong label vouches for itself, but is a look of its own."""
+        means, examples = self._memory.prototypes, self._memory.examples
+        for look in np.flatnonzero(means.facts["apart"] & means.live):
+            looks, rows = (one.of([means.owners[look]]) for one in (means, examples))
+            gaps = [np.square(examples.vectors[rows] - one).sum(1) for one in means.vectors[looks]]
+            own = (self._ids[row] for row in rows[looks[np.argmin(gaps, axis=0)] == look])
+            if ids := [id_ for id_ in own if id_ not in named]:
+                label = self._labels[means.owners[look]]
+                cause = f"Some photos of '{label}' look unlike the rest of it."
+                advice = "If they show something else, move or forget them."
+                notice = Notice("apart", cause, advice)
+                yield Advice("apart", label, tuple(ids[:_MOST_EXAMPLES]), notice)
 
     def _confused(self) -> Iterator[Advice]:
         """By the examples that they take from each other, or else by how close they lie."""
@@ -100,16 +117,15 @@ class _Review:
             yield Advice("confused", label, ids, Notice("confused", cause, advice), other)
 
     def _wanting(self, photos: int) -> Iterator[Advice]:
-        for at, more in self._needs.share_out(photos).items():
+        in_use = [at for at, label in enumerate(self._labels) if label not in self._retired]
+        for at, more in self._needs.share_out(photos, in_use).items():
             label, count, size = self._labels[at], self._needs.counts[at], self._needs.sizes[at]
             kind: Kind = "few-photos"
             if round(size) < min(count, ENOUGH) and size <= 0.6 * count:
                 kind = "similar-photos"
-                cause = (
-                    f"The {count:,.0f} photos of '{label}' are so alike as to be worth {size:.0f}."
-                )
+                cause = f"The {count:,.0f} photos of '{label}' are nearly the same."
             elif count < ENOUGH:
-                cause = f"'{label}' has only {count:.0f} of the {ENOUGH} photos that a class needs."
+                cause = f"'{label}' has too few different photos. A class needs {ENOUGH}."
             else:
                 cause = f"'{label}' varies much for how close other classes are."
             advice = f"Add {more}, from other sides and in other light."

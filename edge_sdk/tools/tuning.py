@@ -28,7 +28,7 @@ _ALIKE_SHARE = 0.25
 class Tuning:
     cuts: Cuts
     reached: bool
-    """If not, no cuts give what was asked for, and these are only a guess or the present ones."""
+    """If not, no cuts give what was asked for, and these are the present ones."""
     figures: Figures
     present: Cuts
     present_figures: Figures
@@ -81,9 +81,12 @@ def tune(
     else:
         # Examples are more like each other than like what comes later, so they only raise the cut.
         # Calibrated probabilities above this one average at least `right`.
-        floor = max(round(2 * right - 1, 3), 0)
-        cuts = tuner.for_right(right, least_probability=min(floor, 0.999))
-        cuts = cuts or (None if _is_enough(trials, right) else DEFAULT_CUTS.unless(None, floor))
+        floor = min(max(round(2 * right - 1, 3), 0), 0.999)
+        cuts = tuner.for_right(right, least_probability=floor)
+        if not (cuts or _is_enough(trials, right)):  # So few mistakes do not refute that.
+            cuts = DEFAULT_CUTS.unless(None, floor)
+    if cuts and tuner.figures(cuts).answered == 0:
+        cuts = None
     warnings += _about_evidence(trials, cuts, right if keep is None else keep)
     chosen = cuts or present
     figures, so_far = tuner.figures(chosen), tuner.figures(present)

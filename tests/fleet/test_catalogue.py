@@ -198,3 +198,37 @@ def test_a_moved_example_reaches_the_fleet(site, pair):
     one.move_example(one.examples("cat")[0].id, "dog")
     settle(one, two)
     assert site.counts() == counts(two) == {"cat": 2, "dog": 4}
+
+
+def test_a_renamed_class_takes_nothing_from_its_names_last_owner(site, pair):
+    one, two = pair
+    one.forget_class("dog")
+    one.sync()
+    site.run("rename-class", "cat", "dog", "--yes")
+    settle(one, two)
+    assert servers(site) == catalogue(two) == {"dog": (CAT, False)}
+
+
+def test_the_operator_can_undo_what_a_device_brought_along(site, open_device, tmp_path):
+    teach(device := open_device(), "cat", 0, range(3))
+    device.describe("cat", CAT)
+    sdk("retire", "cat", "--home", tmp_path / "home")
+    device.join(site.enroll("late"))
+    device.sync()
+    site.run("retire", "cat", "--undo")
+    site.run("describe", "cat", "price=")
+    device.sync()
+    assert catalogue(device) == {"cat": ({"article": "0042"}, False)}
+
+
+def test_a_class_that_a_site_has_renamed_gets_the_fleets_later_prices(
+    site, pair, open_device, tmp_path
+):
+    site.run("pack", "--output", first := tmp_path / "first.pack")
+    (device := open_device("site")).unpack(first)
+    device.rename_class("cat", "kitten")
+    site.run("rename-class", "dog", "hound", "--yes")
+    site.run("describe", "cat", "price=8")
+    site.run("pack", "--output", later := tmp_path / "later.pack")
+    device.unpack(later)
+    assert catalogue(device) == {"kitten": (CAT | {"price": "8"}, False), "hound": ({}, True)}

@@ -12,6 +12,7 @@ from edge_sdk.cli.options import RunningDevice
 _SHOWN = 10
 _HEADINGS = {
     "mislabelled": "Examples that may be mislabelled",
+    "apart": "Lessons that are unlike their class",
     "confused": "Classes that are confused",
     "few-photos": "Classes that want more photos",
     "similar-photos": "Classes that want more photos",
@@ -58,5 +59,7 @@ def review(
             say(f"  {with_flags(one.advice)}")
             if one.kind == "mislabelled" and (source := sources.get(one.example_ids[0])):
                 say(f"    {source}")
+            for id_ in one.example_ids if one.kind == "apart" else ():
+                say(f"    {id_}  {sources.get(id_) or ''}".rstrip())
         if rest := len(some) - len(shown):
             say(f"  and {rest:,} more, which --all shows.")

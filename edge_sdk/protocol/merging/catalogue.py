@@ -23,8 +23,12 @@ class Entry:
     retired: bool = False
 
     def amended(self, by: Amendment) -> "Entry":
+        """Names that differ only in case are one detail, as they are one column of a sheet."""
         old = Entry() if by.afresh else self
-        details = {name: value for name, value in (old.details | dict(by.details)).items() if value}
+        spelling, details = {name.casefold(): name for name in old.details}, dict(old.details)
+        for name, value in by.details:
+            details[spelling.setdefault(name.casefold(), name)] = value
+        details = {name: value for name, value in details.items() if value}
         return Entry(details, old.retired if by.retired is None else by.retired)
 
 
@@ -65,7 +69,8 @@ def follow(entries: MutableMapping[str, Entry], edits: Iterable[Description | Re
                     entries[one.label] = entry
         elif moved := entries.pop(edit.label, None):
             there = entries.get(edit.to, Entry())
-            entries[edit.to] = Entry(moved.details | there.details, moved.retired or there.retired)
+            staying = Amendment(edit.to, tuple(there.details.items()), there.retired or None)
+            entries[edit.to] = moved.amended(staying)
 
 
 def catalogue_of(edits: Iterable[Edit]) -> dict[str, Entry]:
@@ -80,15 +85,24 @@ def changes(entries: Mapping[str, Entry], wanted: Iterable[Amendment]) -> list[A
         old = entries.get(one.label, Entry())
         if (new := old.amended(one)) != old:
             check_size(one.label, new.details.items())
-            details = tuple(pair for pair in one.details if old.details.get(pair[0], "") != pair[1])
+            names = old.details | new.details
+            details = tuple(
+                (name, new.details.get(name, ""))
+                for name in names
+                if old.details.get(name) != new.details.get(name)
+            )
             retired = None if new.retired == old.retired else new.retired
             needed.append(Amendment(one.label, details, retired))
     return needed
 
 
-def before_merging(entries: Mapping[str, Entry], label: str, into: str) -> list[Amendment]:
-    """So that a class which takes in another stays retired, or in use, as it was."""
-    source, target = (entries.get(one, Entry()) for one in (label, into))
+def before_renaming(
+    entries: Mapping[str, Entry], label: str, to: str, *, is_merge: bool
+) -> list[Amendment]:
+    """A class that takes in another stays in use, and a free name brings no details of its own."""
+    if not is_merge:
+        return [Amendment(to, afresh=True)] if to in entries else []
+    source, target = (entries.get(one, Entry()) for one in (label, to))
     return [Amendment(label, retired=False)] if source.retired and not target.retired else []
 
 
@@ -99,7 +113,8 @@ def lacking(
     additions = []
     for label, entry in sorted(offered.items()):
         old = known.get(label, Entry())
-        details = tuple(pair for pair in entry.details.items() if pair[0] not in old.details)
+        names = set(map(str.casefold, old.details))
+        details = tuple(pair for pair in entry.details.items() if pair[0].casefold() not in names)
         retires = entry.retired and not old.retired and label not in in_use
         if details or retires:
             additions.append(Amendment(label, details, retires or None))

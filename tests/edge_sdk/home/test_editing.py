@@ -9,6 +9,7 @@ from PIL import Image
 from edge_sdk import InputError
 from tests.commands import counts, records, save_pictures, sdk, teach
 from tests.encoders import picture, write_tiny_encoder
+from tests.items import item
 
 
 @pytest.fixture
@@ -137,7 +138,7 @@ def test_exported_pictures_stay_in_their_folder_are_private_and_teach_the_same(
     out = tmp_path / "deep" / "out"
     assert "Wrote 15 pictures" in run("examples", "--export", out).stderr
     files = [one for one in (tmp_path / "deep").rglob("*") if one.is_file()]
-    assert (len(files), {one.parent.parent for one in files}) == (15, {out})
+    assert {one.parent.parent for one in files} == {out}
     assert {stat.S_IMODE(one.stat().st_mode) for one in files} == {0o600}
     taught = records(
         sdk(
@@ -150,7 +151,36 @@ def test_exported_pictures_stay_in_their_folder_are_private_and_teach_the_same(
             write_tiny_encoder(tmp_path / "e.onnx"),
         )
     )
-    assert sorted(len(one["example_ids"]) for one in taught) == [1] * 8 + [3, 4]
+    assert {one["label"]: len(one["example_ids"]) for one in taught} == counts(device)
     assert Image.open(io.BytesIO(device.picture(device.examples("cat")[0].id))).size == (64, 64)
     device.configure(keep_pictures=False)
     assert "No picture was kept of 4" in run("examples", "--class", "dog", "--export", out).stderr
+
+
+def test_a_renamed_class_takes_nothing_from_its_names_last_owner(device, run):
+    device.describe("cat", {"price": "1", "article": "old"})
+    run("retire", "cat")
+    device.forget_class("cat")
+    device.describe("dog", {"price": "9"})
+    device.rename_class("dog", "cat")
+    assert [(one.details, one.retired) for one in device.classes()] == [({"price": "9"}, False)]
+
+
+def test_names_that_differ_in_case_are_one_detail(device):
+    device.describe("cat", {"price": "1", "Price": "2"})
+    device.describe("cat", {"PRICE": "3"})
+    device.describe("dog", {"Price": "4"})
+    assert device.classes()[0].details == {"price": "3"}
+    device.rename_class("cat", "dog")
+    assert device.classes()[0].details == {"price": "4"}
+
+
+def test_a_retired_class_wants_no_more_photos(device, run):
+    run("retire", "cat")
+    assert {one["label"] for one in records(run("review", "--json")) if one["photos"]} == {"dog"}
+
+
+def test_moving_a_good_picture_says_that_inspection_loses_it(open_finder, tmp_path):
+    good = open_finder().learn("disc", list(map(item, range(3))), good=True)
+    said = sdk("move", good.example_ids[0], "--class", "plate", "--home", tmp_path / "home")
+    assert "no longer count for inspection" in said.stderr

@@ -209,3 +209,20 @@ def test_a_home_with_hardly_anything_is_reviewed_and_tuned_without_a_fault(
     assert len(records(run("review", "--json"))) == classes
     said = run("tune", expect=1 - classes)
     assert ("too few pictures" if classes else "knows no class yet") in said.stderr
+
+
+def test_cuts_that_answer_nothing_are_not_stored(open_device, tmp_path):
+    device = stock(open_device(), range(3), range(2))
+    words = "--right", "100%", "--no-sizes", "--apply", "--json"
+    said = sdk("tune", *words, "--home", tmp_path / "home", expect=1)
+    assert (records(said)[0]["reached"], device.configure().min_probability) == (False, "auto")
+
+
+def test_review_finds_a_whole_lesson_of_something_untaught(open_device, tmp_path):
+    teach(device := open_device(), "cat", 0, range(8))
+    teach(device, "dog", 1, range(8))
+    assert "apart" not in {one.kind for one in review(device)}
+    wrong = teach(device, "cat", 2, range(6)).example_ids
+    advice = review(device)[0]
+    assert (advice.kind, advice.label, set(advice.example_ids)) == ("apart", "cat", set(wrong))
+    assert wrong[0] in sdk("review", "--home", tmp_path / "home").stdout
