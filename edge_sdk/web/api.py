@@ -1,11 +1,14 @@
 """The HTTP API: a thin shell over `Device`, whose answers are those of `--json`."""
 
+import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, replace
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 from werkzeug import Response
+from werkzeug.exceptions import RequestEntityTooLarge
 
 from edge_sdk import shapes
 from edge_sdk.base.labels import clean_label
@@ -21,12 +24,15 @@ from edge_sdk.results import ClassInfo, Example, Inspection, Learned, LearnedFra
 from edge_sdk.tools.review import DEFAULT_PHOTOS, Advice, review
 from edge_sdk.web.bodies import Forgotten, Inspected, Objects, Predicted, one_or_many
 from edge_sdk.web.inbox import Inbox
+from edge_sdk.web.lanes import Batch
 from edge_sdk.web.preparing import Preparation
-from edge_sdk.web.requests import Parameter, Upload, flag, number
+from edge_sdk.web.requests import MAX_IMAGES, Parameter, Upload, flag, number
 from edge_sdk.web.routing import as_json, route
 
 _T = TypeVar("_T")
-_MANY = 10**9
+_MANY, _FEW_ANSWERS = 10**9, 16
+
+_PLACE = re.compile(r"^image \d+")
 
 CLASS = Parameter("class", "The class's label.", keyword="label", required=True)
 IDS = Parameter("id", "An id.", parse=list, keyword="ids", repeatable=True, required=True)
@@ -138,7 +144,8 @@ class Api:
             learned = self._device.learn(label, contents, progress=progress, **options)
         names = {f"image {place}": one.name for place, one in enumerate(images, 1)}
         skipped = (replace(one, source=names.get(one.source, "")) for one in learned.skipped)
-        return asdict(replace(learned, skipped=tuple(skipped)))
+        warnings = [_PLACE.sub(lambda at: names.get(at[0], at[0]), one) for one in learned.warnings]
+        return asdict(replace(learned, skipped=tuple(skipped))) | {"warnings": warnings}
 
     @route(
         *("POST", "/v1/frames", _TILES),
@@ -179,9 +186,12 @@ class Api:
     )
     def classes(self, search: str = "", **paging: int) -> Response:
         """List the classes that this device knows."""
-        folded = (search := search.strip()).casefold()
+        folded = (search := unicodedata.normalize("NFC", search.strip())).casefold()
         found = [one for one in self.known_classes() if folded in one.label.casefold()]
-        return _page(sorted(found, key=lambda one: one.label != search), **paging)
+        found.sort(
+            key=lambda one: (one.label != search, (key := one.label.casefold()) != folded, key)
+        )
+        return _page(found, **paging)
 
     @route(
         *("PATCH", "/v1/classes", CLASS, Parameter("to", "Its new label.", required=True)),
@@ -259,8 +269,14 @@ def _answers(
         except ImageError as error:
             raise ImageError(f"{image.name}: {skipping('', error).reason}") from error
 
-    records = [shape(one.name, said, zone=zone) for one in images for zone, said in said_of(one)]
-    return records if zones or len(images) > 1 else records[0]
+    def records() -> list[shapes.Record]:
+        return [shape(one.name, said, zone=zone) for one in images for zone, said in said_of(one)]
+
+    if (count := len(images) * len(zones or [None])) > MAX_IMAGES:
+        raise RequestEntityTooLarge(f"A request may ask for {MAX_IMAGES:,} answers.")
+    if count > _FEW_ANSWERS:
+        return Batch(records)
+    return records() if zones or len(images) > 1 else records()[0]
 
 
 def _page(rows: Sequence[Any], offset: int = 0, limit: int = _MANY) -> Response:

@@ -20,6 +20,7 @@ from edge_sdk.results import Prediction
 
 MOST_VIEWS, MOST_OF_A_GROUP, MOST_AGE_S = 200, 8, 24 * 3600
 # Squared distances, as shares of the variance within a class. Two photos of one are 2 apart.
+# One tap teaches a whole group, so groups are tight: at 1.2, a tenth of shop photos were misplaced.
 _ALIKE, _SAME = 0.8, 0.1
 
 

@@ -4,14 +4,15 @@ import contextvars
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from edge_sdk.errors import EdgeError
 
-LaneName = Literal["predicting", "looking", "teaching", "reviewing", "filming"]
+LaneName = Literal["predicting", "looking", "batch", "teaching", "reviewing", "filming"]
 SIZES: dict[LaneName, tuple[int, int]] = {
     "predicting": (2, 64),
     "looking": (1, 32),
+    "batch": (1, 4),
     "teaching": (1, 16),
     "reviewing": (1, 4),
     "filming": (1, 8),
@@ -23,6 +24,12 @@ _T = TypeVar("_T")
 
 class FullError(EdgeError):
     _KIND = "queue-full"
+
+
+class Batch(NamedTuple):
+    """What a route gives for work that turns out to be long. It goes on in a lane of its own."""
+
+    work: Callable[[], Any]
 
 
 class Lane:

@@ -75,7 +75,10 @@ class Page:
 
     @route("PUT", "/page/zones")
     def zones(self) -> Any:
-        write_zones(self._home, request.get_json())
+        try:
+            write_zones(self._home, request.get_json())
+        except RecursionError:
+            raise InputError("The zones are nested too deeply.") from None
         return {}
 
     @route("PUT", "/page/inbox", flag("on", "Switch it on."), lane="teaching")

@@ -13,7 +13,7 @@ from werkzeug.exceptions import Forbidden, HTTPException
 
 from edge_sdk.base.json_files import dumps
 from edge_sdk.errors import EdgeError, InputError
-from edge_sdk.web.lanes import Lane, LaneName
+from edge_sdk.web.lanes import Batch, Lane, LaneName
 from edge_sdk.web.requests import Parameter, read_images, read_query
 
 TEACHER, ASKER = "teach", "ask"
@@ -102,4 +102,6 @@ def _serve(
         return function(*[read_images()] if declared.takes_images else [], **path, **options)
 
     answer = lanes[declared.lane].run(work) if declared.lane else work()
+    if isinstance(answer, Batch):
+        answer = lanes["batch"].run(answer.work)
     return answer if isinstance(answer, Response) else as_json(answer, declared.status)

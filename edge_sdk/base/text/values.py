@@ -45,9 +45,10 @@ def share(text: str) -> float:
 
 def flag(text: str) -> bool:
     """A name without a value, as in `?explain`, is true."""
-    if (word := text.strip().lower()) not in ("", "1", "true", "yes", "0", "false", "no"):
+    is_true = (word := text.strip().lower()) in ("", "1", "true", "yes", "on")
+    if not (is_true or word in ("0", "false", "no", "off")):
         raise InputError(f"{text!r} is neither true nor false.")
-    return word in ("", "1", "true", "yes")
+    return is_true
 
 
 def host_and_port(text: str, examples: str) -> tuple[str, int]:

@@ -28,6 +28,7 @@ export const hint = (...words) => h("p.hint", words);
 function waiting() {
   if (device.offline) return headline("No connection", "plain");
   if (!device.state.ready) return [headline("Getting ready", "plain"), hint("This happens once.")];
+  if (source.hasPicture) return headline("Looking…", "plain");
   return [
     headline("No picture", "plain"),
     !source.trouble && hint("Start the camera, or try a photo."),

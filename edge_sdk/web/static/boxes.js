@@ -22,7 +22,7 @@ const sized = ([x, y, width, height], dx, dy) => {
  * Freeze the stage, and put an editor in place of the cards in `side`.
  * `save` gets each name with its box, and says whether that is the end of it.
  */
-export function editBoxes(stage, side, { title, about, verb, boxes, save, ...options }) {
+export function editBoxes(stage, side, { title, about, verb, boxes, save, extra, ...options }) {
   const editor = new BoxEditor(stage.drawing, options);
   const [others, opener] = [[...side.children], document.activeElement];
   const close = () => {
@@ -41,7 +41,7 @@ export function editBoxes(stage, side, { title, about, verb, boxes, save, ...opt
     button("button.primary", verb, finish),
     button("button", "Cancel", close),
   );
-  const panel = card(title, about, h("div.stack", editor.element, buttons));
+  const panel = card(title, about, h("div.stack", buttons, editor.element, extra));
   freeze(true);
   for (const [name, box] of boxes) editor.add(name, box, { repeat: false });
   for (const one of others) one.classList.add("away");
@@ -81,7 +81,7 @@ class BoxEditor {
 
   add(name, box, { repeat = this.repeatsNames } = {}) {
     const input = this.makeField(name || (repeat && this.items.at(-1)?.input.value) || "");
-    const [caption, place] = [h("span.inside"), h("b")];
+    const [caption, place] = [h("span"), h("b")];
     const shape = h("div", { tabindex: 0, role: "group" }, caption, h("i.handle"));
     const remove = button("button", "×", () => this.#remove(item));
     remove.ariaLabel = "Remove this box";
@@ -116,7 +116,8 @@ class BoxEditor {
       item.shape.ariaLabel = `Box ${at + 1} ${name}`;
       item.row.className = `row ${toneOf(name)}${state}`;
       patch(item.place, at + 1);
-      patch(item.caption, `${at + 1} `, text(name));
+      item.caption.className = item.box[1] < 0.08 ? "inside" : "";
+      patch(item.caption, `${at + 1} `, state && text(name));
     });
   }
 

@@ -13,6 +13,7 @@ const ROWS = 20;
 const PIECES_OF_ADVICE = 5;
 const KINDS = {
   mislabelled: ["Wrong label?", "bad"],
+  apart: ["Wrong lesson?", "bad"],
   confused: ["Confused", "warm"],
   "few-photos": ["More photos", "accent"],
   "similar-photos": ["Too similar", "accent"],

@@ -89,14 +89,20 @@ export function classPicker(title, memory) {
   const picker = { input, element: h("div.picker", input, chips), known: null };
   const show = async ({ rows }) => {
     const label = input.value.trim().normalize();
-    picker.known = rows.find((one) => one.label === label) ?? null;
+    picker.known = rows.find((one) => one.label.toLowerCase() === label.toLowerCase()) ?? null;
     // Once one is chosen, the others are what is wanted next.
     const others = picker.known && (await list("v1/classes", { limit: CHIPS })).rows;
-    const shown = others ? [picker.known, ...others.filter((one) => one.label !== label)] : rows;
+    const shown = others
+      ? [picker.known, ...others.filter((one) => one.label !== picker.known.label)]
+      : rows;
     const chip = (one) =>
       h(
         "button",
-        { type: "button", value: one.label, "aria-pressed": String(one.label === label) },
+        {
+          type: "button",
+          value: one.label,
+          "aria-pressed": String(one.label === picker.known?.label),
+        },
         text(one.label),
         h("small", number(one.count)),
       );
@@ -110,6 +116,12 @@ export function classPicker(title, memory) {
     input.dispatchEvent(new Event("input"));
   });
   return picker;
+}
+
+/** A known class's spelling, if the label differs from that only in case. */
+export async function asKnown(label) {
+  const [first] = (await list("v1/classes", { search: label, limit: 1 })).rows;
+  return first?.label.toLowerCase() === label.normalize().toLowerCase() ? first.label : label;
 }
 
 /** The field's text; or else null, after it has asked for one. */

@@ -2,7 +2,7 @@
 
 import { answerCard, headline, hint } from "./answer.js";
 import { editBoxes } from "./boxes.js";
-import { button, labelField } from "./controls.js";
+import { asKnown, button, labelField } from "./controls.js";
 import { call, device, following } from "./device.js";
 import { h, patch } from "./dom.js";
 import { counted, number } from "./format.js";
@@ -71,12 +71,14 @@ async function edit(stage, side) {
     repeatsNames: true,
     save: (boxes) =>
       (boxes.length || confirm("Teach that there is no object in this frame?")) &&
-      act(() => learn(picture, boxes)),
+      act(() => learn(picture, boxes), "Learning…"),
   });
 }
 
 async function learn(picture, boxes) {
-  const box = boxes.map(([label, shares]) => `${label}=${inPixels(shares)}`);
+  const box = await Promise.all(
+    boxes.map(async ([label, shares]) => `${await asKnown(label)}=${inPixels(shares)}`),
+  );
   const learned = await call("POST", "v1/frames", { box, empty: !box.length }, picture);
   const [id] = learned.frame_ids;
   const parts = [learned, ...learned.classes];

@@ -1,6 +1,6 @@
 // One class, in a drawer: its pictures, and what can be done with them.
 
-import { button, form, labelField } from "./controls.js";
+import { asKnown, button, form, labelField } from "./controls.js";
 import { call, device, followingClasses, list } from "./device.js";
 import { h, patch } from "./dom.js";
 import { counted, number, printable } from "./format.js";
@@ -99,10 +99,14 @@ function pictures(label) {
     const { forgotten } = await call("DELETE", "v1/examples", { id: [...chosen] });
     return { said: `Forgot ${counted(forgotten, "picture")}.` };
   };
+  const chooseAll = async () => {
+    for (const { id } of (await list("v1/examples", { class: label })).rows) chosen.add(id);
+    update();
+  };
   const actions = h(
-    "div.stack",
+    "div.stack.choosing",
     form(labelField("Move to which class?"), "Move", (to) =>
-      finish(() => moving([...chosen], label, to)),
+      finish(async () => moving([...chosen], label, await asKnown(to))),
     ),
     button(
       "button.danger",
@@ -113,6 +117,7 @@ function pictures(label) {
   grid.addEventListener("click", ({ target }) => {
     const id = target.closest("button")?.value;
     if (id && !chosen.delete(id)) chosen.add(id);
+    hideToast();
     update();
   });
   const pages = pager(
@@ -126,9 +131,10 @@ function pictures(label) {
   const element = h(
     "div.stack",
     { hidden: true },
-    h("div.stack.choosing", count, actions),
+    h("div.top", count, button("button", "Choose all", chooseAll)),
     grid,
     pages.element,
+    actions,
   );
   followingClasses(element, () => pages.load());
   return element;

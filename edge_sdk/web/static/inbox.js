@@ -1,6 +1,6 @@
 // Views that got no label, to be taught or dismissed.
 
-import { button, form, labelField } from "./controls.js";
+import { asKnown, button, form, labelField } from "./controls.js";
 import { call, device, following, refresh } from "./device.js";
 import { h, patch } from "./dom.js";
 import { ago, counted, number } from "./format.js";
@@ -25,7 +25,8 @@ export function inboxView() {
     const limits = `${number(found.most_views)} for ${found.most_age_s / 3600} hours`;
     patch(
       about,
-      `It keeps views that were unknown or unsure: up to ${limits}. They never leave the device.`,
+      `It keeps views that were unknown or unsure: up to ${limits}, or until the device restarts. ` +
+        "A view leaves once the device can name it. None is ever sent anywhere.",
     );
     patch(toggle, isOn() ? "Switch off and empty" : "Switch on");
     toggle.className = isOn() ? "" : "primary";
@@ -48,8 +49,11 @@ export function inboxView() {
 function groupCard() {
   const [strip, caption, guesses] = [h("div.strip"), h("p.hint"), h("div.row")];
   let ids;
-  const teach = (label) =>
-    act(async () => outcome(label, [await call("POST", "page/inbox", { id: ids, class: label })]));
+  const teach = (typed) =>
+    act(async () => {
+      const lesson = { id: ids, class: await asKnown(typed) };
+      return outcome(lesson.class, [await call("POST", "page/inbox", lesson)]);
+    }, "Learning…");
   const dismiss = button("button", "Dismiss", () =>
     call("DELETE", "page/inbox", { id: ids }).then(refresh, refresh),
   );

@@ -53,8 +53,12 @@ export function inspectView() {
 function verdict(said) {
   const [words, tone] = VERDICTS[said.verdict];
   const gauge = !said.reason && [
-    h("div.limit", bar(said.score / said.threshold / 2, tone)),
-    hint(`It differs by ${said.score.toFixed(3)}, and fails above ${said.threshold.toFixed(3)}.`),
+    h(
+      "div.limit",
+      { title: `${said.score.toFixed(3)} of ${said.threshold.toFixed(3)}` },
+      bar(said.score / said.threshold / 2, tone),
+    ),
+    hint("The bar shows how unlike the good ones it is. Past the mark, it fails."),
   ];
   return [
     headline([words, said.label && h("small", " ", text(said.label))], tone, said),

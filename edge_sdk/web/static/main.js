@@ -44,7 +44,7 @@ function route() {
 function health({ offline, state }) {
   if (offline) return ["No connection", "bad"];
   if (!state.ready) return ["Getting ready", "warm"];
-  if (!state.fleet) return ["On its own", "plain"];
+  if (!state.fleet) return ["No fleet", "plain"];
   if (state.fleet.queued) return [`${number(state.fleet.queued)} queued`, "warm"];
   return state.fleet.trouble ? ["Fleet unreachable", "warm"] : ["In step with the fleet", "good"];
 }

@@ -88,6 +88,7 @@ function whole(said) {
     !isFirst &&
       said.reason !== "unknown" &&
       h("ol.odds", said.candidates.slice(0, RUNNERS_UP).map(row)),
+    !isFirst && said.label && device.state.teaches && hint("Wrong? Teach it under its right name."),
   ];
 }
 
@@ -114,7 +115,7 @@ function marks(said) {
   const sides = [width, height].map((side) =>
     isCropped ? (share * Math.min(width, height)) / side : 1,
   );
-  return mark("seen", [...sides.map((side) => (1 - side) / 2), ...sides], "looked at");
+  return mark("seen", [...sides.map((side) => (1 - side) / 2), ...sides], "This part counts");
 }
 
 function editZones(stage, side) {
@@ -122,6 +123,7 @@ function editZones(stage, side) {
     title: "Zones",
     about: "Drag a box around each place that should get an answer of its own.",
     verb: "Save zones",
+    extra: zones().length > 0 && asFlags(),
     boxes: zones().map(([name, ...box]) => [name, box]),
     makeField: (value) => Object.assign(field("The zone’s name"), { value }),
     repeatsNames: false,
@@ -132,9 +134,15 @@ function editZones(stage, side) {
 async function saveZones(boxes) {
   const body = JSON.stringify(boxes.map(([name, box]) => [name, ...box]));
   await send("PUT", "page/zones", {}, { body, headers: { "Content-Type": "application/json" } });
-  const flag = ([name, box]) =>
+  return {
+    said: boxes.length ? "Saved the zones." : "The whole view counts again.",
+    isLocal: true,
+  };
+}
+
+function asFlags() {
+  const flag = ([name, ...box]) =>
     `--zone '${name.replaceAll("'", "'\\''")}=${inPixels(box, source.fullSize)}'`;
-  if (!boxes.length) return { said: "The whole view counts again.", isLocal: true };
-  const remarks = [`For edge-sdk watch: ${boxes.map(flag).join(" ")}`];
-  return { said: "Saved the zones.", remarks, isLocal: true };
+  const flags = h("code", text(zones().map(flag).join(" ")));
+  return h("details.hint", h("summary", "The saved zones, for edge-sdk watch"), flags);
 }

@@ -1,12 +1,12 @@
 // The card on which a class is taught: by holding a button, or from files.
 
-import { classPicker, fileButton, required, takeDrops } from "./controls.js";
+import { asKnown, classPicker, fileButton, required, takeDrops } from "./controls.js";
 import { call, device, following, pause } from "./device.js";
 import { h, patch } from "./dom.js";
 import { counted } from "./format.js";
 import { card, text } from "./pieces.js";
 import { grab, source } from "./source.js";
-import { act } from "./toast.js";
+import { act, hideToast } from "./toast.js";
 
 const SHOT_EVERY_MS = 300;
 const MOST_SHOTS = 40;
@@ -28,13 +28,14 @@ export function teachingCard({ title, hint, prompt, parameters, extra }) {
   const teach = async (name, pictures, more) => {
     isBusy = true;
     update();
-    await act(() => learn(name, pictures, more));
+    await act(async () => learn(await asKnown(name), pictures, more), "Learning…");
     isBusy = false;
     update();
   };
   const press = async () => {
     const name = hold.ariaDisabled === "false" && !shots && label();
     if (!name) return;
+    hideToast();
     const taken = (shots = []);
     const wanted = parameters();
     do {
@@ -96,7 +97,9 @@ export function teachingCard({ title, hint, prompt, parameters, extra }) {
 /** What `act` takes, for a lesson that the device has answered. */
 export function outcome(label, lessons) {
   const ids = lessons.flatMap((one) => one.example_ids);
-  const skipped = lessons.flatMap((one) => one.skipped).filter((one) => !one.duplicate);
+  const left = lessons.flatMap((one) => one.skipped);
+  const skipped = left.filter((one) => !one.duplicate);
+  const repeats = left.length - skipped.length;
   const remarks = [
     ...new Set(lessons.flatMap((one) => one.warnings)),
     ...skipped.map(({ source, reason }) => `Skipped ${source}: ${reason}`),
@@ -107,7 +110,11 @@ export function outcome(label, lessons) {
     return { said: `Took back ${counted(ids.length, "picture")}.` };
   };
   return {
-    said: ["Learned ", text(label), ` from ${counted(ids.length, "picture")}.`],
+    said: [
+      "Learned ",
+      text(label),
+      ` from ${counted(ids.length, "picture")}${repeats ? `, without ${counted(repeats, "repeat")}` : ""}.`,
+    ],
     remarks,
     undo,
   };

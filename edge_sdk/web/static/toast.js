@@ -7,6 +7,7 @@ import { printable } from "./format.js";
 import { badge } from "./pieces.js";
 
 const REMARKS = 3;
+const BUSY_MS = 700;
 const element = document.getElementById("toast");
 const sharing = h("span");
 
@@ -14,7 +15,8 @@ const sharing = h("span");
  * Do something that changes the device, and say how it went. True if it succeeded.
  * The deed gives {said, remarks, undo, isLocal}, where `undo` is such a deed too.
  */
-export async function act(deed) {
+export async function act(deed, busy = "Working…") {
+  const waiting = setTimeout(() => show("plain", busy, []), BUSY_MS);
   try {
     const { said, remarks = [], undo, isLocal } = await deed();
     await refresh();
@@ -30,15 +32,18 @@ export async function act(deed) {
   } catch (failure) {
     show("bad", h("span.failure", failure.message.split("\n").map(printable).join("\n")), []);
     return false;
+  } finally {
+    clearTimeout(waiting);
   }
 }
 
+/** Unless it says that something is under way. */
 export function hideToast() {
-  element.hidden = true;
+  element.hidden ||= element.className !== "plain";
 }
 
 function show(tone, said, remarks, undo) {
-  const close = button("button", "×", hideToast);
+  const close = button("button", "×", () => (element.hidden = true));
   close.ariaLabel = "Close";
   const lines = remarks.map((line) => h("p.remark", printable(line)));
   Object.assign(element, { className: tone, hidden: false });

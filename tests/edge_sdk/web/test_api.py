@@ -1,6 +1,7 @@
 """The HTTP API, over real sockets. `Client` checks each answer against the OpenAPI document."""
 
 import os
+import shutil
 import signal
 import subprocess
 import threading
@@ -10,8 +11,9 @@ import pytest
 from openapi_spec_validator import validate
 
 from edge_sdk.web import lanes
+from edge_sdk.web.inbox import Inbox
 from edge_sdk.web.requests import MAX_BODY_BYTES
-from tests import ROOT
+from tests import GOLDEN, ROOT
 from tests.commands import counts, eventually, records, save_pictures, sdk
 from tests.edge_sdk.web.clients import TOKEN, multipart, png, served_by_command, shot
 from tests.items import item, shows_the_hole
@@ -200,3 +202,45 @@ def test_the_examples_teach_and_ask(api, device, tmp_path, program, script, said
         text=True,
     )
     assert (said in printed, counts(device)) == (True, {"tabby cat & co": 3})
+
+
+def test_a_batch_holds_up_no_other_prediction_and_has_a_limit(api, monkeypatch):
+    api.teach("cat", 0, range(3))
+    go, started, predict = threading.Event(), threading.Event(), Inbox.predict
+
+    def slow(inbox, image, region=None, **options):
+        if region:
+            started.set()
+            go.wait()
+        return predict(inbox, image, region=region, **options)
+
+    monkeypatch.setattr(Inbox, "predict", slow)
+    zones = [f"{number}=0,0,60,60" for number in range(20)]
+    with ThreadPoolExecutor(3) as clients:
+        ask = (api, "POST", "/v1/predict", shot(0, 9))
+        batches = [clients.submit(*ask, zone=zones) for _ in range(3)]
+        try:
+            started.wait()
+            assert api("POST", "/v1/predict", shot(0, 9))["label"] == "cat"
+        finally:
+            go.set()
+    assert [len(one.result()) for one in batches] == [20] * 3
+    assert api.ask("POST", "/v1/predict", [shot(0, 9)] * 51, zone=zones).status == 413
+
+
+def test_a_search_knows_no_case_nor_form_and_a_warning_names_its_file(api):
+    for kind, label in enumerate(["Päron, gröna", "päron", "Apelsin och päron"]):
+        api.teach(label, kind, [0])
+    found = api("GET", "/v1/classes", search="PA\u0308RON")
+    assert [one["label"] for one in found] == ["päron", "Apelsin och päron", "Päron, gröna"]
+    api.teach("päron", 1, range(1, 6))
+    odd = api("POST", "/v1/examples", [shot(7, 0)], label="päron")
+    assert odd["warnings"][0].startswith("0.png looks unlike")
+
+
+def test_stored_zones_open_and_bad_ones_leave_them_alone(api, tmp_path):
+    shutil.copy(GOLDEN / "zones-v1.json", tmp_path / "home" / "zones.json")
+    for body in (b"[" * 100_000, b'[["left", 0, 0, 2, 1]]', b"{"):
+        headers = {"Content-Type": "application/json"}
+        assert api.ask("PUT", "/page/zones", body, headers=headers).status == 400
+    assert api("GET", "/page/state")["zones"] == [["left", 0, 0.25, 0.5, 0.75]]

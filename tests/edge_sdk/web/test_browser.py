@@ -63,7 +63,7 @@ def test_a_class_that_is_taught_on_one_page_is_named_on_anothers(page, camera, p
     page.shows(f"Learned {HTML} from", "#toast")
     page.shows("the fleet has it", "#toast")
     page.shows(HTML, ".headline")
-    page.shows("looked at", ".seen")
+    page.shows("This part counts", ".seen")
     page.assert_only_text()
     page.assert_fits_a_phone()
 
@@ -155,7 +155,11 @@ def test_zones_on_the_devices_camera_outlast_its_loss_and_the_servers(page, devi
                 page.drag((left, 1, 48, 98), 100)
                 page.driver.switch_to.active_element.send_keys(name)
             page.press("Save zones")
-            page.shows("--zone 'right=13", "#toast")
+            page.shows("Saved the zones", "#toast")
+            page.press("Zones")
+            assert "--zone 'right=13" in page.find("details code").get_property("textContent")
+            assert not page.find(".answer").is_displayed()
+            page.press("Cancel")
             page.shows("right: dog", ".marks")
             page.shows(f"{HTML}: cat", ".marks")
             page.assert_only_text()
@@ -200,7 +204,9 @@ def test_classes_are_tidied_from_their_pictures_and_from_the_advice(page, api, d
     page.press("dgo")
     page.type("New name", "dog", Keys.ENTER)
     page.shows("Renamed dgo to dog", "#toast")
-    page.find(".pictures button").click()
+    place = (first := page.find(".pictures button")).location
+    first.click()
+    assert first.location == place
     page.type("Move to which class?", "fox", Keys.ENTER)
     eventually(lambda: counts(device) == {HTML: 7, "dog": 5, "fox": 1})
     page.press("Undo")
@@ -210,6 +216,8 @@ def test_classes_are_tidied_from_their_pictures_and_from_the_advice(page, api, d
     page.press("Forget")
     page.driver.switch_to.alert.accept()
     eventually(lambda: counts(device) == {HTML: 7, "dog": 5})
+    page.press("Choose all")
+    page.shows("5 pictures chosen", "dialog")
     page.assert_only_text()
     assert [error for error in page.errors() if "404" not in error] == []
 
@@ -229,9 +237,10 @@ def test_the_inbox_teaches_or_dismisses_in_one_tap(page, api, device):
     for press, left in (("Dismiss", 2), ("It is", 1)):
         page.press(press)
         eventually(lambda left=left: len(page.texts(".groups .card")) == left)
+    teach(device, "Owl", 1, [0])
     page.type("Something else?", "owl", Keys.ENTER)
     page.shows("Nothing is waiting")
-    assert counts(device) == {HTML: 5, "owl": 1}
+    assert counts(device) == {HTML: 5, "Owl": 2}
 
 
 def test_the_first_download_shows_its_progress_and_its_failure(
