@@ -16,7 +16,16 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from benchmarks.speed_parts import growth, lasting, peers, predicting, sizes, starting, waiting
+from benchmarks.speed_parts import (
+    growth,
+    lasting,
+    peers,
+    predicting,
+    serving,
+    sizes,
+    starting,
+    waiting,
+)
 from benchmarks.speed_parts.measuring import Figure
 from benchmarks.speed_parts.setting import Setting
 from edge_sdk.base.machine import processor_features
@@ -35,6 +44,8 @@ PARTS: dict[str, Callable[[Setting], Iterator[Figure]]] = {
     "torch": peers.against_peers,
     "frames": predicting.against_a_bare_session,
     "classes": predicting.among_many_classes,
+    "http": serving.against_a_call,
+    "page": serving.in_a_large_home,
     "start": starting.cold_start,
     "install": starting.base_install,
     "learning": lasting.large_lessons,

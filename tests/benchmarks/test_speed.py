@@ -52,7 +52,9 @@ def test_a_wait_counts_as_blocked():
     assert 25 < blocked_ms <= wall_ms
 
 
-@pytest.mark.parametrize("part", ["frames", "classes", "endurance", "growth", "till"])
+@pytest.mark.parametrize(
+    "part", ["frames", "classes", "http", "page", "endurance", "growth", "till"]
+)
 def test_a_part_runs(part, tiny_encoder, tmp_path):
     shutil.copy(tiny_encoder, tmp_path / "default-168-int8.onnx")
     figures = figures_of(part, Setting(tmp_path, tmp_path, scale=0.002, encoder=tiny_encoder))

@@ -151,7 +151,8 @@ def test_the_units_command_syncs_until_it_is_stopped(site, member, device):
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
-def test_systemd_finds_no_fault_in_the_unit():
+@pytest.mark.parametrize("file", [UNIT, UNIT.with_stem("edge-sdk-serve")], ids=["sync", "serve"])
+def test_systemd_finds_no_fault_in_the_unit(file):
     def complaints(text):
         Path(UNIT.name).write_text(text)
         result = run("systemd-analyze", "verify", f"./{UNIT.name}")
@@ -159,7 +160,7 @@ def test_systemd_finds_no_fault_in_the_unit():
 
     # systemd exits 0 on most faults, names the unit in only some, and also judges the host's units.
     of_the_host = complaints(f"[Service]\nExecStart={sys.executable}\n")
-    unit = UNIT.read_text().replace("/opt/edge-sdk", sys.prefix)
+    unit = file.read_text().replace("/opt/edge-sdk", sys.prefix)
     assert complaints(unit) - of_the_host == set()
     assert complaints(unit.replace("Restart=", "Restrat=")) - of_the_host
     assert complaints(unit.replace("User=edge", "User=two words")) - of_the_host

@@ -92,6 +92,17 @@ def test_the_demo_runs(default_encoder):
     assert "12 of 12 right" in call(sys.executable, ROOT / "examples" / "demo.py").stdout
 
 
+def open_the_page(words, folder, environment):
+    """With curl for a browser."""
+    browser = f"curl --silent --location --cookie-jar jar --output page.html %s"
+    here = {"cwd": folder, "env": environment | {"BROWSER": browser}}
+    with subprocess.Popen([*words, "--listen", "127.0.0.1:0"], **here) as server:
+        try:
+            eventually(lambda: any("Recognise" in one.read_text() for one in folder.glob("*.html")))
+        finally:
+            server.terminate()
+
+
 def test_the_readmes_commands_and_program_run(tmp_path, default_encoder):
     readme, port = (ROOT / "README.md").read_text(encoding="utf-8"), free_port()
     readme = readme.replace("1883", str(port)).replace("8080", str(free_port()))
@@ -118,6 +129,8 @@ def test_the_readmes_commands_and_program_run(tmp_path, default_encoder):
                 servers.enter_context(server)
                 servers.callback(server.terminate)
                 eventually(lambda: (tmp_path / "data/edge-fewshot/server/server.json").exists())
+            elif "serve" in words:
+                open_the_page(words, tmp_path, environment)
             elif words[0] != "pip":
                 said.append(call(*words, **here).stdout)
         assert said[0] in readme
