@@ -11,7 +11,7 @@ from edge_sdk.base.files import sha256_of
 from edge_sdk.base.progress import Progress
 from edge_sdk.device import Device
 from edge_sdk.errors import ImageError, InputError, Notice
-from edge_sdk.folders import class_folders
+from edge_sdk.folders import class_folders, refuse_other_layouts
 from edge_sdk.home.teaching import LEARNING
 from edge_sdk.images.listing import list_folder
 from edge_sdk.images.loading import ImageInput, Region
@@ -37,6 +37,7 @@ def by_subfolder(
     classes: dict[str, list[Path]] = {}
     for path in map(Path, folders):
         refuse_boxes(path)
+        refuse_other_layouts(path)  # Naming one class would not help there.
         try:
             if path.is_file():
                 raise InputError(f"{path} is a file, not a folder of classes.")

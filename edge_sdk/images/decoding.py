@@ -30,6 +30,8 @@ def load_pixels(picture: ImageFile.ImageFile, file: BinaryIO) -> tuple[Image.Ima
         picture = open_header(file := _as_binary(picture, file))
     picture.tile = _high_byte_tiles(picture)
     low_tiles = [_low_byte_tile(tile) for tile in picture.tile]
+    if picture.format in ("JPEG", "MPO"):
+        return _decode_jpeg(picture, file), None
     _decode(picture)
     if low_tiles and all(low_tiles):
         _deepen(picture, file, low_tiles, stated)
@@ -79,6 +81,28 @@ def _alpha_scale(high_bytes: Image.Image) -> Scale | None:
     strips = map(high_bytes.crop, strip_boxes(high_bytes.size))
     top = max(int(np.asarray(strip)[..., 3].max()) for strip in strips)
     return Scale(0, next(scale for scale in FULL_SCALES if scale >> 8 >= top))
+
+
+def _decode_jpeg(jpeg: ImageFile.ImageFile, file: BinaryIO) -> Image.Image:
+    """Some cameras leave out the end marker. The rest is whole if what follows it has no effect."""
+    tiles, size, settings = jpeg.tile, jpeg.size, jpeg.decoderconfig
+    try:
+        _decode(jpeg)
+    except OSError as error:
+        if "truncated" not in str(error):
+            raise
+        file.seek(0)
+        # With the marker, the decoder would paint a missing part grey. Progressive files need it.
+        content = file.read().removesuffix(b"\xff")
+        end = b"\xff\xd9" if jpeg.info.get("progressive") else b""
+        trials = [open_header(io.BytesIO(content + fill * 16 + end)) for fill in (b"\0", b"\xaa")]
+        for one in trials:
+            one.tile, one._size, one.decoderconfig = tiles, size, settings
+            _decode(one)
+        if trials[0].tobytes() != trials[1].tobytes():
+            raise
+        return trials[0]
+    return jpeg
 
 
 def _decode(picture: ImageFile.ImageFile) -> None:

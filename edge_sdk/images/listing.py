@@ -3,25 +3,28 @@
 import errno
 import logging
 import os
+import re
 from pathlib import Path
 
 from edge_sdk.errors import InputError
-from edge_sdk.images.formats import FORMAT_NAMES, SUFFIXES, identify
+from edge_sdk.images.formats import FORMAT_NAMES, RAW_SUFFIXES, SUFFIXES, identify
 
 logger = logging.getLogger(__name__)
 
-# What archivers, file servers and operating systems leave behind, besides names with a dot first.
-_LITTER = frozenset(
-    {"__MACOSX", "@eaDir", "#recycle", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
+# What archivers, file servers and operating systems leave behind, and names with a dot first.
+# A plain "recycle" or "trash" may well be a class.
+_LITTER = re.compile(
+    r"\..*|__MACOSX|System Volume Information|lost\+found|\$RECYCLE\.BIN|(?-i:RECYCLER)"
+    r"|[@#~](recycle|snapshots?|Recently-Snapshot)|@(eaDir|tmp|sharebin|Transcode|Syno\w+|GMT-.+)"
+    r"|Network Trash Folder|Temporary Items|TheVolumeSettingsFolder",
+    re.IGNORECASE | re.DOTALL,
 )
 # Pictures to their owner, who should hear that they were left out.
-_UNREAD_SUFFIXES = frozenset(
-    {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".raw", ".rw2"}
-    | {".dcm", ".exr", ".jp2", ".jxl", ".psd", ".svg", ".tga"}
-)
+_UNREAD_SUFFIXES = RAW_SUFFIXES | {".dcm", ".exr", ".jp2", ".jxl", ".psd", ".svg", ".tga"}
 VIDEO_SUFFIXES = frozenset(
     {".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts"}
     | {".h264", ".h265", ".hevc", ".mjpeg", ".mjpg", ".ogv", ".ts", ".webm", ".wmv", ".y4m"}
+    | {".264", ".265", ".3g2", ".asf", ".dav", ".dv", ".f4v", ".ivf", ".m2v", ".mxf", ".vob"}
 )
 _ENDS_SHOWN = 80
 
@@ -76,7 +79,7 @@ def list_folder(folder: Path | str) -> tuple[list[Path], list[os.DirEntry[str]]]
     except OSError as error:
         raise InputError(f"Cannot list {_brief(folder)}: {_why_unlisted(error)}.") from error
     for entry in entries:
-        if not entry.name.startswith(".") and entry.name not in _LITTER:
+        if not _LITTER.fullmatch(entry.name):
             if _is_folder(entry):
                 subfolders.append(entry)
             else:
@@ -97,6 +100,11 @@ def _why_unlisted(error: OSError) -> str | None:
     return error.strerror
 
 
+def may_be_video(path: Path) -> bool:
+    """Whether it is no picture, so that only a decoder can tell."""
+    return not (path.suffix.lower() in _UNREAD_SUFFIXES | SUFFIXES or _begins_as_image(path))
+
+
 def is_image(path: Path) -> bool:
     """By the extension, so that a broken image is reported; lacking one, by the first bytes."""
     if path.suffix.lower() in SUFFIXES:
@@ -104,6 +112,10 @@ def is_image(path: Path) -> bool:
     extension = path.suffix[1:]
     if extension.isalnum() and not extension.isdigit():
         return False
+    return _begins_as_image(path)
+
+
+def _begins_as_image(path: Path) -> bool:
     try:
         if not path.is_file():
             return False

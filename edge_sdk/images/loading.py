@@ -30,6 +30,11 @@ MAX_PIXELS = 250_000_000
 MAX_SIDE = 1_000_000
 
 _JPEG = "JPEG", "MPO"
+_FOUR_CHANNELS = (
+    "the array has four channels, whose order only you know. For RGBX, as in picamera2's default "
+    "XBGR8888, pass frame[..., :3]. For BGRA or BGRX, as from OpenCV or XRGB8888, pass "
+    "edge_sdk.from_bgr(frame). For RGBA with real transparency, pass PIL.Image.fromarray(frame)."
+)
 _NO_ROOM = "too large for this machine's memory."
 
 # For each EXIF orientation: the turn that makes the stored picture upright; whether that swaps
@@ -253,6 +258,8 @@ def _cut_array(
         or pixels.ndim != 3
         or pixels.shape[2] not in channels
     ):
+        if pixels.ndim == 3 and pixels.shape[2] == 4 and 4 not in channels:
+            raise ImageError(_FOUR_CHANNELS)
         raise ImageError(
             f"the array is {array.dtype} of shape {array.shape}. Give uint8 (0 to 255) or uint16 "
             f"of shape (height, width, 3) in {order} order, or (height, width) for grey."

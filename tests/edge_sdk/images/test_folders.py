@@ -1,4 +1,6 @@
 import os
+import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -7,6 +9,7 @@ import pytest
 from edge_sdk.errors import InputError
 from edge_sdk.folders import class_folders
 from edge_sdk.images.listing import find_images
+from tests.commands import sdk
 from tests.edge_sdk.images.samples import saved, scene
 
 JPEG = saved(scene(8, 8), "JPEG")
@@ -138,3 +141,47 @@ def test_what_lies_below_the_longest_path_is_not_dropped_in_silence(nest, caplog
     assert find_images(Path("d")) == [Path("d/top.jpg")]
     assert "its path is longer than the system allows" in caplog.text
     assert len(caplog.text) < 400
+
+
+def test_what_file_servers_keep_is_no_class_but_a_bin_may_be_one(tmp_path):
+    litter = "@Recycle", "#recycle", "#Recycle", "$Recycle.Bin", "RECYCLER", "@Recently-Snapshot"
+    litter += "#snapshot", "~snapshot", "@GMT-2026.01.02-03.04.05", "Network Trash Folder"
+    classes = "Recycle Bin", "bolt", "recycle", "recycler", "snapshot", "trash"
+    put(tmp_path, *(f"{name}/bolt/a.jpg" for name in (*litter, *classes)))
+    assert tuple(class_folders(tmp_path)) == classes
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        ("train/red/a.jpg val/red/b.jpg", "such as .*train"),
+        ("Testing/red/a.jpg Training/red/b.jpg", "such as .*Training"),
+        ("seg_test/red/a.jpg seg_train/red/b.jpg seg_pred/c.jpg", "such as .*seg_train"),
+        ("train/red/a.jpg valid/red/b.jpg samples/c.jpg", "such as .*train"),
+        ("train/a.jpg test/b.jpg", "splits"),
+        ("train/red/a.jpg", "such as .*train"),
+        ("export/train/red/a.jpg export/test/red/b.jpg", "such as .*export.train"),
+        ("a.jpg _classes.csv", "_classes.csv names the classes"),
+        ("train/a.jpg train/_classes.csv test/b.jpg", "_classes.csv names the classes"),
+    ],
+)
+def test_splits_and_lists_are_not_taken_for_classes(tmp_path, open_device, files, words):
+    put(tmp_path / "set", *files.split())
+    device = open_device()
+    said = sdk("learn", tmp_path / "set", "--home", tmp_path / "home", expect=1).stderr
+    assert re.search(words, said)
+    assert ("--class" in said, device.classes()) == (False, [])
+
+
+def test_an_archive_is_to_be_unpacked(tmp_path):
+    put(tmp_path / "set", "red/a.jpg")
+    with pytest.raises(InputError, match="Unpack it"):
+        class_folders(Path(shutil.make_archive(tmp_path / "set", "zip", tmp_path / "set")))
+
+
+@pytest.mark.parametrize(
+    "names", ["bus train", "train", "covid_test flu_test", "toy_train train", "control test"]
+)
+def test_a_class_may_be_called_like_a_split(tmp_path, names):
+    put(tmp_path, *(f"{name}/a.jpg" for name in names.split()))
+    assert set(class_folders(tmp_path)) == set(names.split())
