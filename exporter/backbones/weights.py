@@ -1,8 +1,10 @@
 """Matches a checkpoint's tensors to a module's, strictly."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
+from itertools import zip_longest
 
 from torch import Tensor, nn
 
@@ -11,7 +13,15 @@ from exporter.errors import ExportError
 _HEAD = re.compile(
     r"(fc|heads?|head_dist|\w*classifier|classif|last_linear|pooler|AuxLogits|aux\d)\."
 )
+_TRAINING = re.compile(
+    r"loss|criteri|optim|schedul|scaler|metric|\b(acc|accuracy|f1|auroc|precision|recall|confmat)\b"
+    r"|\b(class|pos|sample) weights?\b|\b(queue|miner|mixup|augment\w*|rng|steps?|epochs?|best)\b"
+    r"|arc ?(face|margin)|logit scale|temperature|\b(centers?|centres?|proxies|prototypes)\b",
+    re.IGNORECASE,
+)
 _NAMED_KEYS = 6
+
+log = logging.getLogger(__name__)
 
 
 def load_strictly(
@@ -19,8 +29,8 @@ def load_strictly(
 ) -> None:
     """Load every tensor of `module`, under whatever prefix the checkpoint keeps them.
 
-    Only a head may be left over: `head`, or one of a usual name. Otherwise this raises
-    `ExportError`, naming the keys, and loads nothing.
+    Only a head may be left over, which is `head` or one of a usual name, and what training keeps
+    beside a network. Otherwise this raises `ExportError`, naming the keys, and loads nothing.
     """
     wanted = module.state_dict()
     prefix = find_prefix(tensors, wanted)
@@ -32,9 +42,11 @@ def load_strictly(
         name = key.removeprefix(prefix)
         return not (name in found or is_head(name) or (head and name.startswith(f"{head}.")))
 
+    left_over = list(filter(is_left_over, tensors))
+    aside = [key for key in left_over if _is_trainings(key, prefix)]
     refuse_mismatch(
         missing=[name for name in wanted if name not in found],
-        unexpected=[key for key in tensors if is_left_over(key)],
+        unexpected=[key for key in left_over if not _is_trainings(key, prefix)],
         misshapen=[
             (name, tensor.shape, wanted[name].shape)
             for name, tensor in found.items()
@@ -42,6 +54,15 @@ def load_strictly(
         ],
     )
     module.load_state_dict(wanted | found)
+    if aside:
+        log.warning("Left out what is no part of the network: %s.", _some_of(aside))
+
+
+def _is_trainings(key: str, prefix: str) -> bool:
+    """By its first name beside or within the network. A neck or a second network is not."""
+    pairs = zip_longest(key.split("."), prefix.split(".")[:-1], fillvalue="")
+    first = next((name for name, above in pairs if name != above), "")
+    return bool(_TRAINING.search(first.replace("_", " ")))
 
 
 def is_head(name: str) -> bool:

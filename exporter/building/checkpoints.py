@@ -2,9 +2,12 @@
 
 import argparse
 import json
+import logging
 import pickle
 import re
-from collections.abc import Iterator, Mapping
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -40,6 +43,8 @@ _OPTION_TYPES = {
     **dict.fromkeys(("squash", "grey", "normalise"), bool),
     **dict.fromkeys(("mean", "std"), list),
 }
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -113,10 +118,47 @@ def _read_options(text: str) -> Options:
 
 
 def _read_torch(path: Path) -> Checkpoint:
-    # Training scripts often save their arguments beside the weights. A Namespace is plain data.
-    with torch.serialization.safe_globals([argparse.Namespace]), path.open("rb") as file:
+    """Training saves its settings beside the weights. Their classes are never imported."""
+    foreign: list[str] = []
+    with suppress(ValueError, RuntimeError), path.open("rb") as file:  # Old files are no zips.
+        foreign = sorted(torch.serialization.get_unsafe_globals_in_checkpoint(file))
+    allowed = [argparse.Namespace, *((_stand_in_for(name), name) for name in foreign)]
+    tensors = {}
+    with (
+        suppress(Exception) if foreign else nullcontext(),
+        torch.serialization.safe_globals(allowed),  # type: ignore[arg-type]
+        path.open("rb") as file,
+    ):
         content = torch.load(file, map_location="cpu", weights_only=True)
-    return Checkpoint(dict(_named_tensors(content, depth=0)))
+        tensors = dict(_named_tensors(content, depth=0))
+    if foreign and not tensors:
+        raise pickle.UnpicklingError(f"GLOBAL {foreign[0]}")
+    if foreign:
+        log.warning("Left out Python objects, which could run code: %s.", ", ".join(foreign))
+    return Checkpoint(tensors)
+
+
+def _stand_in_for(name: str) -> Callable[..., object]:
+    if name == "builtins.getattr":  # What it gives is called next.
+        return lambda *_: _Nothing
+    return _Nothing if name.startswith(("numpy.", "random.", "torch.")) else _NoMapping
+
+
+class _Nothing:
+    """Takes the place of a class or a function, and of any state."""
+
+    def __init__(self, *_: object) -> None:
+        pass
+
+    def __setstate__(self, _: object) -> None:
+        pass
+
+
+class _NoMapping:
+    """The same for what may be a kind of dict, since torch fills only the plain ones."""
+
+    def __new__(cls, *_: object) -> Any:
+        return OrderedDict()
 
 
 def _named_tensors(content: object, *, depth: int) -> Iterator[tuple[str, Tensor]]:

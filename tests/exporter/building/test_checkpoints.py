@@ -1,6 +1,7 @@
 import argparse
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
@@ -110,15 +111,34 @@ def test_dropped_head_may_have_any_shape(tmp_path):
     assert torch.equal(network.module.backbone.model.mix.weight, tuned.mix.weight)
 
 
-def test_code_in_a_checkpoint_is_not_run(tmp_path):
+class Settings(dict):
+    pass
+
+
+def test_code_in_a_checkpoint_is_named_and_not_run(tmp_path, caplog):
     class Trap:
         def __reduce__(self):
             return Path.touch, (tmp_path / "sprung",)
 
-    for content in ({"model": Mapper().state_dict(), "extra": Trap()}, Mapper()):
-        with pytest.raises(ExportError, match=r"Python object.*state_dict\(\)"):
-            load(tmp_path, content)
+    state = Mapper().state_dict()
+    saved = {"extra": Trap(), "best": np.float64(0.9), "hyper_parameters": Settings(out=tmp_path)}
+    assert_holds(load(tmp_path, {"state_dict": state, **saved}), state)
+    assert "test_checkpoints.Settings" in caplog.text
+    with pytest.raises(ExportError, match=r"Python object.*state_dict\(\)"):
+        load(tmp_path, Mapper())
     assert not (tmp_path / "sprung").exists()
+
+
+@pytest.mark.parametrize("prefix", ["", "model.", "module.model.backbone."])
+@pytest.mark.parametrize("aside", ["criterion.weight", "loss_fn.pos_weight", "val_acc.tp", "queue"])
+def test_what_training_saved_beside_the_network_is_named_and_left_out(
+    tmp_path, caplog, prefix, aside
+):
+    state = Mapper().state_dict()
+    assert_holds(load(tmp_path, under(prefix, state) | {aside: torch.ones(3)}), state)
+    assert aside in caplog.text
+    with pytest.raises(ExportError, match=r"Unexpected: neck\.weight"):
+        load(tmp_path, under(prefix, state) | {"neck.weight": torch.ones(3)})
 
 
 @pytest.mark.parametrize(
