@@ -35,4 +35,5 @@ from .sqlite import (
     erase_log as erase_log,
     trim_log as trim_log,
 )
+from .text.reading import piped_text as piped_text
 from .text.values import host_and_port as host_and_port

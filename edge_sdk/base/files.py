@@ -6,6 +6,8 @@ import os
 import secrets
 import shutil
 import stat
+import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,6 +18,7 @@ from edge_sdk.errors import StorageError
 
 LOCK_TIMEOUT_S = 60.0
 _ABANDONED_S = 600
+_READERS_S = 5.0
 _KINDS = {
     stat.S_IFDIR: "a folder",
     stat.S_IFIFO: "a pipe",
@@ -105,9 +108,28 @@ def copy_file(source: Path, path: Path, *, sha256: str) -> None:
 def move_into_place(finished: Path, path: Path) -> None:
     """Flush a finished file to the disk, then rename it."""
     with finished.open("rb+") as file:
-        os.fsync(file.fileno())
-    finished.replace(path)
+        flush(file.fileno())
+    deadline = time.monotonic() + (_READERS_S if sys.platform == "win32" else 0)
+    while True:
+        try:
+            finished.replace(path)
+            break
+        except PermissionError:  # Windows replaces no file that a reader or a scanner has open.
+            if time.monotonic() >= deadline:
+                raise
+            time.sleep(0.02)
     flush_folder(path.parent)
+
+
+def flush(descriptor: int) -> None:
+    """On macOS, `fsync` leaves the data in the drive's cache."""
+    if sys.platform == "darwin":
+        import fcntl
+
+        with suppress(OSError):  # Some file systems lack it.
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
 
 
 def flush_folder(path: Path) -> None:
@@ -115,7 +137,7 @@ def flush_folder(path: Path) -> None:
     if os.name == "posix":
         folder = os.open(path, os.O_RDONLY)
         try:
-            os.fsync(folder)
+            flush(folder)
         finally:
             os.close(folder)
 
@@ -146,6 +168,23 @@ def require_regular(path: str | Path) -> None:
     """For a path that a library opens. Raises `OSError`, whose `strerror` says what is there."""
     if kind := irregular_kind(Path(path).stat().st_mode):
         raise OSError(errno.EINVAL, f"{kind}, not a regular file", os.fspath(path))
+
+
+def is_plain(path: Path) -> bool:
+    """Whether a library that takes its paths as UTF-8 can open it."""
+    return not any("\ud800" <= sign <= "\udfff" for sign in str(path))
+
+
+@contextmanager
+def plainly_named(path: Path) -> Iterator[Path]:
+    """The path or, for as long as such a library needs to open it, a link to it."""
+    if is_plain(path):
+        yield path
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        link = Path(folder, "file" + (path.suffix if path.suffix.isascii() else ""))
+        link.symlink_to(path.absolute())
+        yield link
 
 
 def irregular_kind(mode: int) -> str | None:

@@ -4,9 +4,27 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 from edge_sdk.base.files import keep_private
 from edge_sdk.errors import StorageError
+
+
+def user_folder(kind: Literal["data", "cache"]) -> Path | None:
+    """Ours among this user's. In many containers, a user has none."""
+    import platformdirs
+
+    with suppress(RuntimeError, OSError):
+        folder: Path = getattr(platformdirs, f"user_{kind}_path")("edge-fewshot", appauthor=False)
+        return folder if folder.is_absolute() else None
+    return None
+
+
+def home_path(path: str | os.PathLike[str]) -> Path:
+    try:
+        return Path(path).expanduser().absolute()
+    except RuntimeError:
+        raise StorageError(f"Cannot use {path} as a home: that user has no home folder.") from None
 
 
 def make_home(path: str | os.PathLike[str] | None, role: str, private: Iterable[str]) -> Path:
@@ -15,10 +33,10 @@ def make_home(path: str | os.PathLike[str] | None, role: str, private: Iterable[
     A folder that exists may have other uses, so only what matches `private` is closed in it.
     """
     if not path:
-        from platformdirs import user_data_path
-
-        path = user_data_path("edge-fewshot", appauthor=False) / role
-    folder = Path(path).expanduser().absolute()
+        if not (data := user_folder("data")):
+            raise StorageError("This user has no home folder, so name a home, or set $HOME.")
+        path = data / role
+    folder = home_path(path)
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
     except OSError as error:

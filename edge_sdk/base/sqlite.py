@@ -19,10 +19,11 @@ _CHECKPOINT_WAIT_S = 0.1
 _ERASING_WAIT_S, _ERASING_RETRY_S = 2.0, 0.01
 
 # FULL, as the default NORMAL lets a power cut undo a commit in WAL mode. `trim_log` stands in for
-# the automatic checkpoints. secure_delete overwrites what has been forgotten.
+# the automatic checkpoints. secure_delete overwrites what has been forgotten. On macOS, only
+# fullfsync reaches past the drive's cache.
 DURABLE = (
     "PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 0; PRAGMA secure_delete = ON;"
-    f"PRAGMA journal_size_limit = {LOG_LIMIT_BYTES};"
+    f"PRAGMA fullfsync = ON; PRAGMA journal_size_limit = {LOG_LIMIT_BYTES};"
 )
 _DEVICE = "PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;"
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
-from importlib.util import find_spec
 
+from edge_sdk.base.extras import is_installed
 from edge_sdk.encoder.onnxruntime_api import ort
 from edge_sdk.encoder.providers import PLUGIN_MODULES, Provider, short_name, usual_hardware
 
@@ -44,7 +44,7 @@ def load_plugins() -> tuple[list[Provider], dict[str, str]]:
 def _register_plugins() -> tuple[list[Provider], dict[str, str]]:
     providers, problems = [], {}
     for name, module in PLUGIN_MODULES.items():
-        if find_spec(module) is None:
+        if not is_installed(module):
             continue
         try:
             found = _plugin(module)

@@ -8,9 +8,8 @@ import shutil
 from pathlib import Path
 from urllib.parse import quote
 
-from platformdirs import user_cache_path
-
-from edge_sdk.base.files import sha256_of
+from edge_sdk.base.files import is_plain, sha256_of
+from edge_sdk.base.homes import user_folder
 from edge_sdk.encoder.providers import Provider
 
 logger = logging.getLogger(__name__)
@@ -36,7 +35,7 @@ def engine_folder(
     ]
     key = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]
     # Core ML reads the path as a URL, and a home on macOS is in "Application Support".
-    places = [cache_dir.absolute(), user_cache_path("edge-fewshot", appauthor=False)]
+    places = [one for one in (cache_dir.absolute(), user_folder("cache")) if one and is_plain(one)]
     if provider.name == "coreml":
         places = [place for place in places if quote(str(place)) == str(place)]
     if not places:

@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from edge_sdk.base.arrays import Floats
+from edge_sdk.base.files import plainly_named
 from edge_sdk.base.heap import loading_weights
 from edge_sdk.base.machine import usable_cores
 from edge_sdk.encoder.in_place import model_in_place
@@ -73,8 +74,8 @@ class Session:
         profiled = provider.name != "cpu" and not _REPORTS_ASSIGNMENT
         compiled = provider.name == "qnn" and cache is not None and (cache / _CONTEXT).exists()
         with tempfile.TemporaryDirectory() if profiled else nullcontext() as profile_dir:
-            with self._turn, loading_weights(), _explained():
-                self._session = _start(path, provider, threads, cache, profile_dir)
+            with self._turn, loading_weights(), _explained(), plainly_named(path) as plain:
+                self._session = _start(plain, provider, threads, cache, profile_dir)
             self._input = _input_name(self._session)
             answer = self.run(prepare(probe_picture(), info.preprocessing))
             with _explained():

@@ -3,14 +3,13 @@
 The receiver's offset says where the next chunk starts, so any transfer goes on after a cut.
 """
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from edge_sdk.base.files import move_into_place, partial_of, sha256_of
+from edge_sdk.base.files import flush, move_into_place, partial_of, sha256_of
 from edge_sdk.base.room import NoRoomError, noticing_a_full_disk, require_room
 from edge_sdk.errors import FormatError
 from edge_sdk.protocol.chunks import CHUNK_BYTES, FileRef
@@ -94,7 +93,7 @@ class FileDownload(Download):
                 file.write(data)
                 if file.tell() % _FLUSH_BYTES < len(data):
                     file.flush()
-                    os.fsync(file.fileno())
+                    flush(file.fileno())
 
     def finish(self) -> Path:
         if sha256_of(self._partial) != self.file.sha256.hex():

@@ -1,6 +1,8 @@
 """Small files that people write."""
 
 import json
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 from edge_sdk.base.files import open_regular
@@ -25,3 +27,14 @@ def read_text(file: Path, limit: int = MAX_SMALL_BYTES) -> str:
         return content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
         raise InputError(f"{file} is not in UTF-8 or UTF-16. Save it as UTF-8.") from error
+
+
+def piped_text(limit: int = MAX_SMALL_BYTES) -> str:
+    """What stdin holds, or one line if somebody types it."""
+    read = sys.stdin.buffer.readline if sys.stdin.isatty() else sys.stdin.buffer.read
+    with suppress(UnicodeDecodeError):
+        if "\0" not in (text := read(limit).decode("utf-8-sig")):
+            return text
+    raise InputError(
+        "The input is not UTF-8 text. PowerShell's > writes UTF-16; save the file as UTF-8."
+    )

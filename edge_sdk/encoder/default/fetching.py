@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from filelock import FileLock, Timeout
 
@@ -20,8 +21,10 @@ from edge_sdk.errors import EdgeError
 # A missing network must show at once, but a mirror may fetch the whole file before it answers.
 CONNECT_TIMEOUT_S = 8.0
 READ_TIMEOUT_S = 300.0
+BUSY_PATIENCE_S = 60.0
 
 _BLOCK_BYTES = 1 << 18
+_BUSY = http.HTTPStatus.TOO_MANY_REQUESTS
 _WHAT = "the download"
 
 
@@ -82,8 +85,7 @@ def _fetch_rest(url: str, partial: Path, length: int, progress: Callable[[int], 
     done = _size_of(partial)
     require_room(partial.parent, length - done, _WHAT)
     with _network_errors(url):
-        request = urllib.request.Request(url, headers={"Range": f"bytes={done}-"} if done else {})
-        response = urllib.request.build_opener(_Handler).open(request, timeout=READ_TIMEOUT_S)
+        response = _ask(url, {"Range": f"bytes={done}-"} if done else {})
     if response.status != http.HTTPStatus.PARTIAL_CONTENT:
         done = 0
     with response, partial.open("ab" if done else "wb") as file:
@@ -102,12 +104,49 @@ def _fetch_rest(url: str, partial: Path, length: int, progress: Callable[[int], 
         raise DownloadError(f"{_host_of(url)} broke off after {done:,} of {length:,} bytes.")
 
 
+def _ask(url: str, headers: dict[str, str]) -> Any:
+    """A hub limits each address's rate, and a whole site may share one. A token lifts that."""
+    opener, token, waited_s = urllib.request.build_opener(_Handler, _Redirects), _token(url), 0.0
+    while True:
+        request = urllib.request.Request(url, headers=headers)
+        if token:
+            request.add_unredirected_header("Authorization", f"Bearer {token}")
+        try:
+            return opener.open(request, timeout=READ_TIMEOUT_S)
+        except urllib.error.HTTPError as error:
+            error.close()
+            after = error.headers.get("Retry-After", "")
+            pause_s = max(float(after), 0.1) if after.isdecimal() else max(waited_s, 1)
+            if error.code == http.HTTPStatus.UNAUTHORIZED and token:
+                token = ""  # The file is public, so a token that has expired need not stop us.
+            elif error.code == _BUSY and (waited_s := waited_s + pause_s) <= BUSY_PATIENCE_S:
+                time.sleep(pause_s)
+            else:
+                raise
+
+
+def _token(url: str) -> str:
+    """It never crosses a network unencrypted."""
+    parts, token = urlsplit(url), os.environ.get("HF_TOKEN", "").strip()
+    is_safe = parts.scheme == "https" or parts.hostname in ("127.0.0.1", "::1", "localhost")
+    return token if is_safe and token.isascii() and token.isprintable() else ""
+
+
+class _Redirects(urllib.request.HTTPRedirectHandler):
+    """Python 3.10 does not follow 308, which is 307 made permanent."""
+
+    def http_error_308(self, req: Any, fp: Any, code: int, msg: str, headers: Any) -> Any:
+        return self.http_error_307(req, fp, 307, msg, headers)
+
+
 @contextmanager
 def _network_errors(url: str) -> Iterator[None]:
     try:
         yield
     except urllib.error.HTTPError as error:
-        raise DownloadError(f"{_host_of(url)} answered {error.code} {error.reason}.") from error
+        advice = " Wait some minutes, or set HF_TOKEN." if error.code == _BUSY else ""
+        cause = f"{_host_of(url)} answered {error.code} {error.reason}.{advice}"
+        raise DownloadError(cause) from error
     except (ValueError, http.client.InvalidURL):  # Their text could repeat a password.
         raise DownloadError("Its address is not of the form https://HOST/PATH.") from None
     except (OSError, http.client.HTTPException) as error:

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from platformdirs import user_cache_path
 from safetensors import safe_open
 
 from edge_sdk.base.files import has_hash, replacing
+from edge_sdk.base.homes import user_folder
 from edge_sdk.base.progress import Progress, no_progress
 from edge_sdk.encoder.default.catalogue import (
     DEFAULT_SIZE,
@@ -67,8 +67,8 @@ def write_default(
 
 def cached_checkpoint() -> Path | None:
     """The checkpoint, if this user has it whole."""
-    file = user_cache_path("edge-fewshot", appauthor=False) / _CHECKPOINT_NAME
-    return file if has_hash(file, CHECKPOINT_SHA256) else None
+    file = (cache := user_folder("cache")) and cache / _CHECKPOINT_NAME
+    return file if file and has_hash(file, CHECKPOINT_SHA256) else None
 
 
 @contextmanager
@@ -111,10 +111,10 @@ def _fetch_checkpoint(folder: Path, size: int | None, progress: Progress) -> Pat
 @contextmanager
 def _download_folder(*, otherwise_in: Path) -> Iterator[Path]:
     """The user's cache, unless it cannot be written, as on a read-only root file system."""
-    cache = user_cache_path("edge-fewshot", appauthor=False)
-    with suppress(OSError):
-        cache.mkdir(parents=True, exist_ok=True)
-    if cache.is_dir() and os.access(cache, os.W_OK):
+    if cache := user_folder("cache"):
+        with suppress(OSError):
+            cache.mkdir(parents=True, exist_ok=True)
+    if cache and os.path.isdir(cache) and os.access(cache, os.W_OK):  # noqa: PTH112
         yield cache
     else:
         otherwise_in.mkdir(parents=True, exist_ok=True)

@@ -26,8 +26,15 @@ class Mirror(BaseHTTPRequestHandler):
         server = self.server
         server.requests.append((self.path, self.headers["Range"]))
         time.sleep(server.delay_s)
-        if self.path == "/moved":
-            self.send_response(302)
+        server.tokens.append(self.headers["Authorization"])
+        if server.refusals:
+            status, after = server.refusals.pop(0)
+            self.send_response(status)
+            self.send_header("Retry-After", after)
+            self.end_headers()
+            return
+        if self.path.startswith("/moved"):
+            self.send_response(int(self.path[6:] or 302))
             self.send_header("Location", "/file")
             self.end_headers()
             return
@@ -44,7 +51,8 @@ class Mirror(BaseHTTPRequestHandler):
 
 @pytest.fixture(autouse=True)
 def plain_environment(monkeypatch):
-    monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+    for name in ("HF_HUB_OFFLINE", "HF_TOKEN"):
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 
@@ -52,6 +60,7 @@ def plain_environment(monkeypatch):
 def mirror():
     with ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as server:
         vars(server).update(content=CONTENT, requests=[], delay_s=0, status=200)
+        vars(server).update(tokens=[], refusals=[])
         vars(server).update(cut_at=None, ranges=True, url=f"http://127.0.0.1:{server.server_port}")
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
@@ -82,6 +91,23 @@ def test_follows_a_redirect_and_reports_progress(mirror, tmp_path):
     arrived = fetch(f"{mirror.url}/moved", tmp_path)
     assert arrived == sorted(arrived)
     assert (arrived[0], arrived[-1]) == (0, len(CONTENT))
+
+
+def test_the_token_goes_to_the_hub_but_not_along_a_permanent_move(mirror, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hf_secret\n")
+    fetch(f"{mirror.url}/moved308", tmp_path)
+    assert mirror.tokens == ["Bearer hf_secret", None]
+    assert module._token("http://mirror.example/file") == ""
+
+
+def test_a_busy_hub_is_waited_for_and_a_stale_token_dropped(mirror, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hf_stale")
+    mirror.refusals += [(429, "3600")]
+    with pytest.raises(DownloadError, match=r"429.*HF_TOKEN"):
+        fetch(f"{mirror.url}/file", tmp_path)
+    mirror.refusals += [(401, ""), (429, "0"), (429, "Thu, 31 Dec 2026 12:00:00 GMT")]
+    fetch(f"{mirror.url}/file", tmp_path)
+    assert mirror.tokens[1:] == ["Bearer hf_stale", None, None, None]
 
 
 def test_callers_at_the_same_time_download_once(mirror, tmp_path):
@@ -153,7 +179,7 @@ def test_offline_mode_asks_nobody(mirror, tmp_path, monkeypatch):
 
 def test_no_network_says_what_to_do(closed_port, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{closed_port}")
-    monkeypatch.setattr(making, "user_cache_path", lambda *_, **__: tmp_path / "cache")
+    monkeypatch.setattr(making, "user_folder", lambda _: tmp_path / "cache")
     with pytest.raises(EncoderError, match=r"Cannot reach 127\.0\.0\.1") as raised:
         making.fetch_default(tmp_path / "home" / "encoder.onnx")
     assert "fetch-encoder --size 168 --output" in with_flags(raised.value)
@@ -165,12 +191,12 @@ def test_no_network_says_what_to_do(closed_port, tmp_path, monkeypatch):
 def test_default_encoder_comes_from_the_mirror(
     default_encoder, mirror, tmp_path, monkeypatch, writable
 ):
-    (checkpoint,) = making.user_cache_path("edge-fewshot", appauthor=False).glob("*.safetensors")
+    (checkpoint,) = making.user_folder("cache").glob("*.safetensors")
     mirror.content = checkpoint.read_bytes()
     if not writable:
         (tmp_path / "cache").touch()
     monkeypatch.setenv("HF_ENDPOINT", mirror.url + "/")
-    monkeypatch.setattr(making, "user_cache_path", lambda *_, **__: tmp_path / "cache")
+    monkeypatch.setattr(making, "user_folder", lambda _: tmp_path / "cache")
     for size in (168, 112):
         output = tmp_path / "out" / f"{size}.onnx"
         result = CliRunner().invoke(fetch_encoder, ["--output", str(output), "--size", str(size)])

@@ -183,10 +183,10 @@ def test_copy_that_suits_the_provider_comes_first(provider, order):
 def test_core_ml_gets_a_cache_whose_path_is_also_a_url(path, tmp_path, monkeypatch):
     core_ml = Provider(onnxruntime_name="CoreMLExecutionProvider", hardware=None)
     cache = tmp_path / "Application Support"
-    monkeypatch.setattr(engines, "user_cache_path", lambda *_, **__: tmp_path / "Caches")
+    monkeypatch.setattr(engines, "user_folder", lambda _: tmp_path / "Caches")
     assert engine_folder(cache, path, core_ml, "1.0").is_relative_to(tmp_path / "Caches")
     assert engine_folder(cache, path, TENSORRT, "1.0").is_relative_to(cache)
-    monkeypatch.setattr(engines, "user_cache_path", lambda *_, **__: tmp_path / "A User")
+    monkeypatch.setattr(engines, "user_folder", lambda _: tmp_path / "A User")
     assert engine_folder(cache, path, core_ml, "1.0") is None
 
 
