@@ -1,13 +1,13 @@
 """The front door for moving pictures."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from edge_sdk.base.arrays import Pixels
 from edge_sdk.base.progress import Progress, no_progress
 from edge_sdk.camera import picking
-from edge_sdk.camera.feeds import FileFeed, LiveFeed, open_feed
+from edge_sdk.camera.feeds import FileFeed, LiveFeed, OwnFeed, open_feed
 from edge_sdk.camera.resting import RestWatcher, Verdict
 from edge_sdk.camera.sources import CameraError, Source, SourceInput
 from edge_sdk.camera.steadying import Answer
@@ -16,7 +16,7 @@ from edge_sdk.device.arguments import check_labels, check_question, check_zones
 from edge_sdk.device.finding import check_confidence
 from edge_sdk.device.inspecting import check_cut
 from edge_sdk.errors import InputError
-from edge_sdk.images.loading import Region, check_region, from_bgr
+from edge_sdk.images.loading import ImageInput, Region, check_region, from_bgr
 from edge_sdk.results import Found
 
 if TYPE_CHECKING:
@@ -33,18 +33,30 @@ class Camera:
     Thread-safe: one thread may `pick` while another watches, and `close` ends both.
     """
 
-    def __init__(self, feed: FileFeed | LiveFeed, region: Region | None) -> None:
+    def __init__(self, feed: FileFeed | LiveFeed | OwnFeed, region: Region | None) -> None:
         """Use `Camera.open`."""
         self._feed = feed
         self._region = region
 
     @classmethod
-    def open(cls, source: SourceInput, *, region: Region | None = None) -> "Camera":
+    def open(
+        cls,
+        source: SourceInput | Iterable[ImageInput],
+        *,
+        region: Region | None = None,
+        fps: float | None = None,
+    ) -> "Camera":
         """Open a camera's index or device file, a video file, or an RTSP or HTTP address.
 
         Raises `CameraError` if it gives no frame. A live source that is lost later is reconnected.
+        Any iterable of RGB frames will do too, and needs no OpenCV. Each of its frames is used, and
+        is timed as it comes, unless `fps` gives their rate.
         """
         region = check_region(region)
+        if isinstance(source, Iterable) and not isinstance(source, str | bytes):
+            return cls(OwnFeed(source, fps), region)
+        if fps is not None:
+            raise InputError("Only an iterable of frames takes a frame rate.")
         return cls(open_feed(Source.parse(source)), region)
 
     def close(self) -> None:
@@ -139,12 +151,12 @@ class Camera:
         if not (isinstance(count, int) and 1 <= count <= MOST_PICKED):
             raise InputError(f"Pick from 1 to {MOST_PICKED} frames, not {count!r}.")
         if duration_s is None:
-            duration_s = LIVE_PICKING_S if isinstance(self._feed, LiveFeed) else math.inf
+            duration_s = math.inf if isinstance(self._feed, FileFeed) else LIVE_PICKING_S
         elif not 0 < duration_s < math.inf:
             raise InputError(f"The duration must be above 0 seconds, not {duration_s}.")
         if picked := picking.pick(self._frames_of(duration_s, progress), count):
             return picked
-        raise CameraError(f"No frame came from {self._feed.source.name}: it is lost or closed.")
+        raise CameraError(f"No frame came from {self._feed.name}: it is lost or closed.")
 
     def _parts(self, zones: Mapping[str, Region] | None) -> list[tuple[str | None, Region | None]]:
         if zones is not None and self._region:

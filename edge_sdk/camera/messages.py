@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
-from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
+from urllib.parse import parse_qsl, unquote, urlencode
 
 from edge_sdk import shapes
 from edge_sdk.base.json_files import dumps
 from edge_sdk.base.text import values
+from edge_sdk.base.text.addresses import ESCAPES, split_url
 from edge_sdk.camera.resting import Verdict
 from edge_sdk.camera.watching import Change, Count
 from edge_sdk.errors import InputError
@@ -20,7 +21,7 @@ ONLINE, OFFLINE = b"online", b"offline"
 _DISCOVERY_PREFIX = "homeassistant"
 _FORM = (
     "The URL to publish to looks like mqtts://user:password@host:8883/some/topic, with mqtt, "
-    "mqtts, ws or wss. Write @ / ? # in a password as %40 %2F %3F %23."
+    "mqtts, ws or wss. " + ESCAPES
 )
 _OPTIONS = "Its options are ?retain=1, ?discovery=1 and, for WebSockets, ?path=."
 _ATTRIBUTES = {
@@ -50,7 +51,7 @@ class Destination:
     def parse(cls, text: str) -> "Destination":
         # No message here quotes the text, or chains an error that does: it may hold a password.
         try:
-            parts = urlsplit(text.strip().strip("\"'"))
+            parts = split_url(text.strip().strip("\"'"))
             options = dict(parse_qsl(parts.query, keep_blank_values=True))
             rest = urlencode({name: options[name] for name in options.keys() & {"path", "prefix"}})
             broker = FleetUrl.parse(parts._replace(path="", query=rest).geturl())

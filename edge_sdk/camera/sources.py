@@ -3,13 +3,15 @@
 import os
 import re
 import socket
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
-from urllib.parse import urlsplit
 
+from edge_sdk.base.extras import is_installed
+from edge_sdk.base.text.addresses import ESCAPES, split_url
 from edge_sdk.errors import EdgeError, InputError
-from edge_sdk.images.listing import VIDEO_SUFFIXES
+from edge_sdk.images.listing import VIDEO_SUFFIXES, may_be_video
 
 SourceInput = int | str | os.PathLike[str]
 
@@ -20,7 +22,7 @@ _LAST_INDEX = 99  # OpenCV reads the hundreds as the number of a backend.
 _ADDRESS = re.compile(r"://|^(rtsps?|https?):|^[^/\\]{2,}:.*@", re.IGNORECASE)
 _FORM = (
     "A stream's address looks like rtsp://user:password@host:554/path, with rtsp, rtsps, http or "
-    "https. Write @ / ? # in a password as %40 %2F %3F %23."
+    "https. " + ESCAPES
 )
 _PROBE_TIMEOUT_S = 2.0
 
@@ -54,8 +56,6 @@ class Source:
         if not os.path.exists(text):  # noqa: PTH110
             raise CameraError(f"There is no video file or camera {text!r}.")
         path = Path(text).absolute()  # FFmpeg would take "12:30.mp4" for a protocol.
-        if re.search("[\ud800-\udfff]", str(path)):  # OpenCV would crash.
-            raise InputError(f"OpenCV cannot open {path}: that name is not UTF-8. Rename it.")
         if path.is_char_device():
             return cls("camera", text, str(path))
         if not path.is_file():
@@ -92,7 +92,18 @@ def is_source(text: str) -> bool:
     if not os.path.exists(text):  # noqa: PTH110
         return bool(_INDEX.fullmatch(text)) or is_address(text)
     path = Path(text)
-    return path.is_char_device() or (path.is_file() and path.suffix.lower() in VIDEO_SUFFIXES)
+    if not path.is_file():
+        return path.is_char_device()
+    return path.suffix.lower() in VIDEO_SUFFIXES or (may_be_video(path) and _moves(path))
+
+
+def _moves(file: Path) -> bool:
+    if not is_installed("cv2"):
+        return False
+    from edge_sdk.camera.opencv import Capture
+
+    with closing(Capture(str(file.absolute()), "file")) as capture:
+        return capture.advance() and capture.advance()
 
 
 def _camera(index: int) -> Source:
@@ -104,7 +115,7 @@ def _camera(index: int) -> Source:
 def _stream(address: str) -> Source:
     # No message here quotes the address, or chains an error that does.
     try:
-        parts = urlsplit(address)
+        parts = split_url(address)
         port = parts.port
         (parts.hostname or "").encode("idna")
     except ValueError:
@@ -113,5 +124,4 @@ def _stream(address: str) -> Source:
     if parts.scheme not in _PORTS or not parts.hostname or misread or not address.isprintable():
         raise InputError(_FORM)
     name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
-    target = parts.scheme + address[len(parts.scheme) :]  # FFmpeg knows no "RTSP://".
-    return Source("stream", name, target, (parts.hostname, port or _PORTS[parts.scheme]))
+    return Source("stream", name, parts.geturl(), (parts.hostname, port or _PORTS[parts.scheme]))

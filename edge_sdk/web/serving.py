@@ -1,6 +1,7 @@
 """Puts the server together."""
 
 import ssl
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 
@@ -62,6 +63,9 @@ def serving(
         for helper in (preparation, InboxWatcher(home, inbox, lens, preparation.ready)):
             helper.start()
             stack.callback(helper.close)
+        if lens and lens.source.kind == "camera" and sys.platform == "darwin":
+            with suppress(EdgeError):  # There, a camera is first opened on the main thread.
+                lens.frame()
         if lens:
             stack.callback(lens.close)  # First, since others may be waiting for a frame.
         parts.sync_service.resume()  # It stands by until the home joins a fleet.

@@ -176,3 +176,19 @@ def test_counting_parts(default_encoder):
 def test_inspecting_parts(default_encoder):
     good, torn = run(sys.executable, EXAMPLES / "inspect_parts.py").stdout.splitlines()
     assert (good, torn.startswith("torn/25.jpg: fail (")) == ("good/20.jpg: pass", True)
+
+
+def test_the_pi_example_follows_frames_with_four_channels(device):
+    teach(device, "cat", CAT, range(3))
+    Path("picamera2.py").write_text(
+        "import numpy as np, contextlib\n"
+        "from PIL import Image\n"
+        "class Picamera2(contextlib.ExitStack):\n"
+        "    def start(self): self.frame = Image.open('pets/cat/0.png').convert('RGBX')\n"
+        "    def capture_array(self): return np.asarray(self.frame)\n"
+    )
+    program = f"import runpy; runpy.run_path({str(EXAMPLES / 'pi_camera.py')!r}, None, '__main__')"
+    with subprocess.Popen(["python", "-c", program], stdout=subprocess.PIPE, text=True) as process:
+        first = process.stdout.readline()
+        process.kill()
+    assert first == "cat\n"

@@ -1,7 +1,9 @@
 """Videos made small, as files and as streams on loopback."""
 
+import base64
 import io
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import cv2
@@ -43,16 +45,22 @@ def write_video(path, frames, rate=RATE):
 
 
 class Stream:
-    """An MJPEG camera that shows `pixels`. While they are None, it hangs up on everybody."""
+    """An MJPEG camera that shows `pixels`. While they are None, it hangs up on everybody.
 
-    def __init__(self, pixels):
+    At /snapshot it gives one picture a request, for the login in `login`, if there is one.
+    """
+
+    def __init__(self, pixels, tls=None):
         self.pixels, self.sent, self.stalled = pixels, 0, False
+        self.login, self.snapshots = None, []
         self._closed = threading.Event()
         stream = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
-                if stream.pixels is not None:
+                if self.path == "/snapshot":
+                    stream._snap(self)
+                elif stream.pixels is not None:
                     self.send_response(200)
                     self.send_header("Content-Type", "multipart/x-mixed-replace;boundary=frame")
                     self.end_headers()
@@ -62,9 +70,24 @@ class Stream:
                 pass
 
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.name = f"http://127.0.0.1:{self._server.server_port}"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.name = f"http{'s' * bool(tls)}://127.0.0.1:{self._server.server_port}"
         self.url = self.name.replace("//", "//admin:hunter2@") + "/video?token=hunter2"
         threading.Thread(target=self._server.serve_forever, args=[0.05], daemon=True).start()
+
+    def _snap(self, handler):
+        shown = base64.b64decode(handler.headers.get("Authorization", "")[6:]).decode()
+        if self.login and shown != self.login:
+            handler.send_response(401)
+            handler.send_header("WWW-Authenticate", 'Basic realm="camera"')
+            handler.end_headers()
+        elif (pixels := self.pixels) is not None:
+            self.snapshots.append(time.monotonic())
+            handler.send_response(200)
+            handler.end_headers()
+            Image.fromarray(pixels).save(jpeg := io.BytesIO(), "JPEG", quality=90)
+            handler.wfile.write(jpeg.getvalue())
 
     def _send(self, out):
         while not self._closed.wait(0.02) and (pixels := self.pixels) is not None:

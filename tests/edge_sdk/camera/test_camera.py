@@ -78,16 +78,13 @@ def test_a_phones_sideways_video_is_turned_upright(device, tmp_path):
     assert watched(device, video) == [("cat", 0)]
 
 
-@pytest.mark.parametrize("name", ["12:30.mp4", "a%03d.mp4", "chat é.mp4", "a:b@c.mp4"])
+@pytest.mark.parametrize(
+    "name", ["12:30.mp4", "a%03d.mp4", "chat é.mp4", "a:b@c.mp4", "\udce9.mp4"]
+)
 def test_any_name_is_a_file_name(device, clip, name, monkeypatch):
     monkeypatch.chdir(clip.parent)
     clip.rename(name)
     assert len(watched(device, name)) == 4
-
-
-def test_a_name_that_would_crash_opencv_is_refused(clip):
-    with pytest.raises(InputError, match="not UTF-8"):
-        Camera.open(clip.rename(clip.with_name("\udce9.mp4")))
 
 
 def test_damage_in_the_middle_does_not_end_a_video(device, tmp_path):
@@ -152,6 +149,7 @@ def locked_port():
         ("RTSP://127.0.0.1:PORT/password=hunter2", "rtsp://127.0.0.1:PORT takes the connection"),
         ("rtsp://admin:hunter2/x@127.0.0.1:PORT/", "%2F"),
         ("rtsp://admin:12#hunter2@127.0.0.1:PORT/", "%23"),
+        ("rtsp://admin:[hunter2] ＠@127.0.0.1:PORT/", "takes the connection"),
         ("rtps://admin:hunter2@127.0.0.1:PORT/", "looks like rtsp://"),
         ("rtsp:/admin:hunter2@127.0.0.1:PORT/", "looks like rtsp://"),
         ("admin:hunter2@127.0.0.1:PORT/live", "looks like rtsp://"),
