@@ -7,6 +7,7 @@ import random
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 
 from broker_server.broker.login import Broker, Login
 from broker_server.vitals import MUTE_S, Vitals
@@ -69,16 +70,24 @@ class Server:
 
     def _connect(self, login: Login) -> Link:
         requests = login.url.topics.up("+")
-        return Link.open(
+        subscribe = partial(
+            Link.open,
             login.url,
             client_id=login.client_id,
             tls=login.tls,
-            subscriptions=[
-                f"$share/{login.url.topics.fleet}/{requests}" if login.shared else requests
-            ],
             inbox=self._inbox,
             keepalive_s=_KEEPALIVE_S,
         )
+        if not login.shared:
+            return subscribe(subscriptions=[requests])
+        try:
+            return subscribe(subscriptions=[f"$share/{login.url.topics.fleet}/{requests}"])
+        except LinkError as error:
+            if error.kind not in ("access-rules", "subscription"):
+                raise
+        link = subscribe(subscriptions=[requests])  # A request may be served twice without harm.
+        log.warning("The broker allows no shared subscription, so a second worker would not help.")
+        return link
 
     def _serve(self, link: Link, topics: Topics, stop: threading.Event) -> None:
         announce_at, everything = -math.inf, True

@@ -78,8 +78,10 @@ def revoke_everywhere(home: ServerHome, database: Database, name: str) -> None:
         stamp = max(access.next_stamp(name), last.stamp if last else 0)
         take_no_new_guests(home, database)
         enrolment = access.revoke(name, stamp=stamp)
-        tell_mosquitto(home)
-        give_revocations([enrolment], database)
+        try:
+            give_revocations([enrolment], database)
+        finally:  # Either of the two shuts the device out, so neither waits for the other.
+            tell_mosquitto(home)
 
 
 def tell_mosquitto(home: ServerHome) -> None:

@@ -10,7 +10,7 @@ import psutil
 from broker_server.access import SERVER_USER, Access, Enrolment, hash_secret, new_secret
 from broker_server.broker.embedded import Listener
 from broker_server.home import ServerHome
-from edge_sdk import InputError
+from edge_sdk import InputError, StorageError
 from edge_sdk.base import replacing, write_file
 from edge_sdk.mqtt import TlsFiles
 from edge_sdk.protocol import Topics
@@ -69,16 +69,12 @@ def update_passwords(home: ServerHome) -> bool | None:
     if not settings.mosquitto_folder:
         return None
     folder = Path(settings.mosquitto_folder)
-    with home.lock("passwords"), replacing(folder / "passwords") as scratch:
+    with home.lock("passwords"):
         hashes = dict.fromkeys(WORKER_USERS, hash_secret(settings.mosquitto_password))
         hashes |= {
             one.name: one.secret_hash for one in Access(home.access).all() if not one.revoked
         }
-        scratch.write_text("".join(f"{name}:{hashed}\n" for name, hashed in hashes.items()))
-        with suppress(FileNotFoundError, AttributeError):  # Keep an owner that the operator chose.
-            before = (folder / "passwords").stat()
-            os.chown(scratch, before.st_uid, before.st_gid)
-            scratch.chmod(before.st_mode)
+        _rewrite(folder / "passwords", "".join(f"{k}:{hashed}\n" for k, hashed in hashes.items()))
     try:
         process = psutil.Process(int((folder / "mosquitto.pid").read_text()))
         # After a crash, the number in that file may have passed to another program.
@@ -88,6 +84,24 @@ def update_passwords(home: ServerHome) -> bool | None:
     except (OSError, ValueError, psutil.Error):
         return False
     return True
+
+
+def _rewrite(passwords: Path, text: str) -> None:
+    """It keeps an owner that the operator chose, since Mosquitto may run as that user."""
+    try:
+        with replacing(passwords) as scratch:
+            scratch.write_text(text)
+            with suppress(FileNotFoundError, AttributeError):
+                before = passwords.stat()
+                os.chown(scratch, before.st_uid, before.st_gid)
+                scratch.chmod(before.st_mode)
+    except PermissionError as error:  # Only root can give a file away, but a group may write in it.
+        if not os.access(passwords, os.W_OK):
+            raise StorageError(
+                f"This user may not change {passwords}, so Mosquitto still goes by the old "
+                "passwords. Let this user write that file, and repeat the command."
+            ) from error
+        passwords.write_text(text)
 
 
 def _refuse_anothers(home: ServerHome, folder: Path) -> None:
@@ -117,8 +131,9 @@ def _keep_client_certificates(configuration: Path, tls: TlsFiles) -> None:
 
 
 def _listener(listener: Listener, tls: TlsFiles) -> str:
+    is_everywhere = listener.host == "::"  # Mosquitto would take that for IPv6 alone.
     lines = [
-        f"listener {listener.port} {listener.host}",
+        f"listener {listener.port}" + ("" if is_everywhere else f" {listener.host}"),
         # Otherwise any device could throw another out by taking its client id.
         "use_username_as_clientid true",
     ]

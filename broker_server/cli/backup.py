@@ -1,7 +1,6 @@
 """`broker-server backup` and `move-database`."""
 
 import os
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +8,7 @@ from typer import Option
 
 from broker_server.cli.options import DATABASE_VARIABLE, OpenHome, open_database
 from edge_sdk import InputError
+from edge_sdk.base import piped_text
 from edge_sdk.cli.console import command, counted, progress_bars, say
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def move_database(url: str, home: OpenHome) -> None:
     from broker_server.admin import moving
 
     _require_database(home)
-    url = (sys.stdin.readline() if url == "-" else url) or "-"
+    url = (piped_text().partition("\n")[0] if url == "-" else url) or "-"
     with progress_bars() as progress:
         moved = moving.move_database(home, url, progress)
     say(f"Moved {counted(moved.classes, 'class')} to {moved.target}.")

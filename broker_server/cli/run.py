@@ -145,7 +145,7 @@ def run(
     keep(following_revocations(home, merge_database))
     source: EmbeddedBroker | ExternalBroker
     if broker:
-        url = FleetUrl.parse(broker)
+        url = FleetUrl.parse(broker, is_typed=True)
         url = replace(url, topics=choose_topics(home, listening.fleet, url.topics))
         source = ExternalBroker(home, url, tls, slot=slot, shared=merge_database.shared)
         closed = bool(source.login().url.username)

@@ -18,6 +18,7 @@ _CONNECTING = {
     "keepalives_interval": "5",
     "keepalives_count": "4",
     "tcp_user_timeout": "30000",
+    "target_session_attrs": "read-write",  # Of several hosts, the first may be a standby.
 }
 # A worker that freezes, or loses power, while it holds the fleet's lock is thrown out after this.
 _FROZEN_S = 30

@@ -1,12 +1,13 @@
 """`edge-sdk join`, `leave` and `sync`."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, prompt
 
 from edge_sdk import shapes
+from edge_sdk.base.deadlines import patiently
+from edge_sdk.base.text.reading import piped_text
 from edge_sdk.cli.console import (
     FILE,
     JsonFlag,
@@ -97,7 +98,7 @@ def join(
     if url == "-" and at_a_terminal():
         url = prompt("The fleet's URL", hide_input=True, err=True)
     elif url == "-":
-        url = sys.stdin.buffer.read(4 * MAX_URL_LENGTH).decode("utf-8-sig", errors="replace")
+        url = piped_text(4 * MAX_URL_LENGTH)
     device.join(
         url,
         name=name,
@@ -179,7 +180,7 @@ def sync(
         log_as_a_service("edge_sdk")
         stop = stop_signal()
         device.start_sync()
-        if stop.wait(timeout):
+        if patiently(stop.wait, timeout):
             return
         timeout = _BRIEF_SYNC_S  # Its time is up, and the exit status must say how things stand.
     with progress_bars() as progress:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from edge_sdk.base.deadlines import patiently
 from edge_sdk.base.extras import require_extra
 from edge_sdk.base.text.values import host_and_port
 from edge_sdk.cli.console import (
@@ -79,8 +80,7 @@ def serve(
             say(f"This link signs a browser in, once: {sign_in_link(home, url)}")
         if open_page:
             _open(sign_in_link(home, url))
-        while not stop.wait(1):  # Ctrl-C ends no untimed wait on Windows.
-            pass
+        patiently(stop.wait)
 
 
 @command()

@@ -550,7 +550,8 @@ class Device:
         fate: joining.Fate | None = "bring" if bring_classes else "afresh" if start_afresh else None
         files = {"ca_file": ca_file, "cert_file": cert_file, "key_file": key_file}
         tls = TlsFiles(*(check_path(role, file) if file else None for role, file in files.items()))
-        joining.join(self._home, self._store, FleetUrl.parse(url), name, tls, fate, verify=verify)
+        fleet = FleetUrl.parse(url, is_typed=True)
+        joining.join(self._home, self._store, fleet, name, tls, fate, verify=verify)
         self._snapshots.catch_up()
         self._sync_service.wake()
 

@@ -16,6 +16,7 @@ from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode, MQTTProtocolVersi
 from edge_sdk.base.deadlines import within
 from edge_sdk.errors import Notice, SyncError
 from edge_sdk.mqtt import diagnosis
+from edge_sdk.mqtt.dialling import dial
 from edge_sdk.mqtt.traffic import Traffic
 from edge_sdk.mqtt.url import FleetUrl
 from edge_sdk.protocol.wire import MAX_MESSAGE_BYTES
@@ -66,6 +67,12 @@ class _Client(paho.Client):
     """Tells of every byte that comes. Under TLS or WebSockets paho itself sees only whole runs."""
 
     traffic: Traffic
+    url: FleetUrl
+
+    def _create_socket_connection(self) -> socket.socket:
+        if self._get_proxy():  # $mqtt_proxy, with PySocks.
+            return super()._create_socket_connection()
+        return dial(self.url, self.connect_timeout)
 
     def loop_read(self, max_packets: int = 1) -> MQTTErrorCode:
         self.traffic.on_readable()
@@ -188,7 +195,7 @@ class Link:
                 raw.shutdown(socket.SHUT_RDWR)
 
     def _connect(self, url: FleetUrl, timeout_s: float, keepalive_s: int = KEEPALIVE_S) -> None:
-        self._client.connect_timeout = timeout_s
+        self._client.url, self._client.connect_timeout = url, timeout_s
         try:
             # paho bounds neither the look-up of the name nor the TLS and WebSocket handshakes.
             within(timeout_s, lambda: self._client.connect(url.host, url.port, keepalive_s))
@@ -224,7 +231,13 @@ class Link:
         self, url: FleetUrl, client_id: str, topics: Sequence[str], timeout_s: float
     ) -> None:
         self._client.subscribe([(topic, 1) for topic in topics])
-        codes = self._await_answer(url, timeout_s)
+        try:
+            codes = self._await_answer(url, timeout_s)
+        except LinkTimeoutError:
+            raise
+        except LinkError as error:  # Some brokers refuse in this way.
+            cause = f"The broker at {url.endpoint} hung up when {client_id} subscribed."
+            raise LinkError(Notice("subscription", cause), passing=True) from error
         if denied := [t for t, code in zip(topics, codes, strict=False) if code >= 0x80]:
             cause = f"The broker at {url.endpoint} does not let {client_id} read {denied[0]}."
             advice = "Check the fleet's name in the URL, and the broker's access rules (ACL)."

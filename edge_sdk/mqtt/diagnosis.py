@@ -24,6 +24,8 @@ def certificate_problem(url: FleetUrl, error: ssl.SSLCertVerificationError) -> N
     if "expired" in error.verify_message or "not yet valid" in error.verify_message:
         advice = "Check this device's clock, and the certificate's dates."
         return Notice("certificate", cause, advice)
+    if not any(word in error.verify_message for word in ("issuer", "signed", "signature", "first")):
+        return Notice("certificate", cause, "Have it, or its CA's, made anew without that fault.")
     return Notice("unknown-ca", cause, "It comes from an unknown CA; give that CA's certificate.")
 
 

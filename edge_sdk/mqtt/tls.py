@@ -32,6 +32,8 @@ class TlsFiles:
             raise InputError(
                 f"{self.ca_file} is not a readable PEM certificate: {error}"
             ) from error
+        if self.ca_file:  # Python 3.13 would refuse a CA that was made as Mosquitto's manual says.
+            context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if self.cert_file or self.key_file:
             self._present(context)
         return context

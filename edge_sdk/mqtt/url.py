@@ -2,8 +2,9 @@
 
 import ipaddress
 from dataclasses import dataclass, field, replace
-from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
+from urllib.parse import parse_qsl, quote, unquote, urlencode
 
+from edge_sdk.base.text.addresses import ESCAPES, split_url
 from edge_sdk.errors import InputError
 from edge_sdk.protocol.topics import DEFAULT_FLEET, DEFAULT_PREFIX, Topics
 
@@ -12,8 +13,10 @@ MAX_URL_LENGTH = 8192
 _DEFAULT_PATH = "/mqtt"
 _FORM = (
     "A fleet's URL looks like mqtts://user:password@host:8883/fleet, with mqtt, mqtts, ws or wss. "
-    "Write @ / ? # in a password as %40 %2F %3F %23."
+    + ESCAPES
 )
+# What brokers usually call their WebSocket's path, and nobody calls a fleet.
+_PATHS = "mqtt", "ws", "wss", "websocket"
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,8 @@ class FleetUrl:
     websocket_path: str = _DEFAULT_PATH
 
     @classmethod
-    def parse(cls, text: str) -> "FleetUrl":
+    def parse(cls, text: str, *, is_typed: bool = False) -> "FleetUrl":
+        """One that `is_typed`, and not stored, is refused if it probably means something else."""
         # No message here quotes the text, or chains an error that does: it may hold a password.
         if len(text) > MAX_URL_LENGTH:
             raise InputError(f"The URL is longer than {MAX_URL_LENGTH:,} characters.")
@@ -37,7 +41,7 @@ class FleetUrl:
         if not text:
             raise InputError(f"The URL is empty. {_FORM}")
         try:
-            parts = urlsplit(text)
+            parts = split_url(text)
             port = parts.port
             (parts.hostname or "").encode("idna")
         except ValueError:
@@ -47,13 +51,20 @@ class FleetUrl:
         options = dict(parse_qsl(parts.query, keep_blank_values=True))
         if parts.fragment or "@" in parts.path + parts.query or set(options) - {"prefix", "path"}:
             raise InputError(f"{_FORM} The only options are ?prefix= and ?path=.")
+        place = parts.path.strip("/")
+        looks_like_a_path = "path" not in options and (place.lower() in _PATHS or "/" in place)
+        if is_typed and parts.scheme in ("ws", "wss") and looks_like_a_path:
+            raise InputError(
+                "What follows the host is the fleet's name, not the WebSocket's path. Give that as "
+                f"?path=/PATH, or leave it out if it is {_DEFAULT_PATH}."
+            )
         return cls(
             parts.scheme,
             parts.hostname,
             DEFAULT_PORTS[parts.scheme] if port is None else port,
             unquote(parts.username) if parts.username else None,
             unquote(parts.password) if parts.password else None,
-            Topics(parts.path.strip("/") or DEFAULT_FLEET, options.get("prefix", DEFAULT_PREFIX)),
+            Topics(place or DEFAULT_FLEET, options.get("prefix", DEFAULT_PREFIX)),
             options.get("path", _DEFAULT_PATH),
         )
 
@@ -79,7 +90,9 @@ class FleetUrl:
         options = {}
         if self.topics.prefix != DEFAULT_PREFIX:
             options["prefix"] = self.topics.prefix
-        if self.websocket_path != _DEFAULT_PATH:
+        if self.websocket_path != _DEFAULT_PATH or (
+            self.uses_websockets and self.topics.fleet.lower() in _PATHS
+        ):
             options["path"] = self.websocket_path
         return f"{url}?{urlencode(options, safe='/')}" if options else url
 

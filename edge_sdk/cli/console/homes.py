@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from edge_sdk.base.homes import home_path
 from edge_sdk.cli.console.saying import note
 from edge_sdk.cli.console.vendored import current_context
 from edge_sdk.errors import InputError
@@ -35,7 +36,7 @@ class HomeKind:
         """
         if not (named := typed or os.environ.get(self.variable)):
             return
-        folder = Path(named).expanduser().absolute()
+        folder = home_path(named)
         if self._holds_one(folder):
             return
         if typed and not (may_make or _is_empty(folder)):

@@ -42,7 +42,7 @@ def offline(monkeypatch, tmp_path):
     """Call it, and the checkpoint is neither in the cache nor to be had."""
 
     def go():
-        monkeypatch.setattr(making, "user_cache_path", lambda *_, **__: tmp_path / "no cache")
+        monkeypatch.setattr(making, "user_folder", lambda _: tmp_path / "no cache")
         monkeypatch.setenv("HF_HUB_OFFLINE", "1")
 
     return go
