@@ -49,7 +49,7 @@ def load_network(
     gem_key = next((key for key in tensors if f".{key}".endswith(f".{GEM_KEY}")), None)
 
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
+        torch.default_generator.manual_seed(0)  # `torch.manual_seed` would reset the GPUs' too.
         if isinstance(backbone, str):
             opened = _open(backbone, options, tensors)
             opened.model = with_mixer(opened.model, tensors)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,7 +42,7 @@ class Learner(nn.Module):
     ) -> None:
         """What is added starts alike on every participant. `trained`: from a checkpoint."""
         super().__init__()
-        self._recipe = recipe
+        self.recipe = recipe
         self._labels = labels
         self.pooled = copy_of(network.module).eval()
         backbone, example = self.pooled.backbone, torch.zeros(network.preprocessing.shape)
@@ -54,6 +54,10 @@ class Learner(nn.Module):
                     backbone.model, recipe.strategy, example=example, trained=trained
                 )
         self.to(memory_format=torch.channels_last).eval()
+
+    @property
+    def device(self) -> torch.device:
+        return self.classifier.weight.device
 
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = self.classifier(self.pooled(images))
@@ -92,32 +96,53 @@ class Learner(nn.Module):
 
     def fit(self, images: ImageSet, round_: int, *, progress: Progress = no_progress) -> Effort:
         """Train for the recipe's epochs. The same images and round give the same weights."""
-        recipe, device = self._recipe, self.classifier.weight.device
+        recipe, device = self.recipe, self.device
         rows, targets = self.examples_in(images)
-        optimiser = torch.optim.SGD(
-            [parameter for parameter in self.parameters() if parameter.requires_grad],
-            lr=recipe.rate_in(round_),
-            momentum=recipe.momentum,
-            weight_decay=recipe.weight_decay,
-        )
-        # A remainder is spread over the batches, since batch norm cannot learn from one image.
-        batches = max(1, len(rows) // recipe.batch_size)
+        optimiser = self.optimiser_for(round_)
         self.train()
-        with _seeded(recipe.seed, round_, images.digest):
+        with self.seeded_for(images, round_):
             for epoch in range(recipe.epochs):
+                batches = self.draw_batches(len(rows))
                 loss_sum = right = 0.0
-                for step, batch in enumerate(torch.randperm(len(rows)).tensor_split(batches)):
-                    pixels = augment(images.images(rows[batch.numpy()]).to(device), recipe.augment)
-                    logits, wanted = self(images.standardise(pixels)), targets[batch].to(device)
-                    loss = functional.cross_entropy(logits, wanted)
-                    optimiser.zero_grad()
-                    loss.backward()  # type: ignore[no-untyped-call]
-                    optimiser.step()
+                for step, batch in enumerate(batches, epoch * len(batches) + 1):
+                    inputs = self.inputs_from(images, rows[batch.numpy()])
+                    wanted = targets[batch].to(device)
+                    loss, logits = self.descend(optimiser, inputs, wanted)
                     loss_sum += loss.item() * len(batch)
                     right += (logits.argmax(dim=1) == wanted).sum().item()
-                    progress("Training", epoch * batches + step + 1, recipe.epochs * batches)
+                    progress("Training", step, recipe.epochs * len(batches))
         self.eval()
         return Effort(len(rows), loss_sum / len(rows), right / len(rows))
+
+    def optimiser_for(self, round_: int) -> torch.optim.SGD:
+        """Without the last round's momentum, which belongs to weights that are gone."""
+        return torch.optim.SGD(
+            [parameter for parameter in self.parameters() if parameter.requires_grad],
+            lr=self.recipe.rate_in(round_),
+            momentum=self.recipe.momentum,
+            weight_decay=self.recipe.weight_decay,
+        )
+
+    def seeded_for(self, images: ImageSet, round_: int) -> AbstractContextManager[None]:
+        return _seeded(self.recipe.seed, round_, images.digest, device=self.device)
+
+    def draw_batches(self, examples: int) -> tuple[Tensor, ...]:
+        """A remainder is spread over the batches, since batch norm cannot learn from one image."""
+        return torch.randperm(examples).tensor_split(max(1, examples // self.recipe.batch_size))
+
+    def inputs_from(self, images: ImageSet, rows: Rows) -> Tensor:
+        return images.standardise(augment(images.images(rows).to(self.device), self.recipe.augment))
+
+    def descend(
+        self, optimiser: torch.optim.SGD, inputs: Tensor, wanted: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Take one step, and return the loss and the logits from before it."""
+        logits = self(inputs)
+        loss = functional.cross_entropy(logits, wanted)
+        optimiser.zero_grad()
+        loss.backward()  # type: ignore[no-untyped-call]
+        optimiser.step()
+        return loss.detach(), logits.detach()
 
     def examples_in(self, images: ImageSet) -> tuple[Rows, Tensor]:
         """The rows of the images that have one of the labels, and each one's class."""
@@ -142,8 +167,12 @@ class Learner(nn.Module):
 
 
 @contextmanager
-def _seeded(*parts: object) -> Iterator[None]:
-    with torch.random.fork_rng(devices=[]):
-        digest = hashlib.sha256(repr(parts).encode()).digest()
-        torch.default_generator.manual_seed(int.from_bytes(digest[:4], "big"))
+def _seeded(*parts: object, device: torch.device | None = None) -> Iterator[None]:
+    """On a GPU, augmentation and dropout draw on that GPU's own generator."""
+    seed = int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:4], "big")
+    gpus = [device.index] if device and device.type == "cuda" else []
+    with torch.random.fork_rng(devices=gpus):
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            torch.cuda.default_generators[gpu].manual_seed(seed)
         yield
