@@ -19,13 +19,16 @@ _MIXER_WEIGHT, _MIXER_BIAS = "mixer.weight", "mixer.bias"
 class ConvFusion(nn.Module):
     """A 1x1 convolution of both maps, stacked."""
 
-    def __init__(self, channels: int, *, neutral: bool) -> None:
-        """It starts at random, as in the paper, or `neutral`: as the mean of the two maps."""
+    def __init__(self, channels: int) -> None:
+        """It starts by passing the local map on, so that the first step is FedAvg's.
+
+        The mean of both maps would halve that stream's gradient, and the authors' random start
+        scrambles its features: see docs/benchmarks/federated-training.md.
+        """
         super().__init__()
         self.conv = nn.Conv2d(2 * channels, channels, kernel_size=1)
-        if neutral:
-            weight = torch.eye(channels).repeat(1, 2)[:, :, None, None] / 2
-            self.conv.load_state_dict({"weight": weight, "bias": torch.zeros(channels)})
+        weight = torch.eye(channels, 2 * channels)[:, :, None, None]
+        self.conv.load_state_dict({"weight": weight, "bias": torch.zeros(channels)})
 
     def forward(self, local: Tensor, frozen: Tensor) -> Tensor:
         maps: Tensor = self.conv(torch.cat([local, frozen], dim=1))
@@ -44,16 +47,13 @@ class ShareFusion(nn.Module):
 
 
 class TwoStreams(Staged):
-    def __init__(
-        self, model: nn.Module, strategy: Strategy, *, example: Tensor, trained: bool
-    ) -> None:
-        """`trained` says that the model already has features, which fusion must not scramble."""
+    def __init__(self, model: nn.Module, strategy: Strategy, *, example: Tensor) -> None:
         staged = _staged(model)
         super().__init__(staged.encoder, staged.mixer, staged.dense)
         self.freeze()
         channels = self.frozen.maps(example).shape[1]
         self.fusion = (
-            ConvFusion(channels, neutral=trained)
+            ConvFusion(channels)
             if strategy == "fusion-conv"
             else ShareFusion(channels if strategy == "fusion-multi" else 1)
         )

@@ -37,10 +37,8 @@ class Effort:
 class Learner(nn.Module):
     """An encoder's network, any fusion, and a linear classifier over these labels."""
 
-    def __init__(
-        self, network: Network, recipe: Recipe, labels: Sequence[str], *, trained: bool = False
-    ) -> None:
-        """What is added starts alike on every participant. `trained`: from a checkpoint."""
+    def __init__(self, network: Network, recipe: Recipe, labels: Sequence[str]) -> None:
+        """What is added starts alike on every participant."""
         super().__init__()
         self.recipe = recipe
         self._labels = labels
@@ -48,11 +46,8 @@ class Learner(nn.Module):
         backbone, example = self.pooled.backbone, torch.zeros(network.preprocessing.shape)
         with torch.no_grad(), _seeded(recipe.seed):
             self.classifier = nn.Linear(self.pooled(example).shape[1], len(labels))
-        if recipe.strategy != "fedavg":
-            with torch.no_grad(), _seeded(recipe.seed, "fusion"):  # However many labels there are.
-                backbone.model = TwoStreams(
-                    backbone.model, recipe.strategy, example=example, trained=trained
-                )
+            if recipe.strategy != "fedavg":
+                backbone.model = TwoStreams(backbone.model, recipe.strategy, example=example)
         self.to(memory_format=torch.channels_last).eval()
 
     @property

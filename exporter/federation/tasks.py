@@ -31,7 +31,7 @@ def prepare_learner(
     options = Options(size=recipe.size, grey=recipe.grey)
     if saved is None or task.round == 1:
         network = load_network(name, options, saved)
-        return network, Learner(network, recipe, task.labels, trained=saved is not None)
+        return network, Learner(network, recipe, task.labels)
     network = load_network(name, options, replace(saved, tensors=without_additions(saved.tensors)))
     learner = Learner(network, recipe, task.labels)
     learner.load({key: tensor.numpy() for key, tensor in saved.tensors.items()})

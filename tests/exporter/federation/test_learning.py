@@ -185,10 +185,14 @@ def test_new_labels_keep_the_rows_of_the_old(folders):
     assert (rows[:4] == simulation.weights["fleet_classifier.weight"]).all()
 
 
-def test_a_fusion_starts_alike_however_many_labels_a_participant_has():
-    tasks = (task_for(small("fusion-conv"), labels=labels) for labels in ("ab", "cde"))
-    few, more = (prepare_learner(task, None, given=())[1].weights() for task in tasks)
-    np.testing.assert_equal(few["fusion.conv.weight"], more["fusion.conv.weight"])
+@pytest.mark.parametrize("strategy", FUSIONS)
+def test_a_fusions_first_step_is_fedavgs(folders, strategy):
+    plain, fused = (
+        simulate(small(one, batch_size=64, rate=0.1), folders, 1).weights
+        for one in ("fedavg", strategy)
+    )
+    for key, tensor in plain.items():
+        np.testing.assert_allclose(fused[key], tensor, atol=1e-5)
 
 
 def test_a_kept_classifier_follows_its_labels_within_its_run(tmp_path):
