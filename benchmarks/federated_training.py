@@ -3,12 +3,12 @@
 python benchmarks/federated_training.py --data FOLDER --experiment owners --json
 """
 
+import os
 import sys
-from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Literal
 
-import numpy as np
 import torch
 from typer import Option
 
@@ -17,26 +17,38 @@ from edge_sdk.cli.console import FOLDER, Choice, Failure, command
 if not __package__:  # Run by its path, so the checkout is not yet on the import path.
     sys.path[0] = str(Path(__file__).resolve().parent.parent)
 
-from benchmarks.federated import plots
-from benchmarks.federated.comparison import MEASURES, compare, summarise
+from benchmarks.federated import plots, tables
+from benchmarks.federated.comparison import EXPERIMENTS, Comparison, summarise
 from benchmarks.federated.flower import check_against_flower
 from benchmarks.federated.owners import ROUNDS, SPLITS, run_owners
 from benchmarks.federated.results import Results
-from benchmarks.federated.strategies import SETTINGS
-from edge_sdk.cli.console import JsonFlag, say, say_fields, say_json, say_table
+from benchmarks.federated.sites import Sites, default_encoder_scores
+from benchmarks.federated.strategies import SMALL
+from benchmarks.federated.trials import CONTENDERS
+from edge_sdk.cli.console import JsonFlag, say_fields, say_json
+from exporter.hardware import pick_device
 
 
 @command()
 def main(
-    data: Annotated[Path, Option(click_type=FOLDER, help="Holds mnist.npz and cifar10.zip.")],
+    data: Annotated[Path, Option(click_type=FOLDER, help="Holds the data sets.")],
     experiments: Annotated[
         list[str] | None,
         Option(
             "--experiment",
-            click_type=Choice(["owners", *SETTINGS, "flower"]),
-            help="Repeatable.  [default: all but flower]",
+            click_type=Choice(["owners", *EXPERIMENTS, "flower"]),
+            help="Repeatable.  [default: owners and the small ones]",
         ),
     ] = None,
+    contenders: Annotated[
+        list[str] | None,
+        Option(
+            "--strategy",
+            click_type=Choice(list(CONTENDERS)),
+            help="Compare only this with fedavg. Repeatable.",
+        ),
+    ] = None,
+    device: Annotated[Literal["cpu", "cuda"], Option(help="Where the strategies train.")] = "cpu",
     rounds: Annotated[int | None, Option(min=1, help="[default: the experiment's own]")] = None,
     seeds: Annotated[int, Option(min=1)] = 3,
     rate: Annotated[
@@ -44,7 +56,7 @@ def main(
     ] = None,
     kept: Annotated[
         Path | None,
-        Option("--results", click_type=FOLDER, help="Keep finished runs here, and reuse them."),
+        Option("--results", click_type=FOLDER, help="Keep runs here, to reuse with this code."),
     ] = None,
     pictures: Annotated[
         Path | None, Option("--plots", click_type=FOLDER, help="Draw the plots into this folder.")
@@ -54,72 +66,47 @@ def main(
     ] = sys.executable,
     as_json: JsonFlag = False,
 ) -> None:
-    """Measure federated training on MNIST and CIFAR-10."""
-    experiments = experiments or ["owners", *SETTINGS]
-    for file in {"cifar10.zip" if "cifar" in name else "mnist.npz" for name in experiments}:
-        if not (data / file).is_file():
-            raise Failure(f"{data} lacks {file}; see docs/benchmarks/federated-training.md.")
+    """Measure federated training on MNIST, CIFAR-10 and photos of groceries."""
+    experiments = experiments or ["owners", *SMALL]
+    for name in experiments:
+        for file in EXPERIMENTS[name].files if name in EXPERIMENTS else ("mnist.npz",):
+            if not (data / file).is_file():
+                raise Failure(f"{data} lacks {file}; see docs/benchmarks/federated-training.md.")
+    if pick_device(device).type == "cuda":
+        # Otherwise the streams share 8 queues. It is read when CUDA starts.
+        os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
+        torch.backends.cudnn.benchmark = True
+        torch.set_float32_matmul_precision("high")  # TF32, which convolutions use anyway.
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)  # Decaying weights otherwise slow the arithmetic down.
-    results, compared = Results(kept), {}
+    results, compared, untrained = Results.under(kept, device), {}, {}
+    chosen = [one for one in CONTENDERS if one in ("fedavg", *(contenders or CONTENDERS))]
     for name in experiments:
         if name == "flower":
             (say_json if as_json else say_fields)(check_against_flower(data, flower_python))
         elif name == "owners":
-            splits = {s: results.get(run_owners, data, s, rounds=rounds or ROUNDS) for s in SPLITS}
-            _report_owners(splits, as_json=as_json)
+            length = rounds or ROUNDS
+            splits = {
+                one: results.get(f"{one}_rounds-{length}", partial(run_owners, data, one, length))
+                for one in SPLITS
+            }
+            tables.report_owners(splits, as_json=as_json)
             if pictures:
                 plots.plot_owners(splits, pictures / "federated-owners.png")
                 plots.plot_confusions(splits, pictures / "federated-confusions.png")
         else:
-            length = rounds or SETTINGS[name].rounds
-            rates, compared[name] = compare(
-                results, data, name, rounds=length, seeds=seeds, rate=rate
-            )
-            _report_strategies(name, summarise(rates, compared[name]), as_json=as_json)
-    if pictures and compared:
-        plots.plot_strategies(compared, pictures / "federated-strategies.png")
-
-
-def _report_owners(splits: Mapping[str, Mapping[str, Any]], *, as_json: bool) -> None:
-    together = {split: result["global"][-1] for split, result in splits.items()}
-    alone = {split: list(result["alone"].values())[-1] for split, result in splits.items()}
-    if as_json:
-        for split, result in splits.items():
-            say_json({"split": split, **result})
-        say_json({"alone_accuracy": alone})
-        say_json({"global_accuracy": together})
-        return
-    say_table(
-        ("split", "global", "each owner alone"),
-        (
-            (split, f"{together[split]:.2f}", " ".join(f"{one:.1f}" for one in alone[split]))
-            for split in splits
-        ),
-    )
-
-
-def _report_strategies(
-    name: str, summary: Mapping[str, Mapping[str, Any]], *, as_json: bool
-) -> None:
-    if as_json:
-        say_json({"experiment": name, "strategies": summary})
-        return
-
-    def cells(measured: Mapping[str, Any]) -> tuple[str, str]:
-        percents = measured["percent"]
-        deviation = np.std(percents, ddof=1) if len(percents) > 1 else 0
-        steps = ", ".join(str(steps or "never") for steps in measured["steps_to_target"])
-        return f"{np.mean(percents):.1f} ± {deviation:.1f}", steps
-
-    say("")
-    say_table(
-        (name, "rate", "personalised", "rounds", "global", "rounds", "new client", "epochs"),
-        (
-            (strategy, row["rate"], *(cell for one in MEASURES for cell in cells(row[one])))
-            for strategy, row in summary.items()
-        ),
-    )
+            comparison = Comparison(results, data, name, rounds or EXPERIMENTS[name].rounds, device)
+            rates = dict.fromkeys(chosen, rate) if rate else comparison.best_rates(chosen)
+            compared[name] = comparison.runs(rates, seeds)
+            tables.report_strategies(name, summarise(rates, compared[name]), as_json=as_json)
+        if name == "sites":
+            untrained = {
+                "resnet18": results.get("sites_resnet18", partial(Sites().untrained, data, device)),
+                "default": results.get("sites_default", partial(default_encoder_scores, data)),
+            }
+            tables.report_untrained(untrained, as_json=as_json)
+    if pictures:
+        plots.plot_comparisons(compared, untrained, pictures)
 
 
 if __name__ == "__main__":

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from benchmarks.federated.replay import fit_together
 from broker_server.rounds.averaging import Tensors, average
-from edge_sdk.protocol.recipe import Recipe
+from edge_sdk.protocol.recipe import CLASSIFIER_PREFIX, Recipe
 from exporter.building.network import Network
 from exporter.federation.learner import Learner
 from exporter.training.data import ImageSet
@@ -21,42 +22,87 @@ class Simulation:
     network: Network
     recipe: Recipe
     clients: Sequence[ImageSet]
+    device: str = "cpu"
+    own_classifiers: bool = False
+    """Each client keeps one to itself, as in a real run. In the papers they share one."""
     round: int = 0
     weights: Tensors = field(default_factory=dict)
     updates: list[tuple[int, Tensors]] = field(default_factory=list)
+    learners: list[Learner] = field(default_factory=list)
+    """Each client's model from before the last averaging."""
 
     @property
     def labels(self) -> list[str]:
         return sorted({label for client in self.clients for label in client.rows})
 
     def global_model(self) -> Learner:
-        learner = Learner(self.network, self.recipe, self.labels)
-        if self.weights:
-            learner.load(self.weights)
-        return learner
+        return self._brought_up_to_date(self._learner(self.labels))
 
-    def step(self) -> list[Learner]:
-        """Play one round, and return each client's model from before the averaging."""
+    def step(self) -> None:
+        for learner, images in zip(self.hand_out(), self.clients, strict=True):
+            learner.fit(images, self.round)
+        self.collect()
+
+    def hand_out(self) -> list[Learner]:
+        """Open the next round, and return the clients' models to be trained."""
         self.round += 1
-        learners = [self.global_model() for _ in self.clients]
+        self.learners = self.learners or [
+            self._learner(sorted(client.rows) if self.own_classifiers else self.labels)
+            for client in self.clients
+        ]
+        return [self._brought_up_to_date(learner) for learner in self.learners]
+
+    def collect(self) -> None:
         self.updates = [
-            (learner.fit(images, self.round).examples, learner.weights(self.recipe.precision))
-            for learner, images in zip(learners, self.clients, strict=True)
+            (len(learner.examples_in(images)[0]), self._sent_by(learner))
+            for learner, images in zip(self.learners, self.clients, strict=True)
         ]
         self.weights = average(self.updates, self.weights)
-        return learners
+
+    def _learner(self, labels: Sequence[str]) -> Learner:
+        return Learner(self.network, self.recipe, labels).to(self.device)
+
+    def _brought_up_to_date(self, learner: Learner) -> Learner:
+        if self.weights:
+            learner.load({**learner.weights(), **self.weights})
+        return learner
+
+    def _sent_by(self, learner: Learner) -> Tensors:
+        return {
+            name: tensor
+            for name, tensor in learner.weights(self.recipe.precision).items()
+            if not (self.own_classifiers and name.startswith(CLASSIFIER_PREFIX))
+        }
+
+
+def step_together(simulations: Sequence[Simulation]) -> None:
+    """As each one's `step`. They must all be at the same round."""
+    lessons = [
+        pair for one in simulations for pair in zip(one.hand_out(), one.clients, strict=True)
+    ]
+    fit_together(lessons, simulations[0].round)
+    for simulation in simulations:
+        simulation.collect()
 
 
 @torch.no_grad()
+def outputs_of(
+    module: torch.nn.Module, images: ImageSet, rows: NDArray[np.int64], *, batch: int = _BATCH
+) -> torch.Tensor:
+    device = next(module.parameters()).device
+    parts = np.split(rows, range(batch, len(rows), batch))
+    return torch.cat(
+        [module(images.standardise(images.images(part).to(device))) for part in parts]
+    ).cpu()
+
+
 def confusion(learner: Learner, images: ImageSet) -> NDArray[np.int64]:
     """Counts, with a row for each true class and a column for each answer."""
     rows, targets = learner.examples_in(images)
-    answers = [
-        learner(images.standardise(images.images(batch))).argmax(dim=1)
-        for batch in np.split(rows, range(_BATCH, len(rows), _BATCH))
-    ]
+    batch = _BATCH if learner.device.type == "cpu" else len(rows)
+    answers = outputs_of(learner, images, rows, batch=batch).argmax(dim=1)
     counts = np.zeros((learner.classifier.out_features,) * 2, np.int64)
-    np.add.at(counts, (targets.numpy(), torch.cat(answers).numpy()), 1)
+    np.add.at(counts, (targets.numpy(), answers.numpy()), 1)
     return counts
 
 

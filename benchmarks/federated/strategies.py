@@ -1,111 +1,186 @@
-"""FedAvg against FedFusion's three operators, scaled down to a CPU."""
+"""FedAvg against FedFusion's three operators, on the experiments of its paper."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import ClassVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
+from torch import nn
 
-from benchmarks.federated.data import CLASSES, Labelled, read_cifar10, read_mnist
-from benchmarks.federated.simulation import Simulation, percent_right
-from edge_sdk.protocol.recipe import Recipe, Strategy
+from benchmarks.federated.authors import CroppedFirst, authors_network
+from benchmarks.federated.data import CLASSES, Labelled, Resident, read_cifar10, read_mnist
+from benchmarks.federated.replay import fit_together
+from benchmarks.federated.simulation import Simulation, percent_right, step_together
+from benchmarks.federated.trials import Curves, Trial
+from edge_sdk.protocol.recipe import Recipe
 from exporter.backbones.base import Backbone
-from exporter.backbones.federated import PAPER_NETWORKS
+from exporter.backbones.federated import PAPER_NETWORKS, cifar_cnn, mnist_cnn
 from exporter.building.network import Network
 from exporter.options import Options
+from exporter.training.data import ImageSet
 
-STRATEGIES: tuple[Strategy, ...] = ("fedavg", "fusion-single", "fusion-multi", "fusion-conv")
-WIDTH = 0.25
-"""Of the paper's networks."""
-_TUNING_SEED = 100
+_READERS = {"mnist.npz": cache(read_mnist), "cifar10.zip": cache(read_cifar10)}
 
-Client = tuple[Labelled, Labelled]
-"""What it trains on, and what it is tested on."""
+
+@dataclass(frozen=True)
+class Client:
+    train: Labelled
+    test: Labelled
+    order: NDArray[np.int64] | None = None
+    """Of its pixels, if it has one of its own."""
+
+    def permuted(self, chance: np.random.Generator) -> "Client":
+        order = chance.permutation(self.train.pixels[0].size)
+        return Client(self.train.with_pixels_in(order), self.test.with_pixels_in(order), order)
+
+
 Deal = Callable[[Labelled, Labelled, np.random.Generator], list[Client]]
 
 
-def _permuted(train: Labelled, test: Labelled, chance: np.random.Generator) -> list[Client]:
-    orders = [chance.permutation(train.pixels[0].size) for _ in range(3)]
-    return [
-        (train[index::3][:1000].with_pixels_in(order), test[index::3][:500].with_pixels_in(order))
-        for index, order in enumerate(orders)
-    ]
+def _iid(train: Labelled, test: Labelled, chance: np.random.Generator) -> list[Client]:
+    return [Client(train[index::3][:1000], test[index::3][:500]) for index in range(3)]
 
 
 def _few_classes(train: Labelled, test: Labelled, chance: np.random.Generator) -> list[Client]:
     order = chance.permutation(CLASSES)
     held = (order[:5], order[5:], order[::2])
     return [
-        (train[index::3].only(classes)[:1000], test.only(classes)[:500])
+        Client(train[index::3].only(classes)[:1000], test.only(classes)[:500])
         for index, classes in enumerate(held)
     ]
 
 
-def _iid(train: Labelled, test: Labelled, chance: np.random.Generator) -> list[Client]:
-    return [(train[index::3][:1000], test[index::3][:500]) for index in range(3)]
+def _permuted(train: Labelled, test: Labelled, chance: np.random.Generator) -> list[Client]:
+    return [client.permuted(chance) for client in _iid(train, test, chance)]
+
+
+def _halves(train: Labelled, test: Labelled, chance: np.random.Generator) -> list[Client]:
+    return [Client(train[half::2], test).permuted(chance) for half in (0, 1, 0)]
+
+
+def _even_and_odd(train: Labelled, test: Labelled, chance: np.random.Generator) -> list[Client]:
+    digits = np.arange(CLASSES)
+    held = (digits[::2], digits[1::2], digits[::2])
+    return [Client(train.only(own), test.only(own)).permuted(chance) for own in held]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setting:
+    measures: ClassVar[tuple[str, ...]] = ("personalised", "global", "new_client")
+
+    files: tuple[str]
+    deal: Deal
+    """The last client takes no part in the rounds. It is the new one."""
+    network: Callable[[], nn.Module]
+    recipe: Recipe
+    rates: tuple[float, ...]
+    rounds: int
+    new_client_epochs: int
+    cropped: bool = False
+
+    def run(
+        self, folder: Path, trials: Sequence[Trial], *, rounds: int, device: str
+    ) -> Iterator[list[Curves]]:
+        """Accuracy by round, and then the new client's by epoch."""
+        runs = [self._prepare(folder, trial, device) for trial in trials]
+        for round_ in range(1, rounds + 1):
+            step_together([run.simulation for run in runs])
+            for trial, run in zip(trials, runs, strict=True):
+                if trial.is_tested_in(round_, rounds):
+                    run.test()
+            yield [run.curves for run in runs]
+        joining = [run for trial, run in zip(trials, runs, strict=True) if trial.seed is not None]
+        lessons = [
+            (replace(one, recipe=replace(one.recipe, epochs=1)).global_model(), run.newcomer)
+            for run in joining
+            for one in [run.simulation]
+        ]
+        for epoch in range(1, self.new_client_epochs + 1 if joining else 0):
+            fit_together(lessons, rounds + epoch)
+            for run, (learner, _) in zip(joining, lessons, strict=True):
+                run.curves["new_client"].append(percent_right(learner, run.tests[-1]))
+            yield [run.curves for run in runs]
+
+    def _prepare(self, folder: Path, trial: Trial, device: str) -> "_Run":
+        recipe, (file,) = trial.recipe(self.recipe), self.files
+        chance = np.random.default_rng(recipe.seed)
+        train, test = (part.shuffled(chance) for part in _READERS[file](folder))
+        if trial.seed is None:
+            train, test = train[: -len(test)], train[-len(test) :]
+        torch.manual_seed(recipe.seed)
+        _, defaults = PAPER_NETWORKS[recipe.architecture]
+        backbone = Backbone(self.network(), architecture=None, defaults=defaults)
+        network = Network.from_backbone(backbone, Options())
+
+        def held(part: Labelled, order: NDArray[np.int64] | None = None) -> ImageSet:
+            images = Resident.of(part.image_set(network.preprocessing), device)
+            if order is None or not self.cropped:
+                return images
+            return CroppedFirst(**vars(images), order=torch.from_numpy(order).to(device))
+
+        clients = self.deal(train, test, chance)
+        *members, newcomer = (held(client.train, client.order) for client in clients)
+        return _Run(
+            trial.set_start(Simulation(network, recipe, members, device)),
+            newcomer,
+            [held(client.test) for client in clients],
+            {measure: [] for measure in self.measures},
+        )
 
 
 @dataclass(frozen=True)
-class Setting:
-    read: Callable[[Path], tuple[Labelled, Labelled]]
-    deal: Deal
-    """The last client takes no part in the rounds. It is the new one."""
-    recipe: Recipe
-    rates: tuple[float, ...]
-    """Each strategy tries them all, and takes its best."""
-    rounds: int
-    new_client_epochs: int
+class _Run:
+    simulation: Simulation
+    newcomer: ImageSet
+    tests: list[ImageSet]
+    curves: Curves
+
+    def test(self) -> None:
+        learners, shared = self.simulation.learners, self.simulation.global_model()
+        for measure, models in (("personalised", learners), ("global", [shared] * len(learners))):
+            self.curves[measure].append(float(np.mean([*map(percent_right, models, self.tests)])))
 
 
-_MNIST = Recipe(architecture="mnist-cnn", epochs=2, rate_decay=0.99)
-_CIFAR = Recipe(architecture="cifar-cnn", epochs=2, rate_decay=0.985)
-_cifar10 = cache(read_cifar10)
-SETTINGS = {
-    "permuted": Setting(cache(read_mnist), _permuted, _MNIST, (0.01, 0.03, 0.09), 30, 20),
-    "cifar-few": Setting(_cifar10, _few_classes, _CIFAR, (0.005, 0.02), 10, 6),
-    "cifar-iid": Setting(_cifar10, _iid, _CIFAR, (0.02,), 10, 6),
+_FULL = Setting(
+    files=("mnist.npz",),
+    deal=_halves,
+    network=mnist_cnn,
+    recipe=Recipe(architecture="mnist-cnn", epochs=5, rate_decay=0.99),
+    rates=(0.002,),
+    rounds=20,
+    new_client_epochs=10,
+)
+_CIFAR = Setting(
+    files=("cifar10.zip",),
+    deal=_iid,
+    network=partial(cifar_cnn, width=0.25),
+    recipe=Recipe(architecture="cifar-cnn", epochs=2, rate_decay=0.985),
+    rates=(0.02,),
+    rounds=10,
+    new_client_epochs=6,
+)
+SMALL = {
+    "permuted": replace(
+        _FULL,
+        deal=_permuted,
+        network=partial(mnist_cnn, width=0.25),
+        recipe=replace(_FULL.recipe, epochs=2),
+        rates=(0.01, 0.03, 0.09),
+        rounds=30,
+        new_client_epochs=20,
+    ),
+    "cifar-few": replace(_CIFAR, deal=_few_classes, rates=(0.005, 0.02)),
+    "cifar-iid": _CIFAR,
 }
-
-
-def run_strategy(
-    folder: Path, name: str, strategy: Strategy, *, rate: float, rounds: int, seed: int | None
-) -> dict[str, Any]:
-    """Accuracy by round, and the new client's by epoch.
-
-    Without a seed this is a trial of the rate, which is tested on spare training images.
-    """
-    setting, tuning = SETTINGS[name], seed is None
-    recipe = replace(
-        setting.recipe, strategy=strategy, rate=rate, seed=_TUNING_SEED if seed is None else seed
-    )
-    chance = np.random.default_rng(recipe.seed)
-    train, test = (part.shuffled(chance) for part in setting.read(folder))
-    if tuning:
-        train, test = train[: -len(test)], train[-len(test) :]
-    torch.manual_seed(recipe.seed)
-    make, defaults = PAPER_NETWORKS[recipe.architecture]
-    backbone = Backbone(make(width=WIDTH), architecture=None, defaults=defaults)
-    network = Network.from_backbone(backbone, Options())
-    *clients, newcomer = (
-        [part.image_set(network.preprocessing) for part in client]
-        for client in setting.deal(train, test, chance)
-    )
-
-    simulation = Simulation(network, recipe, [images for images, _ in clients])
-    tests = [images for _, images in clients]
-    curves: dict[str, list[float]] = {"personalised": [], "global": [], "new_client": []}
-    for round_ in range(1, rounds + 1):
-        learners = simulation.step()
-        if not tuning or round_ > rounds - 3:
-            shared = simulation.global_model()
-            curves["personalised"].append(float(np.mean([*map(percent_right, learners, tests)])))
-            curves["global"].append(float(np.mean([percent_right(shared, t) for t in tests])))
-    if not tuning:
-        learner = replace(simulation, recipe=replace(recipe, epochs=1)).global_model()
-        for epoch in range(1, setting.new_client_epochs + 1):
-            learner.fit(newcomer[0], rounds + epoch)
-            curves["new_client"].append(percent_right(learner, newcomer[1]))
-    return curves
+"""Scaled down to a CPU."""
+FULL = {
+    "permuted-paper": _FULL,
+    "permuted-authors": replace(
+        _FULL, deal=_even_and_odd, network=authors_network, cropped=True, rounds=100
+    ),
+}
+"""As the paper describes it, and as its authors' code does it."""

@@ -6,11 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.federated.simulation import Simulation
-from broker_server.rounds.averaging import average
 from edge_sdk.folders import class_folders
 from edge_sdk.protocol.recipe import CLASSIFIER_PREFIX, Recipe
 from edge_sdk.protocol.rounds import Task
-from exporter.federation.learner import Learner
 from exporter.federation.tasks import prepare_learner
 from exporter.training.data import load_images
 
@@ -35,29 +33,17 @@ def task_for(recipe, round_=1, labels=("a", "b")):
     return Task(b"some run", round_, recipe, tuple(labels), None)
 
 
-def simulate(recipe, folders, rounds):
+def simulate(recipe, folders, rounds, **options):
     network, _ = prepare_learner(task_for(recipe), None, given=())
     clients = [load_images(class_folders(folder), network.preprocessing) for folder in folders]
-    simulation = Simulation(network, recipe, clients)
+    simulation = Simulation(network, recipe, clients, **options)
     for _ in range(rounds):
         simulation.step()
     return simulation
 
 
 def assert_as_simulated(result, recipe, folders, rounds):
-    """The benchmark's loop, but with a classifier that each client keeps to itself."""
-
-    def encoder_of(weights):
-        return {k: v for k, v in weights.items() if not k.startswith(CLASSIFIER_PREFIX)}
-
-    start, weights = simulate(recipe, folders, 0), {}
-    learners = [Learner(start.network, recipe, sorted(one.rows)) for one in start.clients]
-    for round_ in range(1, rounds + 1):
-        updates = [
-            (learner.fit(images, round_).examples, encoder_of(learner.weights(recipe.precision)))
-            for learner, images in zip(learners, start.clients, strict=True)
-        ]
-        weights = average(updates, weights)
-        for learner in learners:
-            learner.load(learner.weights() | weights)
-    np.testing.assert_equal(encoder_of(result), weights)
+    encoder = {k: v for k, v in result.items() if not k.startswith(CLASSIFIER_PREFIX)}
+    np.testing.assert_equal(
+        encoder, simulate(recipe, folders, rounds, own_classifiers=True).weights
+    )
