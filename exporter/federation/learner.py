@@ -17,6 +17,7 @@ from edge_sdk.protocol import CLASSIFIER_PREFIX, Precision, Recipe
 from exporter.backbones.fusion import FROZEN_PREFIX, TwoStreams
 from exporter.backbones.weights import refuse_mismatch
 from exporter.building.network import GEM_KEY, Network, copy_of
+from exporter.federation.statistics import hold_given_statistics
 from exporter.training.augment import augment
 from exporter.training.data import ImageSet, Rows
 
@@ -53,6 +54,11 @@ class Learner(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.classifier.weight.device
+
+    def train(self, mode: bool = True) -> "Learner":
+        super().train(mode)
+        hold_given_statistics(self)
+        return self
 
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = self.classifier(self.pooled(images))

@@ -12,6 +12,7 @@ from exporter.building.loading import load_network
 from exporter.building.network import Network
 from exporter.errors import ExportError
 from exporter.federation.learner import Learner
+from exporter.federation.statistics import mark_statistics_as_given
 from exporter.options import Options
 
 _RESNET_PARTS = {"conv1": 0, "bn1": 1, "layer1": 4, "layer2": 5, "layer3": 6, "layer4": 7}
@@ -31,6 +32,7 @@ def prepare_learner(
     options = Options(size=recipe.size, grey=recipe.grey)
     if saved is None or task.round == 1:
         network = load_network(name, options, saved)
+        mark_statistics_as_given(network.module)
         return network, Learner(network, recipe, task.labels)
     network = load_network(name, options, replace(saved, tensors=without_additions(saved.tensors)))
     learner = Learner(network, recipe, task.labels)

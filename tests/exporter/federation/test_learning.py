@@ -168,6 +168,21 @@ def test_the_frozen_stream_stays_as_received_while_the_rest_learns(folders, stra
     assert {"encoder.0.1.running_mean", "encoder.0.1.num_batches_tracked"} <= moved
 
 
+@pytest.mark.parametrize("trained", [True, False], ids=["trained", "untrained"])
+def test_a_checkpoints_statistics_last_through_a_run_if_it_has_any(
+    office, take_part, folders, tmp_path, trained
+):
+    start = simulate(small(), folders, int(trained))
+    start.weights = start.global_model().weights()
+    fleet = [take_part(folder.name, in_folder(folder)) for folder in folders]
+    office.start(small("fusion-conv"), write_weights(start, tmp_path / "start"), rounds=2)
+    play(office, fleet)
+    result = office.weights()
+    kept = {key for key, tensor in start.weights.items() if np.array_equal(result[key], tensor)}
+    assert kept >= {key for key in result if "running_" in key} if trained else not kept
+    assert not kept & {"encoder.0.0.weight", "encoder.0.1.weight"}
+
+
 def test_float16_updates_are_half_the_size_and_nearly_the_same(folders):
     whole, halved = (simulate(small(precision=p), folders, 1) for p in ("float32", "float16"))
     sizes = [sum(t.nbytes for t in one.updates[0][1].values()) for one in (whole, halved)]
