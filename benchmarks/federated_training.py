@@ -22,7 +22,7 @@ from benchmarks.federated.comparison import EXPERIMENTS, Comparison, summarise
 from benchmarks.federated.flower import check_against_flower
 from benchmarks.federated.owners import ROUNDS, SPLITS, run_owners
 from benchmarks.federated.results import Results
-from benchmarks.federated.sites import Sites, default_encoder_scores
+from benchmarks.federated.sites import SITES, default_encoder_scores
 from benchmarks.federated.strategies import SMALL
 from benchmarks.federated.trials import CONTENDERS
 from edge_sdk.cli.console import JsonFlag, say_fields, say_json
@@ -79,7 +79,7 @@ def main(
         torch.set_float32_matmul_precision("high")  # TF32, which convolutions use anyway.
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)  # Decaying weights otherwise slow the arithmetic down.
-    results, compared, untrained = Results.under(kept, device), {}, {}
+    results, compared = Results.under(kept, device), {}
     chosen = [one for one in CONTENDERS if one in ("fedavg", *(contenders or CONTENDERS))]
     for name in experiments:
         if name == "flower":
@@ -99,14 +99,14 @@ def main(
             rates = dict.fromkeys(chosen, rate) if rate else comparison.best_rates(chosen)
             compared[name] = comparison.runs(rates, seeds)
             tables.report_strategies(name, summarise(rates, compared[name]), as_json=as_json)
-        if name == "sites":
+        if name in SITES:
             untrained = {
-                "resnet18": results.get("sites_resnet18", partial(Sites().untrained, data, device)),
-                "default": results.get("sites_default", partial(default_encoder_scores, data)),
+                "resnet18": results.get(name, partial(SITES[name].untrained, data, device)),
+                "default": results.get("default-encoder", partial(default_encoder_scores, data)),
             }
-            tables.report_untrained(untrained, as_json=as_json)
+            tables.report_untrained(name, untrained, as_json=as_json)
     if pictures:
-        plots.plot_comparisons(compared, untrained, pictures)
+        plots.plot_comparisons(compared, pictures)
 
 
 if __name__ == "__main__":

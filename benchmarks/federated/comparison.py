@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from benchmarks.federated.results import Results
-from benchmarks.federated.sites import Sites
+from benchmarks.federated.sites import SITES
 from benchmarks.federated.strategies import FULL, SMALL
 from benchmarks.federated.trials import LAST_ROUNDS, Experiment, Trial
 
-EXPERIMENTS: dict[str, Experiment] = {**SMALL, **FULL, "sites": Sites()}
+EXPERIMENTS: dict[str, Experiment] = {**SMALL, **FULL, **SITES}
 PAPER_TARGETS = (94, 95)
 # The paper's first target is this far below where its FedAvg ends.
 TARGET_BELOW_FEDAVG = 1.2
@@ -45,7 +45,7 @@ class Comparison:
 
     def _curves(self, trials: Sequence[Trial]) -> dict[Trial, Mapping[str, Any]]:
         run = partial(EXPERIMENTS[self.name].run, self.data, rounds=self.rounds, device=self.device)
-        side_by_side = self.device == "cuda" and self.name != "sites"
+        side_by_side = self.device == "cuda" and self.name not in SITES
         curves: dict[Trial, Mapping[str, Any]] = {}
         for group in [trials] if side_by_side else [[trial] for trial in trials]:
             jobs = {f"{self.name}_rounds-{self.rounds}_{trial}": trial for trial in group}

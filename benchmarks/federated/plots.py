@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from benchmarks.federated.comparison import EXPERIMENTS, Runs
-from benchmarks.federated.strategies import FULL, SMALL
+from benchmarks.federated.comparison import Runs
+from benchmarks.federated.strategies import FULL, SMALL, Setting
 from benchmarks.federated.trials import CONTENDERS
 
 _POINTS_SHOWN = 6
@@ -53,18 +53,14 @@ def plot_confusions(splits: Mapping[str, Mapping[str, Any]], path: Path) -> None
     _save(figure, path)
 
 
-def plot_comparisons(
-    compared: Mapping[str, Runs], untrained: Mapping[str, Mapping[str, float]], folder: Path
-) -> None:
-    for file, names in {"strategies": SMALL, "permuted": FULL, "sites": ["sites"]}.items():
+def plot_comparisons(compared: Mapping[str, Runs], folder: Path) -> None:
+    for file, names in {"strategies": SMALL, "permuted": FULL}.items():
         if shown := {name: compared[name] for name in names if name in compared}:
-            _plot_strategies(shown, untrained, folder / f"federated-{file}.png")
+            _plot_strategies(shown, folder / f"federated-{file}.png")
 
 
-def _plot_strategies(
-    settings: Mapping[str, Runs], untrained: Mapping[str, Mapping[str, float]], path: Path
-) -> None:
-    measures = EXPERIMENTS[next(iter(settings))].measures
+def _plot_strategies(settings: Mapping[str, Runs], path: Path) -> None:
+    measures = Setting.measures
     figure = Figure(figsize=(11, 0.9 + 2.9 * len(settings)), layout="constrained")
     rows = figure.subplots(len(settings), len(measures), squeeze=False)
     for panels, (name, runs) in zip(rows, settings.items(), strict=True):
@@ -75,10 +71,6 @@ def _plot_strategies(
                 axes.plot(steps, curves.mean(axis=0), colour, label=strategy, linewidth=1.2)
                 low, high = curves.min(axis=0), curves.max(axis=0)
                 axes.fill_between(steps, low, high, color=colour, alpha=0.12, lw=0)
-            for (encoder, scores), dashes in zip(untrained.items(), ("--", ":"), strict=False):
-                if measure in scores:
-                    label = f"{encoder}, no training"
-                    axes.axhline(scores[measure], color="k", linestyle=dashes, label=label)
             if name in FULL:  # The strategies differ only near the top.
                 axes.set_ylim(bottom=max(axes.get_ylim()[0], curves.max() - _POINTS_SHOWN))
             axes.set_title(f"{name}: {measure.replace('_', ' ')}", size="medium")

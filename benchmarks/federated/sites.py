@@ -4,7 +4,7 @@ import io
 import tempfile
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import ClassVar
@@ -68,38 +68,43 @@ class Sites:
     measures: ClassVar[tuple[str, ...]] = ("same_camera", "other_camera")
 
     files: tuple[str, ...] = (_PHOTOS, _CHECKPOINT)
-    recipe: Recipe = Recipe(architecture="resnet18", epochs=2, batch_size=32, augment="photo")  # noqa: RUF009
-    rates: tuple[float, ...] = (0.001, 0.003, 0.01, 0.03)
-    rounds: int = 10
+    recipe: Recipe
+    rates: tuple[float, ...] = (0.001, 0.003, 0.01)
+    rounds: int
 
     def run(
         self, folder: Path, trials: Sequence[Trial], *, rounds: int, device: str
     ) -> Iterator[list[Curves]]:
-        every: list[Curves] = [{measure: [] for measure in self.measures} for _ in trials]
-        for trial, curves in zip(trials, every, strict=True):
-            recipe = trial.recipe(self.recipe)
-            network = _start(folder, recipe)
-            taught, unseen = split_classes(folder, tuning=trial.seed is None)
-            dealt = np.random.default_rng(recipe.seed).permutation(taught).tolist()
-            sites = [
-                _seen_by(camera, folder, own, network.preprocessing, device)
-                for number, camera in enumerate(CAMERAS)
-                for own in [tuple(dealt[number :: len(CAMERAS)])]
-            ]
-            simulation = Simulation(network, recipe, sites, device, own_classifiers=True)
-            trial.set_start(simulation)
-            for round_ in range(1, rounds + 1):
-                simulation.step()
-                if trial.is_tested_in(round_, rounds):
-                    module = simulation.global_model().pooled
-                    scores = _score(module, folder, unseen, network.preprocessing, device)
-                    for measure, percent in scores.items():
-                        curves[measure].append(percent)
-                yield every
+        """Only the result is scored, which takes half as long as a round."""
+        yield [self._result(folder, trial, rounds, device) for trial in trials]
 
     def untrained(self, folder: Path, device: str) -> dict[str, float]:
         network, (_, unseen) = _start(folder, self.recipe), split_classes(folder, tuning=False)
         return _score(network.module.to(device), folder, unseen, network.preprocessing, device)
+
+    def _result(self, folder: Path, trial: Trial, rounds: int, device: str) -> Curves:
+        recipe = trial.recipe(self.recipe)
+        network = _start(folder, recipe)
+        taught, unseen = split_classes(folder, tuning=trial.seed is None)
+        dealt = tuple(np.random.default_rng(recipe.seed).permutation(taught).tolist())
+        sites = [
+            _seen_by(camera, folder, dealt[number :: len(CAMERAS)], network.preprocessing, device)
+            for number, camera in enumerate(CAMERAS)
+        ]
+        simulation = Simulation(network, recipe, sites, device, own_classifiers=True)
+        trial.set_start(simulation)
+        for _ in range(rounds):
+            simulation.step()
+        module = simulation.global_model().pooled
+        scores = _score(module, folder, unseen, network.preprocessing, device)
+        return {measure: [percent] for measure, percent in scores.items()}
+
+
+_RECIPE = Recipe(architecture="resnet18", epochs=2, batch_size=32, augment="photo")
+SITES = {
+    "sites": Sites(recipe=replace(_RECIPE, size=64, epochs=1), rounds=4),
+    "sites-224": Sites(recipe=_RECIPE, rounds=10),
+}
 
 
 def default_encoder_scores(folder: Path) -> dict[str, float]:

@@ -58,6 +58,10 @@ def _permuted(train: Labelled, test: Labelled, chance: np.random.Generator) -> l
     return [client.permuted(chance) for client in _iid(train, test, chance)]
 
 
+def _thirds(train: Labelled, test: Labelled, chance: np.random.Generator) -> list[Client]:
+    return [Client(train[one::3][:3000], test[one::3]).permuted(chance) for one in range(3)]
+
+
 def _halves(train: Labelled, test: Labelled, chance: np.random.Generator) -> list[Client]:
     return [Client(train[half::2], test).permuted(chance) for half in (0, 1, 0)]
 
@@ -178,6 +182,7 @@ SMALL = {
 }
 """Scaled down to a CPU."""
 FULL = {
+    "permuted-wide": replace(_FULL, deal=_thirds, rounds=16),
     "permuted-paper": _FULL,
     "permuted-authors": replace(
         _FULL, deal=_even_and_odd, network=authors_network, cropped=True, rounds=100

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.federated.comparison import EXPERIMENTS, PAPER_TARGETS
+from benchmarks.federated.sites import SITES
 from benchmarks.federated.strategies import FULL
 from edge_sdk.cli.console import say, say_json, say_table
 
@@ -34,7 +35,7 @@ def report_strategies(
     if as_json:
         say_json({"experiment": name, "strategies": summary})
         return
-    targets = ["target", *map(str, PAPER_TARGETS if name in FULL else ())]
+    targets = [] if name in SITES else ["target", *map(str, PAPER_TARGETS if name in FULL else ())]
 
     def cells(measured: Mapping[str, Any]) -> list[str]:
         percents = measured["percent"]
@@ -54,13 +55,15 @@ def report_strategies(
         )
 
 
-def report_untrained(scores: Mapping[str, Mapping[str, float]], *, as_json: bool) -> None:
+def report_untrained(
+    name: str, scores: Mapping[str, Mapping[str, float]], *, as_json: bool
+) -> None:
     if as_json:
-        say_json({"experiment": "sites", "untrained": scores})
+        say_json({"experiment": name, "untrained": scores})
         return
-    measures = EXPERIMENTS["sites"].measures
+    measures = EXPERIMENTS[name].measures
     say("")
     say_table(
         ("no training", *(measure.replace("_", " ") for measure in measures)),
-        ((name, *(f"{row[one]:.2f}" for one in measures)) for name, row in scores.items()),
+        ((who, *(f"{row[one]:.2f}" for one in measures)) for who, row in scores.items()),
     )

@@ -14,7 +14,7 @@ from benchmarks.federated.comparison import EXPERIMENTS, summarise
 from benchmarks.federated.data import Labelled, Resident
 from benchmarks.federated.owners import SPLITS, shares_of
 from benchmarks.federated.results import Results, code_key
-from benchmarks.federated.sites import Sites, few_shot_scores, split_classes
+from benchmarks.federated.sites import SITES, few_shot_scores, split_classes
 from benchmarks.federated.strategies import FULL
 from benchmarks.federated.trials import Trial
 from benchmarks.federated_training import main
@@ -163,7 +163,7 @@ def test_sites_train_on_some_classes_and_are_scored_on_others(tmp_path):
     assert (len(taught), len({*taught, *unseen})) == (8, 12)
     assert sorted(sum(split_classes(tmp_path, tuning=True), ())) == sorted(taught)
 
-    sites = Sites(recipe=replace(Sites().recipe, epochs=1))
+    sites = replace(SITES["sites"], recipe=replace(SITES["sites"].recipe, size=32))
     *_, (curves,) = sites.run(tmp_path, [Trial("fedavg", 0.01, 0)], rounds=1, device="cpu")
     untrained = sites.untrained(tmp_path, "cpu")
     assert untrained["same_camera"] > untrained["other_camera"]
