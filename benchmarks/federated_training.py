@@ -3,7 +3,6 @@
 python benchmarks/federated_training.py --data FOLDER --experiment owners --json
 """
 
-import os
 import sys
 from functools import partial
 from pathlib import Path
@@ -72,11 +71,7 @@ def main(
         for file in EXPERIMENTS[name].files if name in EXPERIMENTS else ("mnist.npz",):
             if not (data / file).is_file():
                 raise Failure(f"{data} lacks {file}; see docs/benchmarks/federated-training.md.")
-    if pick_device(device).type == "cuda":
-        # Otherwise the streams share 8 queues. It is read when CUDA starts.
-        os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
-        torch.backends.cudnn.benchmark = True
-        torch.set_float32_matmul_precision("high")  # TF32, which convolutions use anyway.
+    pick_device(device)
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)  # Decaying weights otherwise slow the arithmetic down.
     results, compared = Results.under(kept, device), {}
@@ -96,9 +91,10 @@ def main(
                 plots.plot_confusions(splits, pictures / "federated-confusions.png")
         else:
             comparison = Comparison(results, data, name, rounds or EXPERIMENTS[name].rounds, device)
-            rates = dict.fromkeys(chosen, rate) if rate else comparison.best_rates(chosen)
+            rates = {one: rate or comparison.best_rate(one) for one in chosen}
             compared[name] = comparison.runs(rates, seeds)
-            tables.report_strategies(name, summarise(rates, compared[name]), as_json=as_json)
+            summary = summarise(rates, compared[name], EXPERIMENTS[name].measures)
+            tables.report_strategies(name, summary, as_json=as_json)
         if name in SITES:
             untrained = {
                 "resnet18": results.get(name, partial(SITES[name].untrained, data, device)),

@@ -11,9 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from benchmarks.federated.data import Resident
 from exporter.backbones.federated import Staged
-from exporter.training.data import Rows
+from exporter.training.data import ImageSet, Rows
 
 _AREAS = (0.08, 1.0)
 _WIDEST = 4 / 3
@@ -34,7 +33,7 @@ def authors_network() -> Staged:
 
 
 @dataclass(frozen=True)
-class CroppedFirst(Resident):
+class CroppedFirst(ImageSet):
     """Holds permuted images. Each time, it gives them as if cropped anew before the permuting."""
 
     order: Tensor
@@ -54,7 +53,7 @@ def random_crops(images: Tensor) -> Tensor:
     first_that_fits = (tries <= side).all(dim=2).int().argmax(dim=1)
     sides = tries.take_along_dim(first_that_fits[:, None, None], dim=1).clamp(max=side).mT
     corner = (torch.rand_like(sides) * (side - sides + 1)).floor()
-    centres = (torch.arange(side, device=images.device) + 0.5) / side
+    centres = (torch.arange(side) + 0.5) / side
     across, down = (corner + (centres * sides - 0.5).clamp(min=0).minimum(sides - 1)).unbind(1)
     across = across.where(torch.rand_like(across[:, :1]) < 0.5, across.flip(1))
     grid = torch.stack(torch.broadcast_tensors(across[:, None], down[:, :, None]), dim=3)

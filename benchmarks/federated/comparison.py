@@ -30,36 +30,36 @@ class Comparison:
     rounds: int
     device: str
 
-    def best_rates(self, contenders: Sequence[str]) -> dict[str, float]:
-        rates = EXPERIMENTS[self.name].rates
-        if len(rates) == 1:
-            return dict.fromkeys(contenders, rates[0])
-        tried = self._curves([Trial(one, rate, None) for one in contenders for rate in rates])
-        merit = {trial: sum(map(sum, curves.values())) for trial, curves in tried.items()}
-        return {one: max(rates, key=lambda r: merit[Trial(one, r, None)]) for one in contenders}
+    def best_rate(self, contender: str) -> float:
+        experiment = EXPERIMENTS[self.name]
+
+        def merit(rate: float) -> float:
+            curves = self._curves(Trial(contender, rate, None))
+            return float(sum(sum(curves[measure]) for measure in experiment.measures))
+
+        return max(experiment.rates, key=merit) if experiment.rates[1:] else experiment.rates[0]
 
     def runs(self, rates: Mapping[str, float], seeds: int) -> Runs:
-        trials = [Trial(one, rate, seed) for seed in range(seeds) for one, rate in rates.items()]
-        curves = self._curves(trials)
-        return {one: [curves[t] for t in trials if t.contender == one] for one in rates}
+        return {
+            contender: [self._curves(Trial(contender, rate, seed)) for seed in range(seeds)]
+            for contender, rate in rates.items()
+        }
 
-    def _curves(self, trials: Sequence[Trial]) -> dict[Trial, Mapping[str, Any]]:
-        run = partial(EXPERIMENTS[self.name].run, self.data, rounds=self.rounds, device=self.device)
-        side_by_side = self.device == "cuda" and self.name not in SITES
-        curves: dict[Trial, Mapping[str, Any]] = {}
-        for group in [trials] if side_by_side else [[trial] for trial in trials]:
-            jobs = {f"{self.name}_rounds-{self.rounds}_{trial}": trial for trial in group}
-            curves |= zip(group, self.results.get_together(jobs, run), strict=True)
-        return curves
+    def _curves(self, trial: Trial) -> Mapping[str, Any]:
+        run = partial(EXPERIMENTS[self.name].run, rounds=self.rounds, device=self.device)
+        name = f"{self.name}_rounds-{self.rounds}_{trial}"
+        return self.results.get(name, partial(run, self.data, trial))
 
 
-def summarise(rates: Mapping[str, float], runs: Runs) -> dict[str, dict[str, Any]]:
+def summarise(
+    rates: Mapping[str, float], runs: Runs, measures: Sequence[str]
+) -> dict[str, dict[str, Any]]:
     """For each strategy and measure: each seed's final accuracy, and its steps to the targets.
 
     A seed's own target lies just below where FedAvg ends on that seed. None is "never".
     """
     summary: dict[str, dict[str, Any]] = {name: {"rate": rate} for name, rate in rates.items()}
-    for measure in runs["fedavg"][0]:
+    for measure in measures:
         targets = [_final(run[measure]) - TARGET_BELOW_FEDAVG for run in runs["fedavg"]]
         for strategy, seeds in runs.items():
             curves = [run[measure] for run in seeds]

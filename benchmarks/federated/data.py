@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from edge_sdk.base.arrays import Pixels
 from edge_sdk.encoder.preprocess import Preprocessing
 from edge_sdk.images.loading import load_image
-from exporter.training.data import ImageSet, Rows
+from exporter.training.data import ImageSet
 
 CLASSES = 10
 
@@ -53,20 +52,6 @@ class Labelled:
         rows = {str(one): np.flatnonzero(self.classes == one) for one in np.unique(self.classes)}
         digest = hashlib.sha256(self.pixels.tobytes()).hexdigest()
         return ImageSet(self.pixels, rows, preprocessing, digest)
-
-
-@dataclass(frozen=True)
-class Resident(ImageSet):
-    """With a copy of its pixels where they are trained on."""
-
-    on_device: torch.Tensor
-
-    @staticmethod
-    def of(images: ImageSet, device: str) -> "Resident":
-        return Resident(**vars(images), on_device=torch.tensor(images.pixels, device=device))
-
-    def images(self, rows: Rows) -> torch.Tensor:
-        return self.on_device[torch.from_numpy(rows)].float() / 255
 
 
 def joined(parts: Sequence[Labelled]) -> Labelled:

@@ -13,7 +13,7 @@ from benchmarks.federated.comparison import Runs
 from benchmarks.federated.strategies import FULL, SMALL, Setting
 from benchmarks.federated.trials import CONTENDERS
 
-_POINTS_SHOWN = 6
+_POINTS_SHOWN = 10
 
 
 def plot_owners(splits: Mapping[str, Mapping[str, Any]], path: Path) -> None:

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from benchmarks.federated.replay import fit_together
 from broker_server.rounds.averaging import Tensors, average
 from edge_sdk.protocol.recipe import CLASSIFIER_PREFIX, Recipe
 from exporter.building.network import Network
@@ -39,24 +38,15 @@ class Simulation:
         return self._brought_up_to_date(self._learner(self.labels))
 
     def step(self) -> None:
-        for learner, images in zip(self.hand_out(), self.clients, strict=True):
-            learner.fit(images, self.round)
-        self.collect()
-
-    def hand_out(self) -> list[Learner]:
-        """Open the next round, and return the clients' models to be trained."""
         self.round += 1
         self.learners = self.learners or [
             self._learner(sorted(client.rows) if self.own_classifiers else self.labels)
             for client in self.clients
         ]
-        return [self._brought_up_to_date(learner) for learner in self.learners]
-
-    def collect(self) -> None:
-        self.updates = [
-            (len(learner.examples_in(images)[0]), self._sent_by(learner))
-            for learner, images in zip(self.learners, self.clients, strict=True)
-        ]
+        self.updates = []
+        for learner, images in zip(self.learners, self.clients, strict=True):
+            effort = self._brought_up_to_date(learner).fit(images, self.round)
+            self.updates.append((effort.examples, self._sent_by(learner)))
         self.weights = average(self.updates, self.weights)
 
     def _learner(self, labels: Sequence[str]) -> Learner:
@@ -75,32 +65,19 @@ class Simulation:
         }
 
 
-def step_together(simulations: Sequence[Simulation]) -> None:
-    """As each one's `step`. They must all be at the same round."""
-    lessons = [
-        pair for one in simulations for pair in zip(one.hand_out(), one.clients, strict=True)
-    ]
-    fit_together(lessons, simulations[0].round)
-    for simulation in simulations:
-        simulation.collect()
-
-
 @torch.no_grad()
-def outputs_of(
-    module: torch.nn.Module, images: ImageSet, rows: NDArray[np.int64], *, batch: int = _BATCH
-) -> torch.Tensor:
+def outputs_of(module: torch.nn.Module, images: ImageSet, rows: NDArray[np.int64]) -> torch.Tensor:
     device = next(module.parameters()).device
-    parts = np.split(rows, range(batch, len(rows), batch))
+    batches = np.split(rows, range(_BATCH, len(rows), _BATCH))
     return torch.cat(
-        [module(images.standardise(images.images(part).to(device))) for part in parts]
+        [module(images.standardise(images.images(batch).to(device))) for batch in batches]
     ).cpu()
 
 
 def confusion(learner: Learner, images: ImageSet) -> NDArray[np.int64]:
     """Counts, with a row for each true class and a column for each answer."""
     rows, targets = learner.examples_in(images)
-    batch = _BATCH if learner.device.type == "cpu" else len(rows)
-    answers = outputs_of(learner, images, rows, batch=batch).argmax(dim=1)
+    answers = outputs_of(learner, images, rows).argmax(dim=1)
     counts = np.zeros((learner.classifier.out_features,) * 2, np.int64)
     np.add.at(counts, (targets.numpy(), answers.numpy()), 1)
     return counts

@@ -3,7 +3,7 @@
 import io
 import tempfile
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path, PurePosixPath
@@ -12,7 +12,6 @@ from typing import ClassVar
 import numpy as np
 from PIL import Image, ImageFilter
 
-from benchmarks.federated.data import Resident
 from benchmarks.federated.simulation import Simulation, outputs_of
 from benchmarks.federated.trials import Curves, Trial
 from edge_sdk.base.arrays import Floats
@@ -72,23 +71,18 @@ class Sites:
     rates: tuple[float, ...] = (0.001, 0.003, 0.01)
     rounds: int
 
-    def run(
-        self, folder: Path, trials: Sequence[Trial], *, rounds: int, device: str
-    ) -> Iterator[list[Curves]]:
-        """Only the result is scored, which takes half as long as a round."""
-        yield [self._result(folder, trial, rounds, device) for trial in trials]
-
     def untrained(self, folder: Path, device: str) -> dict[str, float]:
         network, (_, unseen) = _start(folder, self.recipe), split_classes(folder, tuning=False)
-        return _score(network.module.to(device), folder, unseen, network.preprocessing, device)
+        return _score(network.module.to(device), folder, unseen, network.preprocessing)
 
-    def _result(self, folder: Path, trial: Trial, rounds: int, device: str) -> Curves:
+    def run(self, folder: Path, trial: Trial, *, rounds: int, device: str) -> Curves:
+        """Only the result is scored, since that takes half as long as a round."""
         recipe = trial.recipe(self.recipe)
         network = _start(folder, recipe)
         taught, unseen = split_classes(folder, tuning=trial.seed is None)
         dealt = tuple(np.random.default_rng(recipe.seed).permutation(taught).tolist())
         sites = [
-            _seen_by(camera, folder, dealt[number :: len(CAMERAS)], network.preprocessing, device)
+            _seen_by(camera, folder, dealt[number :: len(CAMERAS)], network.preprocessing)
             for number, camera in enumerate(CAMERAS)
         ]
         simulation = Simulation(network, recipe, sites, device, own_classifiers=True)
@@ -96,7 +90,7 @@ class Sites:
         for _ in range(rounds):
             simulation.step()
         module = simulation.global_model().pooled
-        scores = _score(module, folder, unseen, network.preprocessing, device)
+        scores = _score(module, folder, unseen, network.preprocessing)
         return {measure: [percent] for measure, percent in scores.items()}
 
 
@@ -111,7 +105,7 @@ def default_encoder_scores(folder: Path) -> dict[str, float]:
     _, unseen = split_classes(folder, tuning=False)
     with tempfile.TemporaryDirectory() as scratch:
         fetch_default(path := Path(scratch, "default.onnx"))
-        encoder = Encoder.open(path, provider="cpu")
+        encoder = Encoder.open(path, provider="cpu", threads=1)
         return few_shot_scores(
             np.array(
                 [
@@ -159,11 +153,11 @@ def _start(folder: Path, recipe: Recipe) -> Network:
 
 
 def _score(
-    module: Pooled, folder: Path, labels: tuple[str, ...], preprocessing: Preprocessing, device: str
+    module: Pooled, folder: Path, labels: tuple[str, ...], preprocessing: Preprocessing
 ) -> dict[str, float]:
     vectors = []
     for camera in CAMERAS:
-        images = _seen_by(camera, folder, labels, preprocessing, device)
+        images = _seen_by(camera, folder, labels, preprocessing)
         rows = np.array(list(images.rows.values()))
         vectors.append(outputs_of(module, images, rows.ravel()).numpy().reshape(*rows.shape, -1))
     return few_shot_scores(np.array(vectors))
@@ -171,9 +165,9 @@ def _score(
 
 @cache
 def _seen_by(
-    camera: Camera, folder: Path, labels: tuple[str, ...], preprocessing: Preprocessing, device: str
+    camera: Camera, folder: Path, labels: tuple[str, ...], preprocessing: Preprocessing
 ) -> ImageSet:
-    return Resident.of(load_images(_shot(camera, folder, labels), preprocessing), device)
+    return load_images(_shot(camera, folder, labels), preprocessing)
 
 
 def _shot(camera: Camera, folder: Path, labels: Sequence[str]) -> dict[str, list[bytes]]:

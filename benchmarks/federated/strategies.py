@@ -1,6 +1,6 @@
 """FedAvg against FedFusion's three operators, on the experiments of its paper."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 from torch import nn
 
 from benchmarks.federated.authors import CroppedFirst, authors_network
-from benchmarks.federated.data import CLASSES, Labelled, Resident, read_cifar10, read_mnist
-from benchmarks.federated.replay import fit_together
-from benchmarks.federated.simulation import Simulation, percent_right, step_together
-from benchmarks.federated.trials import Curves, Trial
+from benchmarks.federated.data import CLASSES, Labelled, read_cifar10, read_mnist
+from benchmarks.federated.simulation import Simulation, percent_right
+from benchmarks.federated.trials import LAST_ROUNDS, Curves, Trial
 from edge_sdk.protocol.recipe import Recipe
 from exporter.backbones.base import Backbone
 from exporter.backbones.federated import PAPER_NETWORKS, cifar_cnn, mnist_cnn
@@ -86,67 +85,42 @@ class Setting:
     new_client_epochs: int
     cropped: bool = False
 
-    def run(
-        self, folder: Path, trials: Sequence[Trial], *, rounds: int, device: str
-    ) -> Iterator[list[Curves]]:
-        """Accuracy by round, and then the new client's by epoch."""
-        runs = [self._prepare(folder, trial, device) for trial in trials]
-        for round_ in range(1, rounds + 1):
-            step_together([run.simulation for run in runs])
-            for trial, run in zip(trials, runs, strict=True):
-                if trial.is_tested_in(round_, rounds):
-                    run.test()
-            yield [run.curves for run in runs]
-        joining = [run for trial, run in zip(trials, runs, strict=True) if trial.seed is not None]
-        lessons = [
-            (replace(one, recipe=replace(one.recipe, epochs=1)).global_model(), run.newcomer)
-            for run in joining
-            for one in [run.simulation]
-        ]
-        for epoch in range(1, self.new_client_epochs + 1 if joining else 0):
-            fit_together(lessons, rounds + epoch)
-            for run, (learner, _) in zip(joining, lessons, strict=True):
-                run.curves["new_client"].append(percent_right(learner, run.tests[-1]))
-            yield [run.curves for run in runs]
-
-    def _prepare(self, folder: Path, trial: Trial, device: str) -> "_Run":
-        recipe, (file,) = trial.recipe(self.recipe), self.files
+    def run(self, folder: Path, trial: Trial, *, rounds: int, device: str) -> Curves:
+        """Accuracy by round, and the new client's by epoch."""
+        recipe, tuning = trial.recipe(self.recipe), trial.seed is None
         chance = np.random.default_rng(recipe.seed)
-        train, test = (part.shuffled(chance) for part in _READERS[file](folder))
-        if trial.seed is None:
+        train, test = (part.shuffled(chance) for part in _READERS[self.files[0]](folder))
+        if tuning:
             train, test = train[: -len(test)], train[-len(test) :]
         torch.manual_seed(recipe.seed)
         _, defaults = PAPER_NETWORKS[recipe.architecture]
         backbone = Backbone(self.network(), architecture=None, defaults=defaults)
         network = Network.from_backbone(backbone, Options())
-
-        def held(part: Labelled, order: NDArray[np.int64] | None = None) -> ImageSet:
-            images = Resident.of(part.image_set(network.preprocessing), device)
-            if order is None or not self.cropped:
-                return images
-            return CroppedFirst(**vars(images), order=torch.from_numpy(order).to(device))
-
         clients = self.deal(train, test, chance)
-        *members, newcomer = (held(client.train, client.order) for client in clients)
-        return _Run(
-            trial.set_start(Simulation(network, recipe, members, device)),
-            newcomer,
-            [held(client.test) for client in clients],
-            {measure: [] for measure in self.measures},
-        )
+        *members, newcomer = (self._training_set(client, network) for client in clients)
+        *tests, newcomers_test = (one.test.image_set(network.preprocessing) for one in clients)
 
+        simulation = Simulation(network, recipe, members, device)
+        trial.set_start(simulation)
+        curves: Curves = {measure: [] for measure in self.measures}
+        for round_ in range(1, rounds + 1):
+            simulation.step()
+            if not tuning or round_ > rounds - LAST_ROUNDS:
+                own, shared = simulation.learners, simulation.global_model()
+                curves["personalised"].append(float(np.mean([*map(percent_right, own, tests)])))
+                curves["global"].append(float(np.mean([percent_right(shared, t) for t in tests])))
+        if not tuning:
+            learner = replace(simulation, recipe=replace(recipe, epochs=1)).global_model()
+            for epoch in range(1, self.new_client_epochs + 1):
+                learner.fit(newcomer, rounds + epoch)
+                curves["new_client"].append(percent_right(learner, newcomers_test))
+        return curves
 
-@dataclass(frozen=True)
-class _Run:
-    simulation: Simulation
-    newcomer: ImageSet
-    tests: list[ImageSet]
-    curves: Curves
-
-    def test(self) -> None:
-        learners, shared = self.simulation.learners, self.simulation.global_model()
-        for measure, models in (("personalised", learners), ("global", [shared] * len(learners))):
-            self.curves[measure].append(float(np.mean([*map(percent_right, models, self.tests)])))
+    def _training_set(self, client: Client, network: Network) -> ImageSet:
+        images = client.train.image_set(network.preprocessing)
+        if self.cropped:
+            return CroppedFirst(**vars(images), order=torch.from_numpy(client.order))
+        return images
 
 
 _FULL = Setting(
@@ -188,4 +162,4 @@ FULL = {
         _FULL, deal=_even_and_odd, network=authors_network, cropped=True, rounds=100
     ),
 }
-"""As the paper describes it, and as its authors' code does it."""
+"""At full width: with a tenth of the images, as in the paper, and as in its authors' code."""

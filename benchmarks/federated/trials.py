@@ -1,6 +1,5 @@
 """What the strategies' experiments have in common: who is compared, and one run of one."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
@@ -43,14 +42,10 @@ class Trial:
         seed = _TUNING_SEED if self.seed is None else self.seed
         return replace(usual, strategy=CONTENDERS[self.contender], rate=self.rate, seed=seed)
 
-    def is_tested_in(self, round_: int, rounds: int) -> bool:
-        return self.seed is not None or round_ > rounds - LAST_ROUNDS
-
-    def set_start(self, simulation: Simulation) -> Simulation:
+    def set_start(self, simulation: Simulation) -> None:
         if self.contender.startswith("conv-"):
             channels = len(simulation.global_model().weights()[f"{FUSION_PREFIX}conv.bias"])
             simulation.weights = _conv_start(self.contender, channels, simulation.recipe.seed)
-        return simulation
 
 
 class Experiment(Protocol):
@@ -67,10 +62,7 @@ class Experiment(Protocol):
     @property
     def rounds(self) -> int: ...
 
-    def run(
-        self, folder: Path, trials: Sequence[Trial], *, rounds: int, device: str
-    ) -> Iterator[list[Curves]]:
-        """Each trial's curves so far, after every round."""
+    def run(self, folder: Path, trial: Trial, *, rounds: int, device: str) -> Curves: ...
 
 
 def _conv_start(contender: str, channels: int, seed: int) -> dict[str, NDArray[Any]]:

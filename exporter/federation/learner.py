@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,7 +41,7 @@ class Learner(nn.Module):
     def __init__(self, network: Network, recipe: Recipe, labels: Sequence[str]) -> None:
         """What is added starts alike on every participant."""
         super().__init__()
-        self.recipe = recipe
+        self._recipe = recipe
         self._labels = labels
         self.pooled = copy_of(network.module).eval()
         backbone, example = self.pooled.backbone, torch.zeros(network.preprocessing.shape)
@@ -50,10 +50,6 @@ class Learner(nn.Module):
             if recipe.strategy != "fedavg":
                 backbone.model = TwoStreams(backbone.model, recipe.strategy, example=example)
         self.to(memory_format=torch.channels_last).eval()
-
-    @property
-    def device(self) -> torch.device:
-        return self.classifier.weight.device
 
     def train(self, mode: bool = True) -> "Learner":
         super().train(mode)
@@ -97,53 +93,32 @@ class Learner(nn.Module):
 
     def fit(self, images: ImageSet, round_: int, *, progress: Progress = no_progress) -> Effort:
         """Train for the recipe's epochs. The same images and round give the same weights."""
-        recipe, device = self.recipe, self.device
+        recipe, device = self._recipe, self.classifier.weight.device
         rows, targets = self.examples_in(images)
-        optimiser = self.optimiser_for(round_)
+        optimiser = torch.optim.SGD(
+            [parameter for parameter in self.parameters() if parameter.requires_grad],
+            lr=recipe.rate_in(round_),
+            momentum=recipe.momentum,
+            weight_decay=recipe.weight_decay,
+        )
+        # A remainder is spread over the batches, since batch norm cannot learn from one image.
+        batches = max(1, len(rows) // recipe.batch_size)
         self.train()
-        with self.seeded_for(images, round_):
+        with _seeded(recipe.seed, round_, images.digest, device=device):
             for epoch in range(recipe.epochs):
-                batches = self.draw_batches(len(rows))
                 loss_sum = right = 0.0
-                for step, batch in enumerate(batches, epoch * len(batches) + 1):
-                    inputs = self.inputs_from(images, rows[batch.numpy()])
-                    wanted = targets[batch].to(device)
-                    loss, logits = self.descend(optimiser, inputs, wanted)
+                for step, batch in enumerate(torch.randperm(len(rows)).tensor_split(batches)):
+                    pixels = augment(images.images(rows[batch.numpy()]).to(device), recipe.augment)
+                    logits, wanted = self(images.standardise(pixels)), targets[batch].to(device)
+                    loss = functional.cross_entropy(logits, wanted)
+                    optimiser.zero_grad()
+                    loss.backward()  # type: ignore[no-untyped-call]
+                    optimiser.step()
                     loss_sum += loss.item() * len(batch)
                     right += (logits.argmax(dim=1) == wanted).sum().item()
-                    progress("Training", step, recipe.epochs * len(batches))
+                    progress("Training", epoch * batches + step + 1, recipe.epochs * batches)
         self.eval()
         return Effort(len(rows), loss_sum / len(rows), right / len(rows))
-
-    def optimiser_for(self, round_: int) -> torch.optim.SGD:
-        """Without the last round's momentum, which belongs to weights that are gone."""
-        return torch.optim.SGD(
-            [parameter for parameter in self.parameters() if parameter.requires_grad],
-            lr=self.recipe.rate_in(round_),
-            momentum=self.recipe.momentum,
-            weight_decay=self.recipe.weight_decay,
-        )
-
-    def seeded_for(self, images: ImageSet, round_: int) -> AbstractContextManager[None]:
-        return _seeded(self.recipe.seed, round_, images.digest, device=self.device)
-
-    def draw_batches(self, examples: int) -> tuple[Tensor, ...]:
-        """A remainder is spread over the batches, since batch norm cannot learn from one image."""
-        return torch.randperm(examples).tensor_split(max(1, examples // self.recipe.batch_size))
-
-    def inputs_from(self, images: ImageSet, rows: Rows) -> Tensor:
-        return images.standardise(augment(images.images(rows).to(self.device), self.recipe.augment))
-
-    def descend(
-        self, optimiser: torch.optim.SGD, inputs: Tensor, wanted: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Take one step, and return the loss and the logits from before it."""
-        logits = self(inputs)
-        loss = functional.cross_entropy(logits, wanted)
-        optimiser.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
-        optimiser.step()
-        return loss.detach(), logits.detach()
 
     def examples_in(self, images: ImageSet) -> tuple[Rows, Tensor]:
         """The rows of the images that have one of the labels, and each one's class."""

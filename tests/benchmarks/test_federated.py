@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from benchmarks.federated.authors import CroppedFirst, random_crops
 from benchmarks.federated.comparison import EXPERIMENTS, summarise
-from benchmarks.federated.data import Labelled, Resident
+from benchmarks.federated.data import Labelled
 from benchmarks.federated.owners import SPLITS, shares_of
 from benchmarks.federated.results import Results, code_key
 from benchmarks.federated.sites import SITES, few_shot_scores, split_classes
@@ -66,7 +66,7 @@ def test_every_image_goes_to_one_owner(split):
 def test_all_strategies_are_held_to_fedavgs_target():
     curves = {"fedavg": [50, 89, 90, 90, 90], "quick": [95] * 5, "poor": [80] * 5}
     runs = {name: [{"global": curve}] for name, curve in curves.items()}
-    summary = summarise(dict.fromkeys(curves, 0.1), runs)
+    summary = summarise(dict.fromkeys(curves, 0.1), runs, ["global"])
     assert [summary[name]["global"]["steps_to_target"] for name in curves] == [[2], [1], [None]]
     assert [summary[name]["global"]["steps_to_95"] for name in curves] == [[None], [1], [None]]
 
@@ -84,17 +84,20 @@ def test_strategies_are_tuned_compared_and_drawn(benchmark, tmp_path, monkeypatc
     assert (tmp_path / "federated-strategies.png").exists()
 
 
-def test_runs_side_by_side_give_the_curves_of_runs_alone(benchmark, tmp_path):
-    def deal(train, test, chance):
-        return FULL["permuted-authors"].deal(train[:40], test, chance)
+def test_in_the_authors_setting_each_client_has_five_digits_and_trains_on_crops(
+    benchmark, tmp_path
+):
+    setting = replace(FULL["permuted-authors"], new_client_epochs=1)
+    digits = Labelled(np.zeros((20, 1, 28, 28), np.uint8), np.arange(20) % 10)
+    even, odd, _ = setting.deal(digits, digits, np.random.default_rng(0))
+    assert (set(even.train.classes % 2), set(odd.test.classes % 2)) == ({0}, {1})
 
-    short = replace(FULL["permuted-authors"], deal=deal, new_client_epochs=1)
-    trials = [Trial("fedavg", 0.002, 0), Trial("conv-random", 0.002, 1)]
-
-    def curves(trials):
-        return list(short.run(tmp_path, trials, rounds=1, device="cpu"))[-1]
-
-    assert curves(trials) == [curves([trial])[0] for trial in trials]
+    short = replace(setting, recipe=replace(setting.recipe, epochs=1))
+    cropped, whole = (
+        replace(short, cropped=one).run(tmp_path, Trial("fedavg", 0.01, 0), rounds=1, device="cpu")
+        for one in (True, False)
+    )
+    assert cropped["personalised"] < whole["personalised"]
 
 
 def test_kept_results_are_not_reused_once_the_code_has_changed(tmp_path):
@@ -111,25 +114,11 @@ def test_kept_results_are_not_reused_once_the_code_has_changed(tmp_path):
     assert Results.under(tmp_path, "cpu").folder == tmp_path / f"cpu-{code_key()}"
 
 
-def test_a_run_that_is_cut_off_leaves_its_curve_and_starts_over(tmp_path):
-    def cut_off(jobs):
-        yield [{"curve": [1]} for _ in jobs]
-        raise TimeoutError
-
-    results = Results(tmp_path)
-    results.get("done", lambda: {"curve": [0]})
-    with pytest.raises(TimeoutError):
-        results.get_together({"done": 0, "cut": 2}, cut_off)
-    assert json.loads((tmp_path / "cut.unfinished.json").read_text()) == {"curve": [1]}
-    again = results.get_together({"done": 9, "cut": 2}, lambda jobs: iter([[{"curve": jobs}]]))
-    assert again == [{"curve": [0]}, {"curve": [2]}]
-
-
 def test_crops_are_made_before_the_pixels_are_permuted():
     ramp = np.broadcast_to(np.arange(0, 252, 9, np.uint8)[:, None], (50, 1, 28, 28))
     order = np.random.default_rng(0).permutation(784)
     permuted = Labelled(ramp, np.zeros(50, int)).with_pixels_in(order).image_set(None)
-    images = CroppedFirst(**vars(Resident.of(permuted, "cpu")), order=torch.from_numpy(order))
+    images = CroppedFirst(**vars(permuted), order=torch.from_numpy(order))
     upright = images.images(np.arange(50)).flatten(1)[:, order.argsort()].view(50, 28, 28)
     assert upright.diff(dim=1).min() > -1e-5
     assert upright.std(dim=2).max() < 1e-5
@@ -164,7 +153,7 @@ def test_sites_train_on_some_classes_and_are_scored_on_others(tmp_path):
     assert sorted(sum(split_classes(tmp_path, tuning=True), ())) == sorted(taught)
 
     sites = replace(SITES["sites"], recipe=replace(SITES["sites"].recipe, size=32))
-    *_, (curves,) = sites.run(tmp_path, [Trial("fedavg", 0.01, 0)], rounds=1, device="cpu")
+    curves = sites.run(tmp_path, Trial("fedavg", 0.01, 0), rounds=1, device="cpu")
     untrained = sites.untrained(tmp_path, "cpu")
     assert untrained["same_camera"] > untrained["other_camera"]
     assert curves["same_camera"] != [untrained["same_camera"]]

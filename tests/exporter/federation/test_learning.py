@@ -210,6 +210,14 @@ def test_a_fusions_first_step_is_fedavgs(folders, strategy):
         np.testing.assert_allclose(fused[key], tensor, atol=1e-5)
 
 
+def test_preparing_a_round_does_not_reset_the_generators_of_gpus(monkeypatch):
+    seeds = []
+    monkeypatch.setattr(torch.cuda, "manual_seed_all", seeds.append)
+    prepare_learner(task_for(small()), None, given=())
+    torch.manual_seed(7)
+    assert seeds == [7]
+
+
 def test_a_kept_classifier_follows_its_labels_within_its_run(tmp_path):
     def restored(task):
         classifier = torch.nn.Linear(1, len(task.labels))
