@@ -17,6 +17,7 @@ from edge_sdk.protocol import CLASSIFIER_PREFIX, Precision, Recipe
 from exporter.backbones.fusion import FROZEN_PREFIX, TwoStreams
 from exporter.backbones.weights import refuse_mismatch
 from exporter.building.network import GEM_KEY, Network, copy_of
+from exporter.federation.statistics import hold_given_statistics
 from exporter.training.augment import augment
 from exporter.training.data import ImageSet, Rows
 
@@ -37,10 +38,8 @@ class Effort:
 class Learner(nn.Module):
     """An encoder's network, any fusion, and a linear classifier over these labels."""
 
-    def __init__(
-        self, network: Network, recipe: Recipe, labels: Sequence[str], *, trained: bool = False
-    ) -> None:
-        """What is added starts alike on every participant. `trained`: from a checkpoint."""
+    def __init__(self, network: Network, recipe: Recipe, labels: Sequence[str]) -> None:
+        """What is added starts alike on every participant."""
         super().__init__()
         self._recipe = recipe
         self._labels = labels
@@ -48,12 +47,14 @@ class Learner(nn.Module):
         backbone, example = self.pooled.backbone, torch.zeros(network.preprocessing.shape)
         with torch.no_grad(), _seeded(recipe.seed):
             self.classifier = nn.Linear(self.pooled(example).shape[1], len(labels))
-        if recipe.strategy != "fedavg":
-            with torch.no_grad(), _seeded(recipe.seed, "fusion"):  # However many labels there are.
-                backbone.model = TwoStreams(
-                    backbone.model, recipe.strategy, example=example, trained=trained
-                )
+            if recipe.strategy != "fedavg":
+                backbone.model = TwoStreams(backbone.model, recipe.strategy, example=example)
         self.to(memory_format=torch.channels_last).eval()
+
+    def train(self, mode: bool = True) -> "Learner":
+        super().train(mode)
+        hold_given_statistics(self)
+        return self
 
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = self.classifier(self.pooled(images))
@@ -103,7 +104,7 @@ class Learner(nn.Module):
         # A remainder is spread over the batches, since batch norm cannot learn from one image.
         batches = max(1, len(rows) // recipe.batch_size)
         self.train()
-        with _seeded(recipe.seed, round_, images.digest):
+        with _seeded(recipe.seed, round_, images.digest, device=device):
             for epoch in range(recipe.epochs):
                 loss_sum = right = 0.0
                 for step, batch in enumerate(torch.randperm(len(rows)).tensor_split(batches)):
@@ -142,8 +143,12 @@ class Learner(nn.Module):
 
 
 @contextmanager
-def _seeded(*parts: object) -> Iterator[None]:
-    with torch.random.fork_rng(devices=[]):
-        digest = hashlib.sha256(repr(parts).encode()).digest()
-        torch.default_generator.manual_seed(int.from_bytes(digest[:4], "big"))
+def _seeded(*parts: object, device: torch.device | None = None) -> Iterator[None]:
+    """On a GPU, augmentation and dropout draw on that GPU's own generator."""
+    seed = int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:4], "big")
+    gpus = [device.index] if device and device.type == "cuda" else []
+    with torch.random.fork_rng(devices=gpus):
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            torch.cuda.default_generators[gpu].manual_seed(seed)
         yield

@@ -168,6 +168,21 @@ def test_the_frozen_stream_stays_as_received_while_the_rest_learns(folders, stra
     assert {"encoder.0.1.running_mean", "encoder.0.1.num_batches_tracked"} <= moved
 
 
+@pytest.mark.parametrize("trained", [True, False], ids=["trained", "untrained"])
+def test_a_checkpoints_statistics_last_through_a_run_if_it_has_any(
+    office, take_part, folders, tmp_path, trained
+):
+    start = simulate(small(), folders, int(trained))
+    start.weights = start.global_model().weights()
+    fleet = [take_part(folder.name, in_folder(folder)) for folder in folders]
+    office.start(small("fusion-conv"), write_weights(start, tmp_path / "start"), rounds=2)
+    play(office, fleet)
+    result = office.weights()
+    kept = {key for key, tensor in start.weights.items() if np.array_equal(result[key], tensor)}
+    assert kept >= {key for key in result if "running_" in key} if trained else not kept
+    assert not kept & {"encoder.0.0.weight", "encoder.0.1.weight"}
+
+
 def test_float16_updates_are_half_the_size_and_nearly_the_same(folders):
     whole, halved = (simulate(small(precision=p), folders, 1) for p in ("float32", "float16"))
     sizes = [sum(t.nbytes for t in one.updates[0][1].values()) for one in (whole, halved)]
@@ -185,10 +200,22 @@ def test_new_labels_keep_the_rows_of_the_old(folders):
     assert (rows[:4] == simulation.weights["fleet_classifier.weight"]).all()
 
 
-def test_a_fusion_starts_alike_however_many_labels_a_participant_has():
-    tasks = (task_for(small("fusion-conv"), labels=labels) for labels in ("ab", "cde"))
-    few, more = (prepare_learner(task, None, given=())[1].weights() for task in tasks)
-    np.testing.assert_equal(few["fusion.conv.weight"], more["fusion.conv.weight"])
+@pytest.mark.parametrize("strategy", FUSIONS)
+def test_a_fusions_first_step_is_fedavgs(folders, strategy):
+    plain, fused = (
+        simulate(small(one, batch_size=64, rate=0.1), folders, 1).weights
+        for one in ("fedavg", strategy)
+    )
+    for key, tensor in plain.items():
+        np.testing.assert_allclose(fused[key], tensor, atol=1e-5)
+
+
+def test_preparing_a_round_does_not_reset_the_generators_of_gpus(monkeypatch):
+    seeds = []
+    monkeypatch.setattr(torch.cuda, "manual_seed_all", seeds.append)
+    prepare_learner(task_for(small()), None, given=())
+    torch.manual_seed(7)
+    assert seeds == [7]
 
 
 def test_a_kept_classifier_follows_its_labels_within_its_run(tmp_path):
