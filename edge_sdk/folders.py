@@ -1,7 +1,10 @@
 """Data sets on disk: a folder whose subfolders are classes."""
 
 import logging
+import os
 import re
+from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -15,9 +18,9 @@ __all__ = ["class_folders", "find_images"]
 LABEL_FILE = ".label"
 """In a class's folder, it holds a label that no folder can be called."""
 
-_TRAINING = re.compile(r"(\w+[ _-])?train(ing)?([ _-]?(set|data|images|\d+))?", re.IGNORECASE)
 _SPLIT = re.compile(
-    r"(\w+[ _-])?(train|val|dev|eval|test|pred)(ing|id|idation)?([ _-]?(set|data|images|\d+))?",
+    r"(?P<family>\w+[ _-])?((?P<trains>train)|val|dev|eval|test|pred)(ing|id|idation)?"
+    r"([ _-]?(set|data|images|\d+))?",
     re.IGNORECASE,
 )
 _LABEL_LISTS = "_classes.csv", "labels.csv", "metadata.csv", "metadata.jsonl"
@@ -59,29 +62,26 @@ def class_folders(folder: Path) -> dict[str, list[Path]]:
     return dict(sorted(classes.items()))
 
 
-def refuse_other_layouts(path: Path) -> None:
+def refuse_other_layouts(path: Path, *, depth: int = 3) -> None:
     """Raise `InputError` for a data set whose subfolders, if any, are not its classes."""
     if path.is_file() and path.name.lower().endswith(_ARCHIVES):
         _refuse(f"{path} is an archive.", "Unpack it, and give the folder that holds the classes.")
-    if not path.is_dir():
+    if not (depth and os.access(path, os.R_OK) and path.is_dir()):
         return
-    files, entries = list_folder(path)
-    subfolders = list(map(Path, entries))
-    splits = [one for one in subfolders if _SPLIT.fullmatch(one.name)]
-    deep = list(filter(_holds_classes, splits))
-    # "train" may be a class beside "bus", and "covid test" beside "flu test".
-    is_plain = {bool(_TRAINING.fullmatch(one.name)) for one in splits} == {True, False}
-    if len(deep) > 1 or (splits == subfolders and (deep or is_plain)):
-        _refuse_splits(path, deep or splits)
+    files, subfolders = list_folder(path)
+    filled = [Path(one) for one in subfolders if _has_images(one.path)]
+    if splits := _splits_among(filled):
+        refuse_other_layouts(splits[0], depth=1)
+        names = ", ".join(one.name for one in splits)
+        cause = f"{path} holds a data set's splits ({names}), not its classes."
+        _refuse(cause, f"Give one of them, such as {splits[0]}.")
     if not subfolders and (lists := [one for one in files if one.name.lower() in _LABEL_LISTS]):
         _refuse(
             f"{lists[0]} names the classes of these images, and such a list is not read.",
             "Give a folder with a subfolder for each class, as a 'folder structure' export has.",
         )
-    if len(subfolders) == 1 and not any(map(is_image, files)) and not subfolders[0].is_symlink():
-        inner = [one for one in list_folder(subfolders[0])[1] if _SPLIT.fullmatch(one.name)]
-        if len(inner) > 1:  # As an archive unpacks.
-            _refuse_splits(subfolders[0], list(map(Path, inner)))
+    if len(filled) == 1 and _holds_classes(filled[0]):  # As an archive unpacks.
+        refuse_other_layouts(filled[0], depth=depth - 1)
 
 
 def _holds_classes(folder: Path) -> bool:
@@ -90,14 +90,27 @@ def _holds_classes(folder: Path) -> bool:
     return has_list or (bool(subfolders) and not any(map(is_image, files)))
 
 
-def _refuse_splits(folder: Path, splits: list[Path]) -> NoReturn:
-    chosen = next((one for one in splits if _TRAINING.fullmatch(one.name)), splits[0])
-    refuse_other_layouts(chosen)
-    names = ", ".join(one.name for one in splits)
-    _refuse(
-        f"{folder} holds a data set's splits ({names}), not its classes.",
-        f"Give one of them, such as {chosen}.",
-    )
+def _splits_among(folders: list[Path]) -> list[Path]:
+    """Training's first. "train" may be a class beside "bus", and "flu test" beside "covid test"."""
+    families = defaultdict[str, list[tuple[bool, Path]]](list)
+    for folder in folders:
+        if name := _SPLIT.fullmatch(folder.name):
+            families[(name["family"] or "").casefold()].append((not name["trains"], folder))
+    for family, members in sorted(families.items()):
+        splits = [folder for _, folder in sorted(members)]
+        is_pair = {is_other for is_other, _ in members} == {True, False}
+        is_alone, is_deep = len(splits) == len(folders), _holds_classes(splits[0])
+        if (is_pair and (is_alone or is_deep)) or (is_alone and is_deep and not family):
+            return splits
+    return []
+
+
+def _has_images(folder: str, depth: int = 3) -> bool:
+    with suppress(InputError):
+        files, subfolders = list_folder(folder)
+        below = (depth == 0 or _has_images(one.path, depth - 1) for one in subfolders)
+        return any(map(is_image, files)) or any(below)
+    return False
 
 
 def _refuse(cause: str, advice: str) -> NoReturn:

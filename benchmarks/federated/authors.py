@@ -56,5 +56,7 @@ def random_crops(images: Tensor) -> Tensor:
     centres = (torch.arange(side) + 0.5) / side
     across, down = (corner + (centres * sides - 0.5).clamp(min=0).minimum(sides - 1)).unbind(1)
     across = across.where(torch.rand_like(across[:, :1]) < 0.5, across.flip(1))
-    grid = torch.stack(torch.broadcast_tensors(across[:, None], down[:, :, None]), dim=3)
+    grid = torch.stack(
+        [one.expand(-1, side, side) for one in (across[:, None], down[..., None])], 3
+    )
     return functional.grid_sample(images, 2 * grid / (side - 1) - 1, align_corners=True)

@@ -71,6 +71,6 @@ def _conv_start(contender: str, channels: int, seed: int) -> dict[str, NDArray[A
         conv = torch.nn.Conv2d(2 * channels, channels, kernel_size=1)
         if contender == "conv-mean":
             conv.weight.copy_(torch.eye(channels).repeat(1, 2)[:, :, None, None] / 2)
-            conv.bias.zero_()
+            conv.get_parameter("bias").zero_()
     tensors = conv.state_dict(prefix=f"{FUSION_PREFIX}conv.")
     return {name: np.asarray(tensor) for name, tensor in tensors.items()}

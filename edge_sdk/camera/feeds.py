@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from concurrent import futures
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -32,7 +32,7 @@ _THREAD_NAME = "edge-sdk camera"
 # A header's length is an estimate, and may be that of a longer sound track.
 _LEAST_SHARE_OF_LENGTH = 0.8
 # A frame counts for as long as a player would show it. Longer than this would change no answer.
-_MOST_HELD_S = 2.0
+_MOST_HELD_S, _PAUSE_S = 2.0, 0.25
 # A live source that takes longer for its next frame has its last one repeated.
 _PATIENCE_S = 0.75
 _SLOW_S = 0.1
@@ -93,9 +93,9 @@ class FileFeed:
             taken, pixels, longest_s, goes_on = -1, None, 0.0, True
             while goes_on and not self._closed.is_set():
                 start_s = capture.position_s
-                is_due = turn_of(start_s) > taken
-                # Where the rate varies, any frame may turn out to be the last for long.
-                if (is_due or capture.rate_varies) and (fresh := capture.frame_bgr()) is not None:
+                # Once a file has paused, any frame may turn out to be the last for long.
+                is_due, has_paused = turn_of(start_s) > taken, longest_s > _PAUSE_S
+                if (is_due or has_paused) and (fresh := capture.frame_bgr()) is not None:
                     taken, pixels = turn_of(start_s), fresh
                     yield from [Frame(pixels, start_s)] if is_due else []
                 if goes_on := capture.advance():
@@ -103,9 +103,19 @@ class FileFeed:
                 else:
                     self._check_length(start_s + longest_s)
                     end_s = min(start_s + longest_s, self.length_s or math.inf)
+                if longest_s > _PAUSE_S and not (is_due or has_paused):
+                    pixels = self._frame_at(start_s)
                 for turn in range(taken + 1, turn_of(min(end_s, start_s + _MOST_HELD_S))):
                     if pixels is not None:
                         yield Frame(pixels, (taken := turn) / per_second)
+
+    def _frame_at(self, position_s: float) -> Pixels | None:
+        """By a second pass, since OpenCV seeks wrongly where the rate varies."""
+        with closing(_connect(self.source)) as capture:
+            while capture.position_s < position_s and not self._closed.is_set():
+                if not capture.advance():
+                    return None
+            return capture.frame_bgr()
 
     def close(self) -> None:
         self._closed.set()
@@ -203,7 +213,7 @@ class LiveFeed:
             while capture:
                 with closing(capture):
                     self._drain(capture, started)
-                capture = None if self.source.kind == "file" else self._reconnect()
+                capture = None if self.source.kind == "file" else self._reconnect(capture)
         finally:
             self._end()
 
@@ -226,8 +236,12 @@ class LiveFeed:
             if not capture.advance():
                 return
 
-    def _reconnect(self) -> "_Capture | None":
+    def _reconnect(self, last: "_Capture") -> "_Capture | None":
         """None once the feed is closed."""
+        # A busy camera may refuse a snapshot, and one that FFmpeg fetches is a stream of one frame.
+        if self.source.endpoint and last.position_s <= 0 and not self._ended.wait(_RECONNECT_S):
+            with suppress(CameraError):
+                return _connect(self.source)
         if self._ended.is_set():
             return None
         log.warning("Lost %s. Trying again until it is back.", self.source.name)

@@ -51,7 +51,6 @@ class Capture:
         """What a file's header promises; 0 if it does not say."""
         self.position_s = -self._frame_s
         """Of the present frame in a file. It always grows, whatever the time stamps do."""
-        self.rate_varies = False
 
     def advance(self) -> bool:
         """Move to the next frame, without the cost of converting its colours."""
@@ -61,9 +60,7 @@ class Capture:
         if self._live and time.monotonic() - asked >= TIMEOUT_S:
             return False  # After a timeout, OpenCV hands out what its decoder still holds.
         stamp_s = self._video.get(cv2.CAP_PROP_POS_MSEC) / 1000
-        step_s = stamp_s - self.position_s if stamp_s > self.position_s else self._frame_s
-        self.position_s += step_s
-        self.rate_varies |= not 0.75 < step_s / self._frame_s < 1.5
+        self.position_s = stamp_s if stamp_s > self.position_s else self.position_s + self._frame_s
         return True
 
     def frame_bgr(self) -> Pixels | None:

@@ -103,7 +103,7 @@ def _moves(file: Path) -> bool:
     from edge_sdk.camera.opencv import Capture
 
     with closing(Capture(str(file.absolute()), "file")) as capture:
-        return capture.advance() and capture.advance()
+        return all(capture.advance() for _ in range(3))  # A photo may hold a second picture.
 
 
 def _camera(index: int) -> Source:

@@ -1,5 +1,6 @@
 """Reaches a camera on the network: checks its certificate, and asks it for snapshots."""
 
+import hashlib
 import io
 import os
 import re
@@ -10,6 +11,7 @@ import time
 import urllib.request
 from contextlib import suppress
 from http.client import HTTPException
+from typing import Any
 from urllib.error import URLError
 from urllib.parse import quote, unquote, urlsplit
 
@@ -26,7 +28,8 @@ from edge_sdk.images.loading import load_image
 SNAPSHOT_EVERY_S = 0.5
 MAX_SNAPSHOT_BYTES = 64 * 2**20
 # Some streams are just one JPEG after another.
-_NEXT_JPEG = re.compile(rb"\xff\xd9\s*\xff\xd8\xff")
+_NEXT_JPEG = re.compile(rb"\xff\xd9[\s\0]*\xff\xd8\xff")
+_MOST_PADDING_BYTES = 4096
 _FAILURES = OSError, HTTPException, ValueError
 
 
@@ -57,7 +60,6 @@ class Snapshots:
     """As a `Capture`, for an address that gives one picture a request."""
 
     length_s = position_s = 0.0
-    rate_varies = False
 
     def __init__(self, address: str) -> None:
         parts = urlsplit(address)
@@ -81,7 +83,8 @@ class Snapshots:
                 content += block
                 if len(content) > MAX_SNAPSHOT_BYTES or time.monotonic() > asked + opencv.TIMEOUT_S:
                     return False
-                if answer.length is None and _NEXT_JPEG.search(content, len(content) - len(block)):
+                latest = len(content) - len(block) - _MOST_PADDING_BYTES
+                if answer.length is None and _NEXT_JPEG.search(content, max(latest, 0)):
                     return False
         self._content, self._is_new = bytes(content), True
         self._due = asked + max(SNAPSHOT_EVERY_S, 2 * (time.monotonic() - asked))
@@ -111,9 +114,24 @@ class Snapshots:
         return urllib.request.build_opener(
             urllib.request.ProxyHandler(self._proxies),
             urllib.request.HTTPSHandler(context=self._trust),
-            urllib.request.HTTPDigestAuthHandler(passwords),
+            _Digest(passwords),
             urllib.request.HTTPBasicAuthHandler(passwords),
         )
+
+
+class _Digest(urllib.request.HTTPDigestAuthHandler):
+    def __init__(self, passwords: urllib.request.HTTPPasswordMgr) -> None:
+        super().__init__(passwords)
+        self.retried = 5  # Which leaves one try. Cameras lock out whoever keeps guessing.
+
+    def get_algorithm_impls(self, algorithm: str) -> Any:
+        if algorithm != "SHA-256":  # Python has that from 3.14 on.
+            return super().get_algorithm_impls(algorithm)
+
+        def digest(text: str) -> str:
+            return hashlib.sha256(text.encode()).hexdigest()
+
+        return digest, lambda secret, text: digest(f"{secret}:{text}")
 
 
 def _encoded(address: str) -> str:

@@ -7,6 +7,7 @@ more in the opposite byte order yields the low bytes.
 import io
 import re
 import sys
+from itertools import product
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -92,9 +93,13 @@ def _decode_jpeg(jpeg: ImageFile.ImageFile, file: BinaryIO) -> Image.Image:
         if "truncated" not in str(error):
             raise
         file.seek(0)
-        # With the marker, the decoder would paint a missing part grey. Progressive files need it.
         content = file.read().removesuffix(b"\xff")
+        if content.endswith(bytes(32)):  # Room that a copy had reserved would pass for data.
+            content = content.rstrip(b"\0")
+        # With the marker, the decoder would paint a missing part grey. Progressive files need it.
         end = b"\xff\xd9" if jpeg.info.get("progressive") else b""
+        if end and not _has_every_scan(content, len(jpeg.getbands())):
+            raise
         trials = [open_header(io.BytesIO(content + fill * 16 + end)) for fill in (b"\0", b"\xaa")]
         for one in trials:
             one.tile, one._size, one.decoderconfig = tiles, size, settings
@@ -103,6 +108,17 @@ def _decode_jpeg(jpeg: ImageFile.ImageFile, file: BinaryIO) -> Image.Image:
             raise
         return trials[0]
     return jpeg
+
+
+def _has_every_scan(progressive: bytes, channels: int) -> bool:
+    """Whether its scans bring each channel's 64 coefficients down to their last bit."""
+    finished, picture = set[tuple[int, int]](), progressive.rpartition(b"\xff\xc2")[2]
+    for scan in re.finditer(rb"\xff\xda\x00[\x08-\x0e](.)(.{11})", picture + bytes(8), re.DOTALL):
+        count, header = min(scan[1][0], 4), scan[2]
+        first, last, bits = header[2 * count : 2 * count + 3]
+        if not bits & 15:
+            finished.update(product(header[: 2 * count : 2], range(first, last + 1)))
+    return len(finished) == 64 * channels
 
 
 def _decode(picture: ImageFile.ImageFile) -> None:

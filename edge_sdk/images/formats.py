@@ -109,5 +109,7 @@ def _open_tiff(file: BinaryIO) -> ImageFile.ImageFile:
     OPEN_INFO.setdefault((MM, 0, (1,), 1, (16,), ()), OPEN_INFO[MM, 1, (1,), 1, (16,), ()])
     tiff = TiffImageFile(file, "")
     if _is_preview(tiff.tag_v2) and tiff.is_animated:  # Scanners put it before the picture.
+        width = tiff.width
         tiff.seek(1)
+        tiff.seek(1 if tiff.width > width else 0)
     return tiff

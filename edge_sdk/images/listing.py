@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 # A plain "recycle" or "trash" may well be a class.
 _LITTER = re.compile(
     r"\..*|__MACOSX|System Volume Information|lost\+found|\$RECYCLE\.BIN|(?-i:RECYCLER)"
-    r"|[@#~](recycle|snapshots?|Recently-Snapshot)|@(eaDir|tmp|sharebin|Transcode|Syno\w+|GMT-.+)"
+    r"|trashbox|[@#~](recycle(\.bin)?|snapshots?|Recently-Snapshot)|@(eaDir|tmp|sharebin|Transcode|Syno\w+|GMT-.+)"
     r"|Network Trash Folder|Temporary Items|TheVolumeSettingsFolder",
     re.IGNORECASE | re.DOTALL,
 )
@@ -102,7 +102,7 @@ def _why_unlisted(error: OSError) -> str | None:
 
 def may_be_video(path: Path) -> bool:
     """Whether it is no picture, so that only a decoder can tell."""
-    return not (path.suffix.lower() in _UNREAD_SUFFIXES | SUFFIXES or _begins_as_image(path))
+    return not (path.suffix.lower() in _UNREAD_SUFFIXES or is_image(path))
 
 
 def is_image(path: Path) -> bool:
@@ -112,10 +112,6 @@ def is_image(path: Path) -> bool:
     extension = path.suffix[1:]
     if extension.isalnum() and not extension.isdigit():
         return False
-    return _begins_as_image(path)
-
-
-def _begins_as_image(path: Path) -> bool:
     try:
         if not path.is_file():
             return False

@@ -14,7 +14,8 @@ _HEAD = re.compile(
     r"(fc|heads?|head_dist|\w*classifier|classif|last_linear|pooler|AuxLogits|aux\d)\."
 )
 _TRAINING = re.compile(
-    r"loss|criteri|optim|schedul|scaler|metric|\b(acc|accuracy|f1|auroc|precision|recall|confmat)\b"
+    r"loss|criteri|entropy|optim|schedul|scaler|metric"
+    r"|\b(b?ce|acc|accuracy|iou|f1|auroc|precision|recall|confmat)\b"
     r"|\b(class|pos|sample) weights?\b|\b(queue|miner|mixup|augment\w*|rng|steps?|epochs?|best)\b"
     r"|arc ?(face|margin)|logit scale|temperature|\b(centers?|centres?|proxies|prototypes)\b",
     re.IGNORECASE,
@@ -43,10 +44,16 @@ def load_strictly(
         return not (name in found or is_head(name) or (head and name.startswith(f"{head}.")))
 
     left_over = list(filter(is_left_over, tensors))
-    aside = [key for key in left_over if _is_trainings(key, prefix)]
+    layers = {key.rpartition(".")[0] for key in left_over if _is_of_a_layer(key, tensors[key])}
+    aside = {
+        key
+        for key in left_over
+        if _is_trainings(key, prefix)
+        or not (key.startswith(prefix) or key.rpartition(".")[0] in layers)
+    }
     refuse_mismatch(
         missing=[name for name in wanted if name not in found],
-        unexpected=[key for key in left_over if not _is_trainings(key, prefix)],
+        unexpected=[key for key in left_over if key not in aside],
         misshapen=[
             (name, tensor.shape, wanted[name].shape)
             for name, tensor in found.items()
@@ -55,7 +62,11 @@ def load_strictly(
     )
     module.load_state_dict(wanted | found)
     if aside:
-        log.warning("Left out what is no part of the network: %s.", _some_of(aside))
+        log.warning("Left out what is no part of the network: %s.", _some_of(sorted(aside)))
+
+
+def _is_of_a_layer(key: str, tensor: Tensor) -> bool:
+    return key.endswith(("bias", "running_mean", ".p")) or ("weight" in key and tensor.ndim > 1)
 
 
 def _is_trainings(key: str, prefix: str) -> bool:

@@ -141,7 +141,11 @@ def _read_torch(path: Path) -> Checkpoint:
 def _stand_in_for(name: str) -> Callable[..., object]:
     if name == "builtins.getattr":  # What it gives is called next.
         return lambda *_: _Nothing
-    return _Nothing if name.startswith(("numpy.", "random.", "torch.")) else _NoMapping
+    if name.lower().endswith(("deque", "list")):
+        return _NoList
+    return (
+        _Nothing if name.startswith(("numpy.", "random.", "torch.", "functools.")) else _NoMapping
+    )
 
 
 class _Nothing:
@@ -152,6 +156,11 @@ class _Nothing:
 
     def __setstate__(self, _: object) -> None:
         pass
+
+
+class _NoList:
+    def __new__(cls, *_: object) -> Any:
+        return []
 
 
 class _NoMapping:

@@ -52,7 +52,7 @@ class Stream:
 
     def __init__(self, pixels, tls=None):
         self.pixels, self.sent, self.stalled = pixels, 0, False
-        self.login, self.snapshots = None, []
+        self.login, self.snapshots, self.refusals = None, [], []
         self._closed = threading.Event()
         stream = self
 
@@ -77,8 +77,10 @@ class Stream:
         threading.Thread(target=self._server.serve_forever, args=[0.05], daemon=True).start()
 
     def _snap(self, handler):
-        shown = base64.b64decode(handler.headers.get("Authorization", "")[6:]).decode()
-        if self.login and shown != self.login:
+        right = f"Basic {base64.b64encode((self.login or '').encode()).decode()}"
+        if self.refusals:
+            handler.send_error(self.refusals.pop())
+        elif self.login and handler.headers["Authorization"] != right:
             handler.send_response(401)
             handler.send_header("WWW-Authenticate", 'Basic realm="camera"')
             handler.end_headers()

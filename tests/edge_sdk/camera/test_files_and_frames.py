@@ -57,8 +57,9 @@ def write_timed(path, *stamps):
         [(CAT, 0), (DOG, 5000), (CAT, 10_000)],
         [(CAT, 0), (OWL, 5000), (OWL, 5020), (DOG, 5040), (OWL, 9990), (CAT, 10_000)],
         [(CAT, 0), (DOG, 2000), (CAT, 2100), (DOG, 5000), (CAT, 10_000), (CAT, 10**10)],
+        [*((CAT, ms) for ms in range(0, 5020, 20)), (DOG, 5020), (CAT, 10_000)],
     ],
-    ids=["a frame each", "bursts", "a flicker and a jump"],
+    ids=["a frame each", "bursts", "a flicker and a jump", "a first pause"],
 )
 def test_steadiness_is_counted_in_time_where_the_rate_varies(device, tmp_path, stamps):
     labels, positions = zip(*watched(device, write_timed(tmp_path / "v.ivf", *stamps)), strict=True)
@@ -76,7 +77,7 @@ def test_learn_takes_every_video_that_watch_does(device, home, tmp_path, name):
 def test_neither_a_text_nor_an_animation_is_a_video(tmp_path):
     (tmp_path / "notes.txt").write_text("Some words.\n" * 500)
     first, *rest = map(Image.fromarray, scenes((CAT, 2), (DOG, 2)))
-    (tmp_path / "moves.bin").write_bytes(saved(first, "GIF", save_all=True, append_images=rest))
+    (tmp_path / "moves").write_bytes(saved(first, "GIF", save_all=True, append_images=rest))
     assert not any(is_source(str(file)) for file in tmp_path.iterdir())
     with pytest.raises(CameraError, match="not a video"):
         Camera.open(tmp_path / "notes.txt")

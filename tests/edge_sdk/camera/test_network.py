@@ -1,17 +1,20 @@
 """Cameras on the network: snapshots, slow streams, certificates and proxies."""
 
+import hashlib
 import os
 import ssl
 from contextlib import closing
 from unittest.mock import patch
+from urllib.error import HTTPError
 
 import numpy as np
 import pytest
 import trustme
+from werkzeug.http import parse_dict_header
 
 from benchmarks.services import free_port
 from edge_sdk.camera import Camera, CameraError, opencv
-from edge_sdk.camera.streams import SNAPSHOT_EVERY_S
+from edge_sdk.camera.streams import SNAPSHOT_EVERY_S, Snapshots
 from tests.commands import counts, sdk
 from tests.edge_sdk.camera.films import CAT, DOG, OWL, Stream
 from tests.edge_sdk.camera.test_camera import is_like
@@ -30,7 +33,7 @@ def test_a_snapshot_address_is_watched_and_learned_from_at_a_polite_rate(device,
     with Camera.open(address) as camera:
         changes = ((one.label, one.connected) for one in camera.watch(device))
         assert next(changes) == ("cat", True)
-        stream.pixels = picture(DOG, 9)
+        stream.pixels, stream.refusals = picture(DOG, 9), [503]
         assert next(changes) == ("dog", True)
         assert np.diff(stream.snapshots).mean() > 0.5 * SNAPSHOT_EVERY_S
         stream.pixels = None
@@ -39,7 +42,7 @@ def test_a_snapshot_address_is_watched_and_learned_from_at_a_polite_rate(device,
     sdk("learn", "--class", "owl", address, "--duration", "1", "--home", home)
     assert counts(device)["owl"] == 1
     with pytest.raises(CameraError, match="the user and the password"):
-        Camera.open(address.replace("42", "43"))
+        Camera.open(address.replace("pear", "plum"))
 
 
 def test_a_slow_sources_frame_counts_while_it_stands(device, stream, monkeypatch):
@@ -89,3 +92,28 @@ def test_a_trusted_one_is_taken_unless_ffmpeg_could_not_check_it(secure, tmp_pat
 def test_ffmpegs_own_connection_is_checked_too(secure):
     with closing(opencv.Capture(f"{secure.name}/video", "stream")) as capture:
         assert not capture.advance()
+
+
+@pytest.mark.parametrize("algorithm", ["MD5", "SHA-256"])
+def test_a_digest_login_is_tried_once(stream, algorithm):
+    tries, snap = [], stream._snap
+
+    def digest(*parts):
+        return hashlib.new(algorithm.replace("-", ""), ":".join(parts).encode()).hexdigest()
+
+    def check(handler):
+        given = parse_dict_header(handler.headers.get("Authorization", "")[7:])
+        tries.extend([given] if given else [])
+        right = digest(digest("me", "cam", "a[b"), "once", digest("GET", "/snapshot"))
+        if given.get("response") == right:
+            return snap(handler)
+        handler.send_response(401)
+        challenge = f'Digest realm="cam", nonce="once", algorithm={algorithm}'
+        handler.send_header("WWW-Authenticate", challenge)
+        return handler.end_headers()
+
+    stream._snap = check
+    assert Snapshots(stream.name.replace("//", "//me:a%5Bb@") + "/snapshot").fetch()
+    with pytest.raises(HTTPError):
+        Snapshots(stream.name.replace("//", "//me:wrong@") + "/snapshot").fetch()
+    assert len(tries) == 2

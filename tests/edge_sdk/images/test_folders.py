@@ -145,7 +145,13 @@ def test_what_lies_below_the_longest_path_is_not_dropped_in_silence(nest, caplog
 
 def test_what_file_servers_keep_is_no_class_but_a_bin_may_be_one(tmp_path):
     litter = "@Recycle", "#recycle", "#Recycle", "$Recycle.Bin", "RECYCLER", "@Recently-Snapshot"
-    litter += "#snapshot", "~snapshot", "@GMT-2026.01.02-03.04.05", "Network Trash Folder"
+    litter += (
+        "#snapshot",
+        "~snapshot",
+        "trashbox",
+        "@GMT-2026.01.02-03.04.05",
+        "Network Trash Folder",
+    )
     classes = "Recycle Bin", "bolt", "recycle", "recycler", "snapshot", "trash"
     put(tmp_path, *(f"{name}/bolt/a.jpg" for name in (*litter, *classes)))
     assert tuple(class_folders(tmp_path)) == classes
@@ -161,6 +167,8 @@ def test_what_file_servers_keep_is_no_class_but_a_bin_may_be_one(tmp_path):
         ("train/a.jpg test/b.jpg", "splits"),
         ("train/red/a.jpg", "such as .*train"),
         ("export/train/red/a.jpg export/test/red/b.jpg", "such as .*export.train"),
+        ("train/red/a.jpg test/b.jpg annotations/a.txt", "such as .*train"),
+        ("data/train/red/a.jpg data/val/red/b.jpg docs/a.md", "such as .*data.train"),
         ("a.jpg _classes.csv", "_classes.csv names the classes"),
         ("train/a.jpg train/_classes.csv test/b.jpg", "_classes.csv names the classes"),
     ],
@@ -180,8 +188,10 @@ def test_an_archive_is_to_be_unpacked(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "names", ["bus train", "train", "covid_test flu_test", "toy_train train", "control test"]
+    "names",
+    ["bus train", "valid not_valid", "covid_test flu_test", "toy_train train", "control test"],
 )
-def test_a_class_may_be_called_like_a_split(tmp_path, names):
-    put(tmp_path, *(f"{name}/a.jpg" for name in names.split()))
+@pytest.mark.parametrize("below", ["a.jpg", "monday/a.jpg"])
+def test_a_class_may_be_called_like_a_split(tmp_path, names, below):
+    put(tmp_path, *(f"{name}/{below}" for name in names.split()))
     assert set(class_folders(tmp_path)) == set(names.split())

@@ -1,6 +1,7 @@
 """Files and arrays as cameras, scanners and designers really make them."""
 
 import io
+import re
 import struct
 
 import numpy as np
@@ -62,12 +63,21 @@ def test_camera_raw_is_not_taken_for_its_thumbnail(tmp_path, name, content):
         load_image(tmp_path / name)
 
 
-def test_a_scanners_preview_page_is_passed_over():
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_preview_page_is_passed_over_for_a_larger_one(order):
     with TiffImagePlugin.AppendingTiffWriter(content := io.BytesIO()) as pages:
-        for page in (tiff(scene(16, 12), preview=1), tiff(scene(64, 48))):
-            pages.write(page)
+        for size in [(16, 12), (64, 48)][::order]:
+            pages.write(tiff(scene(*size), preview=1))
             pages.newFrame()
     assert load_image(content.getvalue()).size == (64, 48)
+
+
+def test_a_progressive_jpeg_is_refused_if_any_scan_is_missing_or_zeros():
+    whole = saved(grainy(0), "JPEG", progressive=True)
+    for scan in list(re.finditer(rb"\xff\xda", whole))[1:]:
+        for cut in (whole[: scan.start()], whole[: scan.start() + 40].ljust(len(whole), b"\0")):
+            with pytest.raises(ImageError, match="cannot be decoded"):
+                load_image(cut)
 
 
 def icon(colour, *, ring, mode="RGBA"):

@@ -1,4 +1,6 @@
 import argparse
+from collections import deque
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -122,7 +124,9 @@ def test_code_in_a_checkpoint_is_named_and_not_run(tmp_path, caplog):
 
     state = Mapper().state_dict()
     saved = {"extra": Trap(), "best": np.float64(0.9), "hyper_parameters": Settings(out=tmp_path)}
-    assert_holds(load(tmp_path, {"state_dict": state, **saved}), state)
+    saved |= {"optimiser": partial(torch.optim.SGD, lr=0.1), "losses": deque([1.0, 2.0])}
+    assert_holds(load(tmp_path, {"state_dict": under("model.", state), **saved}), state)
+    assert_holds(load(tmp_path, under("model.", state) | {"anything": torch.ones(3)}), state)
     assert "test_checkpoints.Settings" in caplog.text
     with pytest.raises(ExportError, match=r"Python object.*state_dict\(\)"):
         load(tmp_path, Mapper())
@@ -130,7 +134,9 @@ def test_code_in_a_checkpoint_is_named_and_not_run(tmp_path, caplog):
 
 
 @pytest.mark.parametrize("prefix", ["", "model.", "module.model.backbone."])
-@pytest.mark.parametrize("aside", ["criterion.weight", "loss_fn.pos_weight", "val_acc.tp", "queue"])
+@pytest.mark.parametrize(
+    "aside", ["criterion.weight", "loss_fn.pos_weight", "val_acc.tp", "ce.weight"]
+)
 def test_what_training_saved_beside_the_network_is_named_and_left_out(
     tmp_path, caplog, prefix, aside
 ):
@@ -138,7 +144,7 @@ def test_what_training_saved_beside_the_network_is_named_and_left_out(
     assert_holds(load(tmp_path, under(prefix, state) | {aside: torch.ones(3)}), state)
     assert aside in caplog.text
     with pytest.raises(ExportError, match=r"Unexpected: neck\.weight"):
-        load(tmp_path, under(prefix, state) | {"neck.weight": torch.ones(3)})
+        load(tmp_path, under(prefix, state) | {"neck.weight": torch.ones(3, 3)})
 
 
 @pytest.mark.parametrize(
