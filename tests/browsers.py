@@ -8,6 +8,8 @@ from benchmarks.services import find_program
 from tests.commands import eventually
 from tests.services import need
 
+PHONE_WIDTH = 360
+
 
 class Page:
     def __init__(self, driver):
@@ -23,11 +25,22 @@ class Page:
     def find(self, selector):
         return eventually(lambda: self.driver.find_elements("css selector", selector), 30)[0]
 
-    def assert_fits_a_phone(self):
-        phone = {"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": False}
+    @contextmanager
+    def on_a_phone(self):
+        phone = {"width": PHONE_WIDTH, "height": 700, "deviceScaleFactor": 1, "mobile": False}
         self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
-        assert self.find("html").get_property("scrollWidth") <= phone["width"]
+        yield
         self.driver.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+
+    def assert_fits_a_phone(self):
+        with self.on_a_phone():
+            assert self.find("html").get_property("scrollWidth") <= PHONE_WIDTH
+
+    def sign_out(self):
+        self.find("[name=sign-out]").click()
+        self.find("#token")
+        self.driver.refresh()
+        self.find("#token")
 
     def errors(self):
         return [entry["message"] for entry in self.driver.get_log("browser")]

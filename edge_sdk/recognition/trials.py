@@ -38,6 +38,13 @@ class Trials:
     `owner`, `probability` and `score` of the `best` class, and of the `rival` that wins without the
     true one. The rival of a classifier's only class has a score of 0."""
 
+    @classmethod
+    def of_answers(cls, answers: Sequence[tuple[bool, float, float]]) -> "Trials":
+        """From whether each was right, its probability and its score. They have no rivals."""
+        records = np.zeros(len(answers), _TRIAL)
+        records["best"] = [(not right, probability, score) for right, probability, score in answers]
+        return cls(records)
+
     def __len__(self) -> int:
         return len(self.records)
 

@@ -83,7 +83,7 @@ def tune(
         # Calibrated probabilities above this one average at least `right`.
         floor = min(max(round(2 * right - 1, 3), 0), 0.999)
         cuts = tuner.for_right(right, least_probability=floor)
-        if not (cuts or _is_enough(trials, right)):  # So few mistakes do not refute that.
+        if not (cuts or is_enough(trials, right)):  # So few mistakes do not refute that.
             cuts = DEFAULT_CUTS.unless(None, floor)
     if cuts and tuner.figures(cuts).answered == 0:
         cuts = None
@@ -129,7 +129,7 @@ def _about_examples(classifier: Classifier, trials: Trials) -> Iterator[Notice]:
 
 
 def _about_evidence(trials: Trials, cuts: Cuts | None, share: float) -> Iterator[Notice]:
-    if not _is_enough(trials, share):
+    if not is_enough(trials, share):
         wanted = round(_FEWEST_MISTAKES / max(1 - share, 0.001))
         cause = f"There are too few pictures to trust: {len(trials):,} could be tried."
         yield Notice("few-trials", cause, f"Give a folder of {wanted:,} or more.")
@@ -138,5 +138,5 @@ def _about_evidence(trials: Trials, cuts: Cuts | None, share: float) -> Iterator
         yield Notice("unreached", cause, "`edge-sdk review` says what would help.")
 
 
-def _is_enough(trials: Trials, share: float) -> bool:
+def is_enough(trials: Trials, share: float) -> bool:
     return len(trials) * (1 - share) >= _FEWEST_MISTAKES - 1e-9

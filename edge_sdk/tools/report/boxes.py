@@ -7,7 +7,16 @@ from edge_sdk.images.drawing import GREY, Mark
 from edge_sdk.tools.box_evaluation import BoxEvaluation, Figures, Outcome
 from edge_sdk.tools.evaluation import percent
 from edge_sdk.tools.report.markup import tag
-from edge_sdk.tools.report.parts import section, skipped_files, table, thumbnail, tiles, whole_page
+from edge_sdk.tools.report.parts import (
+    file_name,
+    section,
+    skipped_files,
+    table,
+    the_rest,
+    thumbnail,
+    tiles,
+    whole_page,
+)
 
 MAX_FRAMES = 12
 HEADER = "class", "AP", "precision", "recall", "count off by", "objects", "found"
@@ -59,7 +68,14 @@ def _worst(evaluation: BoxEvaluation) -> Element:
         f"{min(len(faulty), MAX_FRAMES):,} of the {len(faulty):,} with a mistake.",
         tag("p", *(tag("span", text, class_=f"key {kind}") for kind, text in _KEYS.items())),
         tag("div", *map(_card, faulty[:MAX_FRAMES]), class_="pair frames"),
+        *the_rest(list(map(_describe, faulty[MAX_FRAMES:])), "Mistakes"),
     )
+
+
+def _describe(outcome: Outcome) -> tuple[str, str]:
+    missed = len(outcome.missed)
+    mistakes = f"{outcome.mistakes - missed:,} wrong, {missed:,} missed"
+    return Path(str(outcome.frame.image)).name, mistakes
 
 
 def _card(outcome: Outcome) -> Element:
@@ -72,9 +88,6 @@ def _card(outcome: Outcome) -> Element:
             marks.append(Mark(one.box, "", _RIGHT))
         else:
             marks.insert(0, Mark(one.box, one.label or "", _WRONG if one.label else GREY))
-    caption = tag(
-        "figcaption",
-        f"{outcome.mistakes - len(missed):,} wrong, {len(missed):,} missed",
-        tag("small", tag("bdi", path.name), title=path.name, class_="file"),
-    )
+    name, mistakes = _describe(outcome)
+    caption = tag("figcaption", mistakes, file_name(name))
     return tag("figure", thumbnail(path, _FRAME_SIDE, marks=marks), caption)

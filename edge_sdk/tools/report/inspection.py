@@ -12,7 +12,16 @@ from edge_sdk.tools.evaluation import percent
 from edge_sdk.tools.inspection_evaluation import Cut, InspectionEvaluation, Outcome
 from edge_sdk.tools.report.charts import curves_by_threshold
 from edge_sdk.tools.report.markup import tag
-from edge_sdk.tools.report.parts import section, skipped_files, table, thumbnail, tiles, whole_page
+from edge_sdk.tools.report.parts import (
+    file_name,
+    section,
+    skipped_files,
+    table,
+    the_rest,
+    thumbnail,
+    tiles,
+    whole_page,
+)
 
 MAX_MISTAKES = 24
 HEADER = "threshold", "caught", "falsely rejected"
@@ -77,21 +86,23 @@ def _mistakes(evaluation: InspectionEvaluation, region: Region | None, *, bad: b
     wrong = [one for one in evaluation.outcomes if one.is_mistake and one.is_bad == bad]
     if not wrong:
         return section(title, "There are none.")
-    worst = sorted(wrong, key=lambda one: one.score, reverse=not bad)[:MAX_MISTAKES]
+    wrong.sort(key=lambda one: one.score, reverse=not bad)
+    worst = wrong[:MAX_MISTAKES]
     return section(
         title,
         f"{len(worst):,} of {len(wrong):,}, the worst first. Yellow is the threshold.",
         tag("div", *(_card(one, region) for one in worst), class_="cards large"),
+        *the_rest(list(map(_describe, wrong[MAX_MISTAKES:])), "Result"),
     )
+
+
+def _describe(outcome: Outcome) -> tuple[str, str]:
+    path, _, said = outcome
+    return "/".join(path.parts[-2:]), said.reason or f"score {said.score:.3f}"
 
 
 def _card(outcome: Outcome, region: Region | None) -> Element:
-    path, _, said = outcome
-    name = "/".join(path.parts[-2:])
-    caption = tag(
-        "figcaption",
-        said.reason or f"score {said.score:.3f}",
-        tag("small", tag("bdi", name), title=name, class_="file"),
-    )
+    (path, _, said), (name, result) = outcome, _describe(outcome)
+    caption = tag("figcaption", result, file_name(name))
     picture = thumbnail(path, _SIDE, marks=flaw_marks(said), heats=[(region, said)])
     return tag("figure", picture, caption)

@@ -1,16 +1,25 @@
 """The report on a folder of classes."""
 
-from collections import Counter
+from operator import itemgetter
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from edge_sdk.images.loading import Region
 from edge_sdk.tools.evaluation import Evaluation, Outcome, Tally, percent
-from edge_sdk.tools.report.charts import confusion_matrix, matrix_labels, threshold_curves
 from edge_sdk.tools.report.markup import tag
-from edge_sdk.tools.report.parts import section, skipped_files, table, thumbnail, tiles, whole_page
+from edge_sdk.tools.report.matrix import confusion_matrix
+from edge_sdk.tools.report.parts import (
+    file_name,
+    section,
+    skipped_files,
+    table,
+    thumbnail,
+    tiles,
+    whole_page,
+)
+from edge_sdk.tools.report.thresholds import suggestion, trade_off
 
-MAX_THUMBNAILS = 48
+MAX_THUMBNAILS = 300
 
 _THUMBNAIL_SIDE = 240
 _CONFUSIONS_SHOWN = 10
@@ -30,10 +39,15 @@ def render_report(
         facts,
         evaluation.cautions,
         _headline(evaluation),
-        tag("div", _thresholds(evaluation), _confusions(evaluation), class_="pair"),
-        _matrix(evaluation),
+        tag(
+            "div",
+            trade_off(evaluation),
+            tag("div", suggestion(evaluation), _confusions(evaluation), class_="stack"),
+            class_="pair",
+        ),
         _classes(evaluation),
-        _mistakes(evaluation, region),
+        _mistakes(evaluation, folder, region),
+        confusion_matrix(evaluation),
         *skipped_files(evaluation.skipped),
     )
 
@@ -56,20 +70,6 @@ def _headline(evaluation: Evaluation) -> Element:
     )
 
 
-def _thresholds(evaluation: Evaluation) -> Element:
-    keys = {"right": "right", "wrong": "wrong", "unknown": "unknown or unsure"}
-    if not evaluation.taught.images:
-        keys = {}
-    if evaluation.untaught.images:
-        keys["untaught"] = "untaught classes called unknown"
-    return section(
-        "The threshold's trade-off",
-        "A higher threshold turns answers into “unknown”, right and wrong ones alike.",
-        threshold_curves(evaluation),
-        tag("p", *(tag("span", text, class_=f"key {kind}") for kind, text in keys.items())),
-    )
-
-
 def _confusions(evaluation: Evaluation) -> Element:
     if not evaluation.confusions:
         return section("Worst confusions", "No class was taken for another.")
@@ -88,38 +88,50 @@ def _confusions(evaluation: Evaluation) -> Element:
     )
 
 
-def _mistakes(evaluation: Evaluation, region: Region | None) -> Element:
-    mistakes = evaluation.mistakes
-    if not mistakes:
+def _mistakes(evaluation: Evaluation, folder: Path, region: Region | None) -> Element:
+    if not evaluation.mistakes:
         return section("Mistakes", "None.")
-    # One of each kind comes before the second of any, or a single confusion would fill the page.
-    seen: Counter[tuple[str, str | None]] = Counter()
-    turns: list[tuple[int, int]] = []
-    for one in mistakes:
-        seen[kind := (one.truth, evaluation.answer(one))] += 1
-        turns.append((seen[kind], len(turns)))
-    shown = [mistakes[at] for at in sorted(at for _, at in sorted(turns)[:MAX_THUMBNAILS])]
-    return section(
-        "Mistakes",
-        f"{len(shown):,} of {len(mistakes):,}, the most confident first; p is the probability.",
-        tag("div", *(_card(evaluation, one, region) for one in shown), class_="cards"),
+    by_class: dict[str, list[Outcome]] = {label: [] for label in evaluation.by_class}
+    for one in evaluation.mistakes:
+        by_class[one.truth].append(one)
+    groups: list[Element] = []
+    pictures_left = MAX_THUMBNAILS
+    for label, mistakes in filter(itemgetter(1), by_class.items()):
+        cards = [
+            tag(
+                "figure",
+                thumbnail(one.path, _THUMBNAIL_SIDE, region=region) if at < pictures_left else "",
+                _caption(evaluation, one, folder),
+            )
+            for at, one in enumerate(mistakes)
+        ]
+        pictures_left -= len(mistakes)
+        count = f": {len(mistakes):,} of {evaluation.by_class[label].images:,}"
+        parts = tag("summary", tag("bdi", label), count), tag("div", *cards, class_="cards")
+        groups.append(tag("details", *parts, **({} if groups else {"open": ""})))
+    text = (
+        f"All {len(evaluation.mistakes):,}, the least accurate class first; p is the probability."
     )
+    if pictures_left < 0:
+        text += f" The first {MAX_THUMBNAILS:,} have a picture."
+    return section("Mistakes", text, *groups)
 
 
-def _card(evaluation: Evaluation, outcome: Outcome, region: Region | None) -> Element:
+def _caption(evaluation: Evaluation, outcome: Outcome, folder: Path) -> Element:
     answer = evaluation.answer(outcome)
     reason = evaluation.reason(outcome)
     figures = f"score {outcome.score:.2f}" + f", p {outcome.probability:.2f}" * (
         reason != "unknown"
     )
-    caption = tag(
+    path = outcome.path.relative_to(folder) if outcome.path.is_relative_to(folder) else outcome.path
+    return tag(
         "figcaption",
-        tag("bdi", outcome.truth, class_="truth"),
-        tag("bdi", answer, class_="wrong") if answer else tag("i", reason or "", class_="unknown"),
+        tag("span", tag("bdi", answer), class_="wrong")
+        if answer
+        else tag("i", reason or "", class_="unknown"),
         tag("small", figures),
-        tag("small", tag("bdi", outcome.path.name), title=outcome.path.name, class_="file"),
+        file_name(path.as_posix()),
     )
-    return tag("figure", thumbnail(outcome.path, _THUMBNAIL_SIDE, region=region), caption)
 
 
 def _classes(evaluation: Evaluation) -> Element:
@@ -145,10 +157,3 @@ def _class_row(label: str, tally: Tally, *, taught: bool) -> tuple[Element | str
         percent(tally.accuracy) if taught else "untaught",
         *(f"{count:,}" for count in counts.values()),
     )
-
-
-def _matrix(evaluation: Evaluation) -> Element:
-    text = "A row for each true class, a column for each answer. Point at a cell for its count."
-    if (shown := len(matrix_labels(evaluation)[0])) < len(evaluation.by_class):
-        text += f" These are the {shown} most confused of {len(evaluation.by_class):,} classes."
-    return section("Confusion matrix", text, confusion_matrix(evaluation))

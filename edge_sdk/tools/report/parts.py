@@ -64,6 +64,18 @@ def thumbnail(path: Path, side: int, *, marks: Iterable[Mark] = (), **options: A
     )
 
 
+def file_name(name: str) -> Element:
+    return tag("small", tag("bdi", name), class_="file")
+
+
+def the_rest(rows: Sequence[tuple[str, str]], what: str) -> list[Element]:
+    """The mistakes that get no picture, each as its file and a remark."""
+    if not rows:
+        return []
+    listing = table(("File", what), ((tag("bdi", a), b) for a, b in rows), numbers_from=2)
+    return [tag("details", tag("summary", f"{len(rows):,} more"), listing)]
+
+
 def skipped_files(skipped: Sequence[Skipped]) -> list[Element]:
     if not skipped:
         return []

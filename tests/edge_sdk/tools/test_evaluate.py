@@ -3,6 +3,7 @@ import io
 import json
 import os
 import sys
+from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -14,8 +15,10 @@ from edge_sdk import Device
 from edge_sdk.cli import main
 from edge_sdk.recognition.cuts import Cuts
 from edge_sdk.tools.evaluation import Confusion, Evaluation, Outcome, Tally
-from edge_sdk.tools.report.charts import MAX_MATRIX_CLASSES, matrix_labels
+from edge_sdk.tools.report.matrix import MAX_MATRIX_CLASSES, matrix_labels
 from edge_sdk.tools.report.page import MAX_THUMBNAILS, render_report
+from tests.browsers import Page as Browser, chromium
+from tests.commands import records, sdk
 from tests.encoders import picture, write_tiny_encoder
 
 HOSTILE = '"><img src=x onerror=alert(1)><script>&amp;'
@@ -182,7 +185,8 @@ def test_figures_are_printed_even_if_the_report_cannot_be_written(home, photos):
 def test_report_is_self_contained_and_shows_each_mistake(home, photos, tmp_path):
     assert run(home, photos, "--report", tmp_path / "report.html").exit_code == 0
     page = Page((tmp_path / "report.html").read_bytes())
-    assert {"70.0%", "cat as dog: 2 of 8", "fox as unknown: 3 of 3"} <= set(page.texts)
+    assert "70.0%" in page.texts
+    assert {"cat as dog: 2 of 8", "fox as unknown: 3 of 3"} <= set(page.values("title"))
     assert sorted(page.values("alt")) == ["1-20.png", "1-21.png", "7-0.png"]
     assert page.values("href") == []
     for source in page.values("src"):
@@ -227,7 +231,7 @@ def test_report_without_mistakes(only):
 
 def test_report_on_a_thousand_classes_keeps_to_the_most_confused():
     outcomes = [outcome(str(kind), str(kind)) for kind in range(1000)]
-    outcomes += [outcome("999", "998")] * 100 + [outcome("500", "absent")]
+    outcomes += [outcome("999", "998")] * (MAX_THUMBNAILS + 1) + [outcome("500", "absent")]
     evaluation = Evaluation(outcomes, Cuts())
     truths, answers = matrix_labels(evaluation)
     assert len(answers) == MAX_MATRIX_CLASSES
@@ -236,3 +240,41 @@ def test_report_on_a_thousand_classes_keeps_to_the_most_confused():
     page = Page(render_report(evaluation, folder=Path(), encoder="tiny"))
     assert page.texts.count("The file can no longer be read.") == MAX_THUMBNAILS
     assert "500.jpg" in page.texts
+
+
+def test_the_report_suggests_the_cuts_that_tune_finds(home, photos, tmp_path):
+    for kind, label in enumerate(("cat", "dog")):
+        save(photos / label, kind, range(30, 50))
+    run(home, photos, "--report", tmp_path / "report.html")
+    texts = Page((tmp_path / "report.html").read_bytes()).texts
+    (found,) = records(sdk("tune", photos, "--no-sizes", "--json", "--home", home))
+    assert found["reached"]
+    cuts = "--threshold {threshold:g} --min-probability {min_probability:g}".format(**found)
+    assert f"edge-sdk configure {cuts}" in texts
+    at = texts.index("0.5 (in use)")
+    assert texts[at + 1 : at + 5] == ["94.0%", "4.0%", "2.0%", "100.0%"]
+
+
+def test_a_browser_shows_every_mistake_of_the_worst_class_on_a_phone_too(tmp_path):
+    worst, long = "two  spaces", "a-long-name-" * 6
+    names = [f"{worst}/{long}{shot}.png" for shot in range(9)]
+    (tmp_path / worst).mkdir()
+    for name in names:
+        Image.fromarray(picture(0, 0)).save(tmp_path / name)
+    outcomes = [replace(outcome(worst, "class 0", 0.6), path=tmp_path / name) for name in names]
+    for kind in range(60):
+        outcomes += [outcome(f"class {kind}", f"class {best}") for best in (kind, kind + 1)]
+    outcomes += [outcome("class 0", "class 0", 0.99)] * 20
+    report = render_report(Evaluation(outcomes, Cuts()), folder=tmp_path, encoder="tiny")
+    (tmp_path / "report.html").write_bytes(report)
+    with chromium() as driver:
+        page = Browser(driver)
+        driver.get((tmp_path / "report.html").as_uri())
+        assert page.texts("details[open] summary") == [f"{worst}: 9 of 9"]
+        assert page.texts("details[open] figure:has(img) .file") == names
+        page.shows("edge-sdk configure --threshold", "code")
+        page.assert_fits_a_phone()
+        with page.on_a_phone():
+            name = page.find("details[open] .file")
+            assert name.get_property("scrollWidth") <= name.get_property("clientWidth")
+            assert page.find(".matrix td[title]").size["width"] >= 24
