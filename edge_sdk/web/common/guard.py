@@ -23,6 +23,7 @@ from edge_sdk.web.common.tickets import PARAMETER, Tickets
 
 TOKEN_FILE = "http-token"
 HOW_TO_GET_IN = "Send the token as `Authorization: Bearer`."
+_FOREIGN = "Another site may not act in your name."
 _SHORTEST, _LONGEST = 16, 1024
 _SIGNED_IN_FOR_S = 30 * 86_400
 
@@ -71,10 +72,10 @@ class Guard:
     def protect(self, app: Flask, *, open_endpoints: Collection[str]) -> None:
         """Close all other routes, and put the caller's role in `g.role`.
 
-        Signing in is at `/`, with the app's `sign-in.html`.
+        Signing in and out is at `/`, with the app's `sign-in.html`.
         """
         app.before_request(lambda: None if request.endpoint in open_endpoints else self._check())
-        app.add_url_rule("/", "sign_in", self._take_token, methods=["POST"])
+        app.add_url_rule("/", "sign_in", self._take_form, methods=["POST"])
 
     def knows(self, authorization: str, cookies: str, host: str) -> bool:
         """From these headers alone, so that no stranger's upload has to be stored."""
@@ -94,7 +95,7 @@ class Guard:
                 return _ask()
             raise Unauthorized(HOW_TO_GET_IN, www_authenticate=WWWAuthenticate("bearer"))
         if by_cookie and not is_page and not _is_from_own_page():
-            raise Forbidden("Another site may not act in your name.")
+            raise Forbidden(_FOREIGN)
         return None
 
     def _bearer(self, authorization: str) -> str | None:
@@ -116,7 +117,9 @@ class Guard:
                 continue
         return None
 
-    def _take_token(self) -> ResponseReturnValue:
+    def _take_form(self) -> ResponseReturnValue:
+        if "sign-out" in request.form:
+            return self._sign_out()
         if not (role := self._role_of(request.form.get("token", ""))):
             return _ask("That is not this server's token.")
         return self._sign_in(role, https=(request.origin or "").startswith("https:"))
@@ -125,6 +128,15 @@ class Guard:
         if ticket := self._tickets.redeem(request.args[PARAMETER]):
             return self._sign_in(self._first, https=ticket.https)
         return _to_page() if g.role else _ask("That link has been used, or has expired.")
+
+    def _sign_out(self) -> Response:
+        """No origin is compared with the host, which a proxy may have changed."""
+        response, headers = _to_page(), request.headers
+        if headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
+            raise Forbidden(_FOREIGN)
+        if self._cookie in request.cookies:  # Another site's form does not bring it along.
+            response.delete_cookie(self._cookie, path=None, httponly=True, samesite="Lax")
+        return response
 
     def _sign_in(self, role: str, *, https: bool) -> Response:
         response = _to_page()

@@ -4,7 +4,7 @@ import { button, field } from "./controls.js";
 import { followingClasses, list } from "./device.js";
 import { h, patch } from "./dom.js";
 import { moving, openClass, thumbnail } from "./drawer.js";
-import { counted, number, printable } from "./format.js";
+import { counted, number } from "./format.js";
 import { pager } from "./pager.js";
 import { badge, card, empty, text } from "./pieces.js";
 import { act } from "./toast.js";
@@ -78,7 +78,7 @@ function advice({ kind, label, other, example_ids: ids, advice }) {
   const isWrong = kind === "mislabelled";
   const words = isWrong
     ? ["This picture of ", text(label), " looks like ", text(other), "."]
-    : printable(advice);
+    : text(advice);
   return h(
     "li",
     h("p", badge(...KINDS[kind]), " ", words),

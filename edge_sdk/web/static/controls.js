@@ -131,7 +131,7 @@ export function required(input, request) {
 }
 
 export function field(title, more = {}) {
-  const naming = { "aria-label": title, placeholder: title, maxlength: 200 };
+  const naming = { "aria-label": title, placeholder: title, maxlength: 200, dir: "auto" };
   const input = h("input", { ...naming, autocomplete: "off", autocapitalize: "off", ...more });
   input.addEventListener("input", () => input.setCustomValidity(""));
   return input;

@@ -3,7 +3,7 @@
 import { asKnown, button, form, labelField } from "./controls.js";
 import { call, device, followingClasses, list } from "./device.js";
 import { h, patch } from "./dom.js";
-import { counted, number, printable } from "./format.js";
+import { counted, isolated, number } from "./format.js";
 import { pager } from "./pager.js";
 import { badge, details, facts, text } from "./pieces.js";
 import { act, hideToast } from "./toast.js";
@@ -144,7 +144,7 @@ function renaming(label) {
   const { fleet } = device.state;
   const rename = async (to) => {
     const isTaken = await classCalled(to).catch(() => null);
-    if (isTaken && to !== label && !confirm(`Merge ${printable(label)} into ${printable(to)}?`))
+    if (isTaken && to !== label && !confirm(`Merge ${isolated(label)} into ${isolated(to)}?`))
       return;
     let done;
     if (await act(async () => (done = await (fleet ? moveAll : renameAll)(label, to)))) {

@@ -1,5 +1,6 @@
 // Shows the view that the address names, and how the device is doing.
 
+import { announce } from "./banner.js";
 import { classesView } from "./classes.js";
 import { countView } from "./count.js";
 import { device, refresh } from "./device.js";
@@ -14,14 +15,9 @@ import { hideToast } from "./toast.js";
 
 const LIVE = { recognise: recogniseView, count: countView, inspect: inspectView };
 const KEEPING = { classes: classesView, inbox: inboxView };
-const [view, name, pulse, banner, waiting, drawer] = [
-  "view",
-  "name",
-  "pulse",
-  "banner",
-  "waiting",
-  "drawer",
-].map((id) => document.getElementById(id));
+const [view, name, pulse, waiting, drawer] = ["view", "name", "pulse", "waiting", "drawer"].map(
+  (id) => document.getElementById(id),
+);
 let shown;
 
 function route() {
@@ -65,8 +61,7 @@ device.addEventListener("change", () => {
   const [[words, tone], told] = [health(device), news(device)];
   Object.assign(pulse, { className: tone, title: device.state?.fleet?.trouble ?? "" });
   patch(pulse, words);
-  patch(banner, told);
-  banner.hidden = !told;
+  announce(told);
   document.body.classList.toggle("stale", Boolean(device.offline));
   if (!device.state) return;
   patch(name, device.state.fleet?.name ?? "edge-fewshot");

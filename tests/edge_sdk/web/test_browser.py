@@ -315,3 +315,10 @@ def test_a_foreign_page_can_neither_teach_nor_read_through_a_signed_in_browser(
     page.driver.get(api.url.replace("127.0.0.1", "rebound.test") + "v1/examples")
     page.shows("Send the token")
     assert counts(device) == {"cat": 1}
+
+
+def test_signing_out_asks_for_the_token_again(page, open_device, serve):
+    device = open_device()
+    page.open(device, serve(device).url)
+    page.assert_fits_a_phone()
+    page.sign_out()

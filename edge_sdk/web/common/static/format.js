@@ -49,3 +49,6 @@ export function printable(words) {
   const escaped = (sign) => `\\u${sign.charCodeAt(0).toString(16).padStart(4, "0")}`;
   return words.replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, escaped);
 }
+
+/** Users' text within a plain string, where no element can keep its direction to itself. */
+export const isolated = (words) => `\u2068${printable(words)}\u2069`;
