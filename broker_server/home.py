@@ -24,6 +24,7 @@ _PRIVATE = (
     "identity.json",
     "merge.db*",
     "plan.msgpack",
+    "refusals.json",
     "rounds",
     "server.damaged",
     "server.json",
@@ -100,6 +101,10 @@ class ServerHome:
     @property
     def plan(self) -> Path:
         return self.path / "plan.msgpack"
+
+    @property
+    def refusals(self) -> Path:
+        return self.path / "refusals.json"
 
     @property
     def tickets(self) -> Path:

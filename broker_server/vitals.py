@@ -5,6 +5,7 @@ import math
 import time
 from collections import Counter as Tally
 from collections.abc import Iterable
+from typing import Literal, get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
@@ -17,6 +18,8 @@ _PREFIX = "edge_fewshot"
 _STUCK_S = 60.0
 _SUMMARY_EVERY_S = 60.0
 _GROUP_BUCKETS_S = (0.005, 0.025, 0.1, 0.25, 1, 5)
+
+RefusalReason = Literal["wrong_secret", "not_enrolled", "revoked", "unknown_name"]
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +35,12 @@ class Vitals:
         )
         self._items = self._counter(
             "items", "Contributions and edits received, repeats included.", ["stored", "refused"]
+        )
+        self.refused_logins = self._counter(
+            "refused_logins",
+            "Logins that the embedded broker refused.",
+            get_args(RefusalReason),
+            "reason",
         )
         self.announcements = Counter(
             f"{_PREFIX}_announcements", "Announcements sent.", registry=self.registry
@@ -97,8 +106,10 @@ class Vitals:
                 counter.labels(outcome).inc(count)
                 self._lately[f"{name} {outcome}"] += count
 
-    def _counter(self, name: str, meaning: str, outcomes: Iterable[str]) -> Counter:
-        counter = Counter(f"{_PREFIX}_{name}", meaning, ["outcome"], registry=self.registry)
+    def _counter(
+        self, name: str, meaning: str, outcomes: Iterable[str], label: str = "outcome"
+    ) -> Counter:
+        counter = Counter(f"{_PREFIX}_{name}", meaning, [label], registry=self.registry)
         for outcome in outcomes:
             counter.labels(outcome)
         return counter

@@ -9,7 +9,16 @@ from typing import Literal
 
 from broker_server.access import Access, Enrolment
 from broker_server.admin.catalogue import Catalogue
-from broker_server.admin.obstacles import Obstacle, find_obstacles, outlook_of, trouble_of
+from broker_server.admin.obstacles import (
+    Obstacle,
+    find_obstacles,
+    has_caught_up,
+    space_of,
+    staying_in,
+    trouble_of,
+)
+from broker_server.admin.verdict import Verdict, judge
+from broker_server.broker.refusals import last_refusals
 from broker_server.database import Database
 from broker_server.database.queries import Transaction
 from broker_server.database.sketches import Sketches
@@ -84,7 +93,7 @@ def describe_class(home: ServerHome, database: Database, label: str) -> ClassRep
 
 def list_devices(home: ServerHome, database: Database) -> list[DeviceReport]:
     enrolments = {one.name: one for one in Access(home.access).all()}
-    taught = defaultdict[str, dict[str, int]](dict)
+    taught, refusals = defaultdict[str, dict[str, int]](dict), last_refusals(home)
     with database.reading() as transaction:
         contacts = {one.name: one for one in Survey(transaction).contacts()}
         frames = Sketches(transaction).frame_counts()
@@ -92,7 +101,11 @@ def list_devices(home: ServerHome, database: Database) -> list[DeviceReport]:
             taught[teaching.device][teaching.label] = teaching.examples
     return [
         _device_report(
-            contacts.get(name) or Contact(name), enrolments.get(name), taught[name], frames[name]
+            contacts.get(name) or Contact(name),
+            enrolments.get(name),
+            taught[name],
+            frames[name],
+            refusals,
         )
         for name in sorted(contacts.keys() | enrolments.keys())
     ]
@@ -109,30 +122,38 @@ def describe_device(home: ServerHome, database: Database, name: str) -> DeviceRe
         frames = Sketches(transaction).frame_counts()[name]
     if not (contacts or enrolment):
         return None
-    return _device_report(contacts[0] if contacts else Contact(name), enrolment, taught, frames)
+    contact = contacts[0] if contacts else Contact(name)
+    return _device_report(contact, enrolment, taught, frames, last_refusals(home))
 
 
-def describe_rollout(home: ServerHome, database: Database) -> RolloutReport:
-    plan = Plans(home).current()
-    if plan is None:
-        return RolloutReport()
+def describe_rollout(home: ServerHome, database: Database) -> tuple[RolloutReport, Verdict]:
+    plans = Plans(home)
+    if (plan := plans.current()) is None:
+        return RolloutReport(), Verdict(
+            "The fleet has no encoder yet: it takes that of its first device, or a staged one."
+        )
+    verdict = judge(home, database, plan, plans.files)
+    obstacles = (
+        verdict.obstacles if plan.staged else find_obstacles(home, database, plan, plans.files)
+    )
     devices = _taking_part(home, database)
     source, target = (plan.active, plan.staged) if plan.staged else (plan.previous, plan.active)
-    return RolloutReport(
+    report = RolloutReport(
         plan.active.id,
         plan.staged.id if plan.staged else None,
         plan.previous.id if plan.previous else None,
         len(devices),
-        sum(target.id in (row.ready, _staying_in(row) or row.space) for row in devices),
+        sum(has_caught_up(space_of(row), row.ready, plan) for row in devices),
         {row.name: trouble for row in devices if (trouble := trouble_of(row))},
         coverage(database, source, target) if source else [],
-        find_obstacles(home, database, plan),
+        list(obstacles),
     )
+    return report, verdict
 
 
 def spaces_stayed_in(home: ServerHome, database: Database) -> list[str]:
     """Those that some device will not leave, since it would lose teaching."""
-    return sorted(set(filter(None, map(_staying_in, _taking_part(home, database)))))
+    return sorted(set(filter(None, map(staying_in, _taking_part(home, database)))))
 
 
 def admission_of(enrolment: Enrolment | None) -> Admission:
@@ -141,7 +162,14 @@ def admission_of(enrolment: Enrolment | None) -> Admission:
     return "revoked" if enrolment.revoked else "enrolled"
 
 
-def warning_of(contact: Contact) -> str | None:
+def is_refused(contact: Contact, access: Admission, refusals: Mapping[str, float]) -> bool:
+    """Whether the broker has turned it away since it last spoke, though it is not revoked."""
+    return access != "revoked" and refusals.get(contact.name, 0) > contact.last_seen
+
+
+def warning_of(contact: Contact, *, refused: bool) -> str | None:
+    if refused:
+        return "Its login was refused for a wrong or missing secret. Enroll it, and join again."
     twin = contact.twin_at is not None and time.time() - contact.twin_at < _TWIN_WARNING_S
     return "Two devices use this name." if twin else trouble_of(contact)
 
@@ -150,10 +178,6 @@ def _taking_part(home: ServerHome, database: Database) -> list[Contact]:
     revoked = {one.name for one in Access(home.access).all() if one.revoked}
     with database.reading() as transaction:
         return sorted(one for one in Survey(transaction).contacts() if one.name not in revoked)
-
-
-def _staying_in(contact: Contact) -> str | None:
-    return outlook.staying if (outlook := outlook_of(contact)) else None
 
 
 def _class_reports(
@@ -180,17 +204,21 @@ def _class_reports(
 
 
 def _device_report(
-    contact: Contact, enrolment: Enrolment | None, taught: dict[str, int], frames: int
+    contact: Contact,
+    enrolment: Enrolment | None,
+    taught: dict[str, int],
+    frames: int,
+    refusals: Mapping[str, float],
 ) -> DeviceReport:
     return DeviceReport(
         contact.name,
         admission_of(enrolment),
         datetime.fromtimestamp(contact.last_seen, timezone.utc) if contact.last_seen else None,
-        _staying_in(contact) or contact.space,
+        space_of(contact),
         contact.ready,
         taught,
         contact.stored_bytes,
-        warning_of(contact),
+        warning_of(contact, refused=is_refused(contact, admission_of(enrolment), refusals)),
         frames,
     )
 

@@ -1,6 +1,7 @@
 """The embedded broker's process: its sockets, and its end when the server is gone.
 
-It reads one line of JSON settings, answers with one line, and exits when its input closes.
+It reads one line of JSON settings, answers with one line, and exits when its input closes. Each
+further line that it writes lists the logins that it has refused since the last.
 """
 
 import asyncio
@@ -19,15 +20,17 @@ from amqtt.adapters import ReaderAdapter, StreamWriterAdapter, WebSocketsWriter
 from websockets import ConnectionClosed, Subprotocol
 from websockets.asyncio.server import ServerConnection, serve
 
+from broker_server.access import Access
 from broker_server.broker.gate import Gate
 from broker_server.broker.guarded import GuardedBroker
+from broker_server.broker.tally import RefusalTally
 from broker_server.home import ServerHome
 from edge_sdk.mqtt import CONNECT_TIMEOUT_S, TlsFiles
 from edge_sdk.protocol import Topics
 
 MAX_PACKET_BYTES = 128 * 1024
 _CHECK_ACCESS_EVERY_S = 0.25
-_RECHECK_TICKS = 40
+_RECHECK_TICKS, _REPORT_TICKS = 40, 4
 _BACKLOG = 1024
 
 
@@ -100,7 +103,9 @@ async def _listen(
 async def _run(settings: dict[str, Any]) -> None:
     home = ServerHome(Path(settings["home"]))
     topics = Topics(settings["fleet"], settings["prefix"])
-    broker = GuardedBroker(Gate(home, topics, settings["allow_anonymous"], settings["secret"]))
+    gate = Gate(home, topics, settings["allow_anonymous"], settings["secret"])
+    refusals = RefusalTally(Access(home.access))
+    broker = GuardedBroker(gate, refusals.add)
     files = TlsFiles(None, settings["cert_file"], settings["key_file"])
     try:
         tls = files.server_context() if files else None
@@ -109,8 +114,7 @@ async def _run(settings: dict[str, Any]) -> None:
         }
     except OSError as error:
         answer = {"error": str(error)}
-    sys.stdout.write(json.dumps(answer) + "\n")
-    sys.stdout.flush()
+    _tell(answer)
     checked, ticks = None, 0
     while True:
         await asyncio.sleep(_CHECK_ACCESS_EVERY_S)
@@ -122,6 +126,13 @@ async def _run(settings: dict[str, Any]) -> None:
         if changed != checked or ticks % _RECHECK_TICKS == 0:
             checked = changed
             broker.cut_off_the_revoked()
+        if ticks % _REPORT_TICKS == 0 and (report := refusals.take()):
+            _tell(report)
+
+
+def _tell(news: object) -> None:
+    sys.stdout.write(json.dumps(news) + "\n")
+    sys.stdout.flush()
 
 
 def _exit_with_the_server() -> None:

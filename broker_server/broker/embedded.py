@@ -8,16 +8,22 @@ import logging
 import socket
 import subprocess
 import sys
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from broker_server.access import SERVER_USER, new_secret
 from broker_server.broker.login import Login
+from broker_server.broker.tally import Refused
 from broker_server.home import ServerHome
 from edge_sdk import EdgeError, InputError
 from edge_sdk.base import host_and_port
 from edge_sdk.mqtt import FleetUrl, TlsFiles, is_loopback
 from edge_sdk.protocol import Topics
+
+_LAST_REPORT_S = 5.0
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +63,7 @@ class EmbeddedBroker:
         tls: TlsFiles,
         *,
         require_credentials: bool,
+        on_refusals: Callable[[list[Refused]], None] = lambda _: None,
     ) -> None:
         self.listeners = listeners
         """With their real ports, once the broker has started."""
@@ -69,6 +76,8 @@ class EmbeddedBroker:
         self._secret = new_secret()
         self._child: subprocess.Popen[str] | None = None
         self._own_port = 0
+        self._on_refusals = on_refusals
+        self._listening: threading.Thread | None = None
 
     def login(self) -> Login:
         if self._child is None or self._child.poll() is not None:
@@ -82,6 +91,8 @@ class EmbeddedBroker:
         if self._child:
             with self._child as child:
                 child.kill()
+                if self._listening:
+                    self._listening.join(_LAST_REPORT_S)
             self._child = None
 
     def _start(self) -> None:
@@ -116,3 +127,12 @@ class EmbeddedBroker:
         self.listeners = [
             replace(one, port=port) for one, port in zip(self.listeners, ports, strict=True)
         ]
+        self._listening = threading.Thread(
+            target=self._hear, args=[child.stdout], name="refusals", daemon=True
+        )
+        self._listening.start()
+
+    def _hear(self, lines: Iterable[str]) -> None:
+        with suppress(ValueError):  # The child was killed in mid-line.
+            for line in lines:
+                self._on_refusals(list(map(Refused._make, json.loads(line))))

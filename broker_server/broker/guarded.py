@@ -40,9 +40,11 @@ class _Client:
 class GuardedBroker(Broker):
     """The caller owns the sockets, and hands each connection to `serve`."""
 
-    def __init__(self, gate: Gate) -> None:
+    def __init__(self, gate: Gate, on_refusal: Callable[[str, bool], None]) -> None:
+        """`on_refusal` gets the name that was tried, and whether a client holds it."""
         super().__init__(BrokerConfig(plugins={}))
         self._gate = gate
+        self._on_refusal = on_refusal
         self._named: dict[str, _Client] = {}
         self._clients: dict[int, _Client] = {}
         self._readers: dict[str, dict[_Client, int]] = {}
@@ -67,6 +69,8 @@ class GuardedBroker(Broker):
         session.keep_alive += (session.keep_alive + 1) // 2  # MQTT's grace of one half.
         handler.attach(session, reader, writer)
         if held is None:
+            name = session.username or session.client_id or ""
+            self._on_refusal(name, name in self._named)
             await handler.mqtt_connack_authorize(False)
             await writer.close()
             return

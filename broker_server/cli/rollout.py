@@ -31,6 +31,10 @@ if TYPE_CHECKING:
     from edge_sdk.protocol import Space
 
 _OBSTACLES_SHOWN = 20
+_WHAT_NEXT = (
+    "Devices follow at their next sync. `broker-server rollout status` shows what has yet to "
+    "follow, and what to do about it."
+)
 
 _Force = Annotated[bool, Option("--force", help="Go on although teaching would be lost.")]
 
@@ -107,12 +111,12 @@ def status(home: OpenHome, as_json: JsonFlag = False) -> None:
 
     database = open_database(home)
     gather(home, database)
-    report, damaged = describe_rollout(home, database), Plans(home).damaged_files()
+    (report, verdict), damaged = describe_rollout(home, database), Plans(home).damaged_files()
     if as_json:
         say_json({**asdict(report), "damaged_files": list(map(str, damaged))})
         return
     if report.active is None:
-        say("The fleet has no encoder yet: it takes that of its first device, or a staged one.")
+        say(verdict.headline)
         return
     ready = f"{report.devices_ready:,} of {report.devices:,}"
     say_fields(
@@ -127,11 +131,6 @@ def status(home: OpenHome, as_json: JsonFlag = False) -> None:
         say(describe_damage(file))
     for name, trouble in report.troubles.items():
         say(f"{name}: {trouble}")
-    if report.staged and report.obstacles:
-        say("")
-        say("In the way of activating:")
-        for obstacle in report.obstacles:
-            say(f"  {obstacle}")
     if report.coverage:
         say("")
         header = ("active", "staged") if report.staged else ("previous", "active")
@@ -139,6 +138,9 @@ def status(home: OpenHome, as_json: JsonFlag = False) -> None:
             ("class", *(f"examples {word}" for word in header)),
             ((one.label, one.count, one.covered) for one in report.coverage),
         )
+    say("")
+    for line in (verdict.headline, *(f"  {one}" for one in verdict.obstacles), *verdict.advice):
+        say(line)
 
 
 @rollout.command()
@@ -153,9 +155,8 @@ def activate(*, force: _Force = False, home: OpenHome) -> None:
       broker-server rollout activate
     """
     from broker_server.admin.mirror import changing_plan, gather
-    from broker_server.admin.obstacles import find_obstacles
     from broker_server.admin.reports import spaces_stayed_in
-    from broker_server.plan.encoder_files import describe_damage
+    from broker_server.admin.verdict import judge
 
     database = open_database(home)
     gather(home, database)
@@ -170,13 +171,13 @@ def activate(*, force: _Force = False, home: OpenHome) -> None:
                 note(f"Devices that stayed in space {', '.join(stayed_in)} will follow.")
             say(f"Nothing is staged; the fleet works in space {_describe(plan.active)}.")
             return
-        for sha256 in (copy.file.sha256 for copy in plan.staged.copies):
-            if not (force or plans.files.is_whole(sha256)):
-                raise InputError(describe_damage(plans.files.path(sha256)))
-        obstacles = find_obstacles(home, database, plan)
-        _weigh(obstacles, "Activating", "Let those devices sync, and try again.", force=force)
+        verdict = judge(home, database, plan, plans.files)
+        if verdict.damage and not force:
+            raise InputError(verdict.damage[0])
+        _weigh(verdict.obstacles, "Activating", verdict.advice, force=force)
         plans.activate(plan.staged, [plan.active.id, *stayed_in] if force else [])
     say(f"The fleet now works in space {_describe(plan.staged)}.")
+    note(_WHAT_NEXT)
 
 
 @rollout.command()
@@ -193,6 +194,7 @@ def rollback(*, force: _Force = False, home: OpenHome) -> None:
     from broker_server.admin.mirror import changing_plan, gather
     from broker_server.admin.obstacles import find_obstacles
     from broker_server.admin.reports import spaces_stayed_in
+    from broker_server.admin.verdict import FORCING, remedies
 
     database = open_database(home)
     gather(home, database)
@@ -204,23 +206,24 @@ def rollback(*, force: _Force = False, home: OpenHome) -> None:
                 "To have devices prepare first, stage the previous encoder with "
                 f"`broker-server rollout stage {next(files, 'FILE')}`, and then `activate` it."
             )
-            _weigh(find_obstacles(home, database, before), "Rolling back", way, force=force)
+            obstacles = find_obstacles(home, database, before, plans.files)
+            _weigh(obstacles, "Rolling back", [way, *remedies(obstacles), FORCING], force=force)
             forsaking = [before.active.id, *spaces_stayed_in(home, database)] if force else []
         plan = plans.roll_back(forsaking)
     called_off = "The staged encoder is called off. " if before and before.staged else ""
     say(f"{called_off}The fleet works in space {_describe(plan.active)}.")
+    if not called_off:
+        note(_WHAT_NEXT)
 
 
-def _weigh(obstacles: Sequence["Obstacle"], doing: str, way: str, *, force: bool) -> None:
+def _weigh(
+    obstacles: Sequence["Obstacle"], doing: str, advice: Sequence[str], *, force: bool
+) -> None:
     if not obstacles:
         return
     if not force:
-        raise InputError(
-            f"{doing} would lose teaching or strand devices, so nothing was changed.\n"
-            f"{_list(obstacles)}\n{way} Examples without pictures must be taught again with "
-            "pictures kept, and those from a pack need a pack made with the other encoder. "
-            "--force goes on without them."
-        )
+        refusal = f"{doing} would lose teaching or strand devices, so nothing was changed."
+        raise InputError("\n".join([refusal, _list(obstacles), *advice]))
     note(f"{doing} in spite of this:\n{_list(obstacles)}")
 
 

@@ -35,6 +35,7 @@ from edge_sdk.protocol import Topics
 
 if TYPE_CHECKING:
     from broker_server.broker.embedded import EmbeddedBroker, Listener
+    from broker_server.broker.refusals import Refusals
     from broker_server.database import Database
     from broker_server.home import ServerHome
     from broker_server.vitals import Vitals
@@ -124,6 +125,7 @@ def run(
     from broker_server.admin.revocations import following_revocations
     from broker_server.broker.external import ExternalBroker
     from broker_server.broker.guests import settle_guests
+    from broker_server.broker.refusals import Refusals
     from broker_server.database import Database
     from broker_server.home import ANYONE
     from broker_server.plan.plans import Plans
@@ -143,6 +145,7 @@ def run(
     merge_database, access = open_database(home, database), Access(home.access)
     slot = keep(serving(home, merge_database))
     keep(following_revocations(home, merge_database))
+    vitals = Vitals()
     source: EmbeddedBroker | ExternalBroker
     if broker:
         url = FleetUrl.parse(broker)
@@ -152,7 +155,10 @@ def run(
     else:
         listeners = choose_listeners(listening, tls)
         topics = choose_topics(home, listening.fleet)
-        source = keep(closing(_embedded(home, listeners, topics, tls, require_credentials)))
+        refusals = Refusals(home, merge_database, vitals)
+        source = keep(
+            closing(_embedded(home, listeners, topics, tls, require_credentials, refusals))
+        )
         closed = not source.allows_anonymous
     if closed and allow_anonymous:
         raise UsageError("--allow-anonymous is for loopback, without --require-credentials.")
@@ -161,7 +167,6 @@ def run(
         home, merge_database, allowed=allow_anonymous if closed or allow_anonymous else None
     )
     settings = home.remember(quota_mb=quota_mb) if quota_mb else home.settings()
-    vitals = Vitals()
     page = keep(_dashboard(home, merge_database, vitals, http)) if http else None
 
     def on_ready() -> None:
@@ -204,7 +209,12 @@ def _dashboard(
 
 
 def _embedded(
-    home: "ServerHome", listeners: list["Listener"], topics: Topics, tls: TlsFiles, strict: bool
+    home: "ServerHome",
+    listeners: list["Listener"],
+    topics: Topics,
+    tls: TlsFiles,
+    strict: bool,
+    refusals: "Refusals",
 ) -> "EmbeddedBroker":
     from filelock import Timeout
 
@@ -214,4 +224,6 @@ def _embedded(
         keep(home.lock("embedded", timeout_s=0))
     except Timeout:
         raise EdgeError(f"A server is running in {home.path} already.") from None
-    return EmbeddedBroker(home, listeners, topics, tls, require_credentials=strict)
+    return EmbeddedBroker(
+        home, listeners, topics, tls, require_credentials=strict, on_refusals=refusals.note
+    )

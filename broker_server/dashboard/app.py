@@ -1,6 +1,9 @@
 """The routes. Only `/`, `/healthz` and `/metrics` are stable."""
 
 import json
+import os
+import shlex
+import subprocess
 from functools import lru_cache
 
 from flask import Blueprint, Flask, request
@@ -17,7 +20,8 @@ from broker_server.database import Database
 from broker_server.home import ServerHome
 from broker_server.vitals import Vitals
 from edge_sdk import EdgeError
-from edge_sdk.mqtt import FleetUrl
+from edge_sdk.base import printable
+from edge_sdk.mqtt import is_loopback
 from edge_sdk.protocol import digest
 from edge_sdk.web.common import Guard, Tickets, make_shell
 
@@ -26,6 +30,8 @@ _LONGEST_SEARCH = 200
 
 def make_app(home: ServerHome, database: Database, vitals: Vitals, *, token: str) -> Flask:
     app = make_shell(__name__, Guard({"operator": token}, Tickets(home.tickets)))
+    quote = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    app.jinja_env.globals["home_option"] = printable(quote(["--home", str(home.path)]))
     fleet = Fleet(home, database)
     registry = CollectorRegistry()
     registry.register(vitals.registry)
@@ -66,8 +72,13 @@ def _api(home: ServerHome, fleet: Fleet, vitals: Vitals) -> Blueprint:
 
     @api.get("/summary")
     def summary() -> views.Json:
-        name = FleetUrl.parse(home.settings().url).topics.fleet
-        return {**views.summary(fleet, fleet.moment()), "fleet": name, "trouble": vitals.trouble()}
+        url = home.settings().device_url()
+        return {
+            **views.summary(fleet, fleet.moment()),
+            "fleet": url.topics.fleet,
+            "loopback": is_loopback(url.host),
+            "trouble": vitals.trouble(),
+        }
 
     @api.get("/strays")
     def strays() -> views.Json:
@@ -83,8 +94,9 @@ def _api(home: ServerHome, fleet: Fleet, vitals: Vitals) -> Blueprint:
 
     @api.get("/near")
     def near() -> views.Json | Response:
-        atlas = fleet.atlas(fleet.moment())
-        return views.near(atlas, request.args["name"]) if atlas else Response(status=202)
+        if (atlas := fleet.atlas(at := fleet.moment())) is None:
+            return Response(status=202)
+        return views.near(atlas, views.gone_from(atlas, fleet, at), request.args["name"])
 
     @api.get("/devices")
     def devices() -> views.Json:
@@ -107,16 +119,17 @@ def _api(home: ServerHome, fleet: Fleet, vitals: Vitals) -> Blueprint:
         return views.training(fleet)
 
     @lru_cache(1)
-    def encoded(atlas: Atlas) -> tuple[bytes, str]:
-        body = json.dumps(views.chart(atlas), separators=(",", ":")).encode()
+    def encoded(atlas: Atlas, gone: frozenset[str], behind: bool) -> tuple[bytes, str]:
+        body = json.dumps(views.chart(atlas, gone, behind=behind), separators=(",", ":")).encode()
         return body, digest(body).hex()
 
     @api.get("/map")
     def chart() -> Response:
         """The only large answer, so it is encoded once and sent only when it has changed."""
-        if (atlas := fleet.atlas(fleet.moment())) is None:
+        if (atlas := fleet.atlas(at := fleet.moment())) is None:
             return Response(status=202)
-        body, tag = encoded(atlas)
+        behind = atlas.version != fleet.atlas_version(at)
+        body, tag = encoded(atlas, views.gone_from(atlas, fleet, at), behind)
         response = Response(body, mimetype="application/json")
         response.set_etag(tag)
         return response.make_conditional(request)

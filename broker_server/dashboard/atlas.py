@@ -33,8 +33,10 @@ class Atlas:
         means: Floats,
         metric: Metric | None,
         before: Mapping[Key, complex],
+        version: object = None,
     ) -> None:
         """`means` has a row for each tally. Prototypes that had a place `before` stay near it."""
+        self.version = version
         self.keys = [(one.label, one.variant) for one in tallies]
         self.counts = [one.examples for one in tallies]
         self.spread = math.sqrt(metric.variance) if metric and metric.variance else None

@@ -61,7 +61,6 @@ class Carryover:
         self.totals = {
             "classes": len(rows),
             "whole": sum(one.covered >= one.count for one in rows),
-            "missing": sum(not one.covered for one in rows),
             "examples": source.examples,
             "covered": sum(min(one.covered, one.count) for one in rows),
         }

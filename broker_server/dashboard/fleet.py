@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from operator import itemgetter
 from typing import TypeVar, cast
 
@@ -13,6 +14,8 @@ import numpy as np
 from broker_server.access import Access
 from broker_server.admin.catalogue import entries_of
 from broker_server.admin.reports import Admission
+from broker_server.admin.verdict import Verdict, judge
+from broker_server.broker.refusals import last_refusals
 from broker_server.dashboard.atlas import Atlas
 from broker_server.dashboard.catalogue import Carryover, Catalogue
 from broker_server.dashboard.listing import Listing
@@ -34,6 +37,8 @@ MOST_MAPPED = 20_000
 """The neighbours of n prototypes take n squared distances."""
 # Of the time, for each kind of work, however many pages are open.
 _SHARE, _SMALL_SHARE = 0.02, 0.01
+# A map costs far more than a table, and should keep up with it through a burst of lessons.
+_ATLAS_CREDIT_S = 120.0
 _PAGES_KEPT = 16
 # A few changes raise no revision, such as a second sender of one contribution.
 _RECHECK_S = 60
@@ -68,6 +73,7 @@ class Fleet:
     """Thread-safe. It writes nothing, and takes none of the server's locks."""
 
     def __init__(self, home: ServerHome, database: Database) -> None:
+        self._home = home
         self._database = database
         self._plans = Plans(home)
         self._shelf = Shelf(home)
@@ -80,7 +86,8 @@ class Fleet:
         self._carryovers = Memo[Carryover](_SMALL_SHARE)
         self._teachings = Memo[object](_SHARE, keep=_PAGES_KEPT)
         self._frames = Memo[Counter[str]](_SMALL_SHARE)
-        self._atlases = Memo[Atlas](_SMALL_SHARE)
+        self._atlases = Memo[Atlas](_SMALL_SHARE, credit_s=_ATLAS_CREDIT_S)
+        self._verdicts = Memo[Verdict](_SHARE)
         self._histories = Memo[list[Record]](_SMALL_SHARE)
 
     def moment(self) -> Moment:
@@ -96,7 +103,7 @@ class Fleet:
         def take() -> Roster:
             with self._database.reading() as transaction:
                 contacts = Survey(transaction).contacts()
-            return Roster(contacts, admissions, at.now)
+            return Roster(contacts, admissions, last_refusals(self._home), at.now)
 
         return self._rosters.get(None, at.now, take)  # No revision counts the contacts.
 
@@ -114,6 +121,10 @@ class Fleet:
         ids = tuple(space.id for space in at.move)
         version = [at.spaces.get(id_) for id_ in ids]
         return self._carryovers.get(ids, version, lambda: Carryover(*map(self._catalogue, ids)))
+
+    def verdict(self, at: Moment, plan: Plan) -> Verdict:
+        take = partial(judge, self._home, self._database, plan, self._plans.files)
+        return self._verdicts.get(plan.serial, at.now, take)
 
     def chief_teachers(self, at: Moment, labels: Collection[str], most: int) -> dict[str, Foremost]:
         return self._surveyed(at, Survey.chief_teachers, frozenset(labels), most)
@@ -143,10 +154,14 @@ class Fleet:
         """None while the first is being made: that takes seconds, and few threads may wait."""
         if self._atlases.is_preparing(at.active):
             return None
+        version = self.atlas_version(at)
+        return self._atlases.get(at.active, version, lambda: self._atlas(at, version))
+
+    def atlas_version(self, at: Moment) -> object:
+        """That of an atlas which is up to date."""
         with self._database.reading() as transaction:
             fitted = transaction.metrics().get(at.active)
-        version = at.spaces.get(at.active), fitted and fitted.sha256
-        return self._atlases.get(at.active, version, lambda: self._atlas(at))
+        return at.spaces.get(at.active), fitted and fitted.sha256
 
     def run(self) -> Run | None:
         return self._shelf.run()
@@ -173,7 +188,7 @@ class Fleet:
         version = at.spaces.get(at.active), at.now // _RECHECK_S
         return cast(_T, self._teachings.get((question, at.active, about), version, ask))
 
-    def _atlas(self, at: Moment) -> Atlas:
+    def _atlas(self, at: Moment, version: object) -> Atlas:
         with self._database.reading() as transaction:
             rows = sorted(Survey(transaction).largest_prototypes(at.active, MOST_MAPPED))
             fitted = transaction.metrics().get(at.active)
@@ -183,7 +198,8 @@ class Fleet:
         # `Prototype.decode` would check the server's own rows again, at five times the cost.
         halves = b"".join(Fields.decode(body, "prototype").get("mean", bytes) for _, body in rows)
         means = np.frombuffer(halves, "<f2").reshape(-1, dimensions).astype(np.float32)
-        atlas = Atlas([one for one, _ in rows], means, metric, self._places.get(at.active, {}))
+        before = self._places.get(at.active, {})
+        atlas = Atlas([one for one, _ in rows], means, metric, before, version)
         self._places = {at.active: dict(zip(atlas.keys, atlas.places.tolist(), strict=True))}
         return atlas
 

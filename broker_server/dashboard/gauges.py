@@ -36,7 +36,7 @@ class FleetGauges(Collector):
         yield devices
         yield _gauge("device_warnings", "Devices with a warning.", roster.warnings)
         if at.plan and at.plan.staged:
-            ready = roster.having(at.plan.staged.id)
+            ready = roster.caught_up(at.plan)
             yield _gauge("rollout_ready_devices", "Devices prepared for the staged space.", ready)
         if run := self._fleet.run_if_readable():
             yield _gauge("training_rounds_done", "Of the last training run.", run.rounds_done)

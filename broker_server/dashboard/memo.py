@@ -27,10 +27,16 @@ class Memo(Generic[_T]):
     """Keeps the last results of one kind of work, which may take `share` of the time."""
 
     def __init__(
-        self, share: float, *, keep: int = 1, clock: Callable[[], float] = time.monotonic
+        self,
+        share: float,
+        *,
+        keep: int = 1,
+        credit_s: float = _CREDIT_S,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._share = share
         self._keep = keep
+        self._credit_s = credit_s
         self._clock = clock
         self._owed_until = -math.inf
         self._entries: dict[Hashable, _Entry[_T]] = {}
@@ -60,6 +66,6 @@ class Memo(Generic[_T]):
             owed_until = max(self._owed_until, started) + (ended - started) / self._share
             self._owed_until = min(owed_until, ended + _MOST_CHARGED_S / self._share)
             others = [pair for pair in self._entries.items() if pair[0] != key]
-            fresh = key, _Entry(value, version, self._owed_until - _CREDIT_S)
+            fresh = key, _Entry(value, version, self._owed_until - self._credit_s)
             self._entries = dict([*others, fresh][-self._keep :])
             return value

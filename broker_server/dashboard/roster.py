@@ -8,14 +8,16 @@ from functools import cached_property
 from typing import Literal, NamedTuple, get_args
 
 from broker_server.access import Access
-from broker_server.admin.reports import Admission, admission_of, warning_of
+from broker_server.admin.obstacles import has_caught_up, space_of
+from broker_server.admin.reports import Admission, admission_of, is_refused, warning_of
 from broker_server.dashboard.listing import Listing
 from broker_server.database.survey import Contact
+from edge_sdk.protocol import Plan
 
 RECENT_S = 600
 """A connected device speaks at least every five minutes."""
 
-State = Literal["active", "silent", "unseen", "revoked"]
+State = Literal["active", "silent", "refused", "unseen", "revoked"]
 STATES: tuple[State, ...] = get_args(State)
 
 
@@ -24,40 +26,48 @@ class Member(NamedTuple):
     access: Admission
     state: State
     warning: str | None
+    space: str | None
 
     @classmethod
-    def of(cls, contact: Contact, access: Admission, now: float) -> "Member":
+    def of(
+        cls, contact: Contact, access: Admission, refusals: Mapping[str, float], now: float
+    ) -> "Member":
+        space = space_of(contact)
         if access == "revoked":
-            return cls(contact, access, "revoked", None)
-        if not contact.last_seen:
-            return cls(contact, access, "unseen", None)
-        recent = now - contact.last_seen < RECENT_S
-        return cls(contact, access, "active" if recent else "silent", warning_of(contact))
+            return cls(contact, access, "revoked", None, space)
+        state: State = "active" if now - contact.last_seen < RECENT_S else "silent"
+        if refused := is_refused(contact, access, refusals):
+            state = "refused"
+        elif not contact.last_seen:
+            state = "unseen"
+        return cls(contact, access, state, warning_of(contact, refused=refused), space)
 
     @property
     def takes_part(self) -> bool:
-        return self.state in ("active", "silent")
+        return self.state != "revoked" and self.contact.last_seen > 0
 
-    def has(self, space: str) -> bool:
-        return space in (self.contact.space, self.contact.ready)
+    def has_caught_up(self, plan: Plan | None) -> bool:
+        return plan is not None and has_caught_up(self.space, self.contact.ready, plan)
 
 
 class Roster:
     def __init__(
-        self, contacts: Iterable[Contact], admissions: Mapping[str, Admission], now: float
+        self,
+        contacts: Iterable[Contact],
+        admissions: Mapping[str, Admission],
+        refusals: Mapping[str, float],
+        now: float,
     ) -> None:
         heard = {one.name: one for one in contacts}
         unheard = map(Contact, admissions.keys() - heard.keys())
         self.members = {
-            one.name: Member.of(one, admissions.get(one.name, "anonymous"), now)
+            one.name: Member.of(one, admissions.get(one.name, "anonymous"), refusals, now)
             for one in (*heard.values(), *unheard)
         }
         self.states = Counter(one.state for one in self.members.values())
         self.warnings = sum(1 for one in self.members.values() if one.warning)
         self._spaces = Counter(
-            (one.contact.space, one.contact.ready)
-            for one in self.members.values()
-            if one.takes_part
+            (one.space, one.contact.ready) for one in self.members.values() if one.takes_part
         )
 
     @cached_property
@@ -65,10 +75,10 @@ class Roster:
         return Listing(
             self.members.values(),
             name=lambda one: one.contact.name,
-            text=lambda one: f"{one.contact.name} {one.contact.space or ''} {one.warning or ''}",
+            text=lambda one: f"{one.contact.name} {one.space or ''} {one.warning or ''}",
             orders={
                 "seen": lambda one: one.contact.last_seen,
-                "space": lambda one: one.contact.space or "",
+                "space": lambda one: one.space or "",
                 "warning": lambda one: bool(one.warning),
             },
         )
@@ -76,9 +86,8 @@ class Roster:
     def taking_part(self) -> int:
         return self._spaces.total()
 
-    def having(self, space: str) -> int:
-        """How many of those taking part work in a space, or have prepared for it."""
-        return sum(count for spaces, count in self._spaces.items() if space in spaces)
+    def caught_up(self, plan: Plan) -> int:
+        return sum(count for spaces, count in self._spaces.items() if has_caught_up(*spaces, plan))
 
 
 class Admissions:

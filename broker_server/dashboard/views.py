@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -19,6 +19,7 @@ Json = dict[str, Any]
 _NAMES_SHOWN = 3
 _MOST_VARIANTS = 100
 _MOST_STRAYS = 5
+_MOST_OBSTACLES = 50
 _MOST_POINTS = 500
 _LAST_ROUNDS = 10
 # In spreads. With the default encoder, grocery classes closer than the first take each other's
@@ -28,16 +29,17 @@ _RISKY_GAP, _FAR_GAP = 0.5, 1.25
 
 def summary(fleet: Fleet, at: Moment) -> Json:
     catalogue, roster, run = fleet.catalogue(at), fleet.roster(at), fleet.run_if_readable()
-    staged = at.plan.staged if at.plan else None
+    plan = at.plan
     return {
         "classes": len(catalogue.classes),
         "prototypes": catalogue.prototypes,
         "examples": catalogue.examples,
         "frames": fleet.frames(at).total(),
         "devices": {state: roster.states[state] for state in STATES},
+        "seen": roster.taking_part(),
         "warnings": roster.warnings,
         "active": at.plan and _space(at.plan.active),
-        "staged": staged and {"id": staged.id, "ready": roster.having(staged.id)},
+        "staged": plan and plan.staged and {"ready": roster.caught_up(plan)},
         "run": run and {"state": run.state, "done": run.rounds_done, "rounds": run.rules.rounds},
     }
 
@@ -75,30 +77,39 @@ def one_class(fleet: Fleet, at: Moment, label: str, query: Query) -> Json:
     }
 
 
-def near(atlas: Atlas, label: str) -> Json:
-    return {"pairs": [_pair(atlas, pair) for pair in atlas.near(label)]}
+def gone_from(atlas: Atlas, fleet: Fleet, at: Moment) -> frozenset[str]:
+    """The classes that have left the table since the atlas was made."""
+    return frozenset({label for label, _ in atlas.keys} - fleet.catalogue(at).classes.keys())
 
 
-def chart(atlas: Atlas) -> Json:
+def near(atlas: Atlas, gone: Collection[str], label: str) -> Json:
+    return {"pairs": _pairs(atlas, gone, atlas.near(label))}
+
+
+def chart(atlas: Atlas, gone: Collection[str], *, behind: bool) -> Json:
     """The map, as columns, and the closest pairs."""
+    rows = [row for row, (label, _) in enumerate(atlas.keys) if label not in gone]
     return {
-        "labels": [label for label, _ in atlas.keys],
-        "variants": [_look(variant) for _, variant in atlas.keys],
-        "counts": atlas.counts,
-        "x": (atlas.places.real * 1000).astype(int).tolist(),
-        "y": (atlas.places.imag * 1000).astype(int).tolist(),
-        "pairs": [_pair(atlas, pair) for pair in atlas.pairs],
+        "rows": rows,
+        "labels": [atlas.keys[row][0] for row in rows],
+        "variants": [_look(atlas.keys[row][1]) for row in rows],
+        "counts": [atlas.counts[row] for row in rows],
+        "x": (atlas.places[rows].real * 1000).astype(int).tolist(),
+        "y": (atlas.places[rows].imag * 1000).astype(int).tolist(),
+        "pairs": _pairs(atlas, gone, atlas.pairs),
+        "behind": behind,
         "complete": len(atlas.keys) < MOST_MAPPED,
         "learned": atlas.spread is not None,
     }
 
 
 def devices(fleet: Fleet, at: Moment, query: Query, only: str) -> Json:
-    target = at.move[1].id if at.move else at.active
     filters: dict[str, Callable[[Member], bool]] = {
         **dict.fromkeys(STATES, lambda one: one.state == only),
         "warning": lambda one: bool(one.warning),
-        "behind": lambda one: one.takes_part and not one.has(target),
+        "behind": lambda one: (
+            one.takes_part and (bool(one.warning) or not one.has_caught_up(at.plan))
+        ),
     }
     page = fleet.roster(at).listing.page(query, filters.get(only))
     efforts = fleet.efforts(at, [one.contact.name for one in page.rows])
@@ -119,17 +130,25 @@ def one_device(fleet: Fleet, at: Moment, name: str, query: Query) -> Json:
 
 
 def rollout(fleet: Fleet, at: Moment) -> Json:
-    carryover, roster = fleet.carryover(at), fleet.roster(at)
-    if not (at.move and carryover):
-        return {"active": at.plan and _space(at.plan.active)}
-    source, target = at.move
+    if at.plan is None:
+        return {}
+    carryover, roster, verdict = fleet.carryover(at), fleet.roster(at), fleet.verdict(at, at.plan)
+    source, target = at.move or (None, at.plan.active)
     return {
-        "source": _space(source),
+        "source": source and _space(source),
         "target": _space(target),
         "staged": target.id != at.active,
         "devices": roster.taking_part(),
-        "ready": roster.having(target.id),
-        **carryover.totals,
+        "ready": roster.caught_up(at.plan),
+        "verdict": {
+            "clear": verdict.clear,
+            "headline": verdict.headline,
+            "obstacles": [[one.device, one.problem] for one in verdict.obstacles[:_MOST_OBSTACLES]],
+            "total": len(verdict.obstacles),
+            "damage": verdict.damage,
+            "advice": verdict.advice,
+        },
+        **(carryover.totals if carryover else {}),
     }
 
 
@@ -172,6 +191,13 @@ def _look(look: str) -> str:
     return look if look == variant else f"{variant} (look {look[-1]})".lstrip()
 
 
+def _pairs(atlas: Atlas, gone: Collection[str], pairs: list[Pair]) -> list[Json]:
+    def is_present(pair: Pair) -> bool:
+        return not any(atlas.keys[row][0] in gone for row in (pair.first, pair.second))
+
+    return [_pair(atlas, pair) for pair in filter(is_present, pairs)]
+
+
 def _pair(atlas: Atlas, pair: Pair) -> Json:
     gap = pair.distance / (atlas.spread or 1)
     keys = atlas.keys[pair.first], atlas.keys[pair.second]
@@ -197,9 +223,9 @@ def _device(at: Moment, member: Member, effort: Effort) -> Json:
         "state": member.state,
         "silence_s": max(0, round(at.now - contact.last_seen)) if contact.last_seen else None,
         "last_seen": contact.last_seen,
-        "space": contact.space,
-        "current": contact.space == at.active,
-        "prepared": staged is not None and member.has(staged.id),
+        "space": member.space,
+        "current": member.space == at.active,
+        "prepared": staged is not None and member.has_caught_up(at.plan),
         "warning": member.warning,
         "stored_bytes": contact.stored_bytes,
         **effort._asdict(),

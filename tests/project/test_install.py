@@ -94,7 +94,7 @@ def test_the_demo_runs(default_encoder):
 
 def open_the_page(words, folder, environment):
     """With curl for a browser."""
-    browser = f"curl --silent --location --cookie-jar jar --output page.html %s"
+    browser = "curl --silent --location --cookie-jar jar --output page.html %s"
     here = {"cwd": folder, "env": environment | {"BROWSER": browser}}
     with subprocess.Popen([*words, "--listen", "127.0.0.1:0"], **here) as server:
         try:

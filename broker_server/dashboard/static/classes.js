@@ -2,9 +2,21 @@
 
 import { h, patch } from "./dom.js";
 import { counted, number } from "./format.js";
+import { joiningCard } from "./joining.js";
 import { follow } from "./live.js";
 import { PrototypeMap } from "./map.js";
-import { badge, card, empty, link, measure, prototypeLink, some, text } from "./parts.js";
+import {
+  atHome,
+  badge,
+  card,
+  command,
+  empty,
+  link,
+  measure,
+  prototypeLink,
+  some,
+  text,
+} from "./parts.js";
 import { get } from "./state.js";
 import { liveTable } from "./table.js";
 
@@ -14,6 +26,7 @@ const GAP = "The gap in the fleet’s metric, where 1 is the spread within a cla
 const APART =
   "These lie far from the rest of their class, and are matched separately. If they are a " +
   "mistake and not a second look, the command withdraws them.";
+const BEHIND = " The latest changes are not in yet.";
 const EUCLIDEAN = "By Euclidean distance, until the fleet has learned a metric.";
 
 const COLUMNS = [
@@ -33,7 +46,7 @@ const COLUMNS = [
 export function classesView() {
   const map = new PrototypeMap();
   const [mapHint, pairsHint] = [h("span", "Placing the prototypes…"), h("span")];
-  const pairs = h("ol.pairs");
+  const pairs = oneTabStop(h("ol.pairs", { "aria-label": "Pairs. Arrow keys move among them." }));
   const atlas = h(
     "div.atlas",
     card("Map of prototypes", mapHint, map.element),
@@ -49,8 +62,9 @@ export function classesView() {
       map.show(data);
       const part =
         !data.complete && ` Only the ${number(data.labels.length)} largest are compared.`;
-      patch(mapHint, LEGEND, part);
-      patch(pairsHint, data.learned ? GAP : EUCLIDEAN);
+      const lag = () => data.behind && h("span.remark", BEHIND);
+      patch(mapHint, LEGEND, part, lag());
+      patch(pairsHint, data.learned ? GAP : EUCLIDEAN, lag());
       patch(
         pairs,
         data.pairs.length ? data.pairs.map(pair) : h("li", empty("It takes two classes")),
@@ -77,7 +91,20 @@ export function classesView() {
       ),
     also: () => map.search(get("search")),
   });
-  return [straysCard(), atlas, card("Classes", null, list)];
+  return [joiningCard({ firstOnly: true }), straysCard(), atlas, card("Classes", null, list)];
+}
+
+/** Tab passes the whole list, and arrow keys move among its buttons. */
+function oneTabStop(list) {
+  list.tabIndex = 0;
+  list.addEventListener("keydown", (event) => {
+    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    if (!step) return;
+    const buttons = [...list.querySelectorAll("button")];
+    buttons[buttons.indexOf(event.target) + step]?.focus();
+    event.preventDefault();
+  });
+  return list;
 }
 
 function straysCard() {
@@ -91,7 +118,7 @@ function straysCard() {
     ({ first, total }) => {
       section.hidden = !total;
       const rest = total - first.length;
-      const more = `and ${number(rest)} more, which broker-server classes lists`;
+      const more = `and ${number(rest)} more, which ${command("classes")} lists`;
       patch(list, first.map(stray), rest > 0 && h("li.hint", more));
     },
   );
@@ -101,15 +128,17 @@ function straysCard() {
 function stray({ label, device, count, command }) {
   const teacher = device ? link("device", device, command) : "a pack";
   const what = [link("class", label, command), `: ${counted(count, "example")} from `, teacher];
-  return h("li", h("span", what), h("code", command));
+  return h("li", h("span", what), h("code", atHome(command)));
 }
 
 function pair(one) {
   const { rows, keys } = one;
-  return h(
+  const item = h(
     "li",
     { "data-rows": JSON.stringify(rows) },
     h("span.names", prototypeLink(keys[0], keys[1]), prototypeLink(keys[1], keys[0])),
     measure(one),
   );
+  for (const button of item.querySelectorAll("button")) button.tabIndex = -1;
+  return item;
 }

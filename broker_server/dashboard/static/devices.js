@@ -2,7 +2,8 @@
 
 import { h, patch } from "./dom.js";
 import { ago, moment, number } from "./format.js";
-import { badge, card, empty, link, text } from "./parts.js";
+import { joiningCard } from "./joining.js";
+import { badge, card, empty, link, listing, text } from "./parts.js";
 import { get, sets } from "./state.js";
 import { whenSummarised } from "./summary.js";
 import { liveTable } from "./table.js";
@@ -10,6 +11,7 @@ import { liveTable } from "./table.js";
 const STATES = {
   active: ["Active", "good"],
   silent: ["Silent", "warm"],
+  refused: ["Refused", "bad"],
   unseen: ["Never seen", "plain"],
   revoked: ["Revoked", "bad"],
 };
@@ -28,7 +30,7 @@ export function encoderOf({ space, current, prepared }) {
 
 function warningOf({ warning }) {
   const sign = h("span.narrow", { title: warning }, badge("!", "warm"));
-  return warning && [h("span.optional", text(warning)), sign];
+  return warning && [h("span.optional", listing(warning)), sign];
 }
 
 export const DEVICE_COLUMNS = {
@@ -49,14 +51,7 @@ export function devicesView() {
     columns: Object.values(DEVICE_COLUMNS),
     parameters: () => ({ only: get("only") }),
     tools: filters,
-    nothing: () =>
-      get("only")
-        ? empty("No device is in this state")
-        : empty(
-            "No devices yet",
-            "Give one its credentials, and let it join.",
-            "broker-server enroll till-1 | ssh till-1 edge-sdk join -",
-          ),
+    nothing: () => empty(get("only") ? "No device is in this state" : "No devices yet"),
   });
   whenSummarised(filters, ({ devices, warnings }) => {
     const all = Object.values(devices).reduce((a, b) => a + b);
@@ -70,7 +65,8 @@ export function devicesView() {
       choices.filter(([only, , count]) => count || (only && only === get("only"))).map(filter),
     );
   });
-  return card("Devices", "A device is active if it has spoken in the last ten minutes.", list);
+  const hint = "A device is active if it has spoken in the last ten minutes.";
+  return [card("Devices", hint, list), joiningCard()];
 }
 
 function filter([only, title, count]) {

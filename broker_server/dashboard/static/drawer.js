@@ -4,7 +4,18 @@ import { encoderOf, lastContact, stateBadge } from "./devices.js";
 import { h, patch } from "./dom.js";
 import { bytes, counted, number } from "./format.js";
 import { follow } from "./live.js";
-import { badge, details, empty, facts, link, measure, prototypeLink, some, text } from "./parts.js";
+import {
+  badge,
+  details,
+  empty,
+  facts,
+  link,
+  listing,
+  measure,
+  prototypeLink,
+  some,
+  text,
+} from "./parts.js";
 import { drawerOn, get, set, sets } from "./state.js";
 import { liveTable } from "./table.js";
 
@@ -71,7 +82,7 @@ function aDevice(name) {
   const describe = (one) =>
     facts({
       State: stateBadge(one),
-      Warning: one.warning && h("span.remark", text(one.warning)),
+      Warning: one.warning && h("span.remark", listing(one.warning)),
       "Last contact": lastContact(one),
       Encoder: encoderOf(one),
       Access: one.access === "anonymous" ? "without credentials" : one.access,

@@ -16,6 +16,9 @@ export function outage() {
   return [...feeds].find((feed) => feed.trouble && feed.element.isConnected)?.trouble;
 }
 
+/** Whether the server says of any part of the page that it is older than the rest. */
+export const isBehind = () => [...feeds].some((feed) => feed.behind && feed.element.isConnected);
+
 /** Call `show` with the JSON of api/`name`, for as long as `element` is in the page. */
 export function follow(element, name, parameters, show) {
   const address = () => `api/${name}?${new URLSearchParams(parameters())}`;
@@ -44,6 +47,7 @@ class Feed {
     this.trouble = trouble;
     if (data && this.element.isConnected) {
       this.tag = tag;
+      this.behind = data.behind;
       this.show(data);
     }
     connection.dispatchEvent(new Event("change"));

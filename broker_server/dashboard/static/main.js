@@ -34,5 +34,9 @@ function route() {
   catchUp();
 }
 
+document.getElementById("skip").addEventListener("click", () => {
+  const search = document.querySelector("#view input[type=search]:not([hidden])");
+  (search ?? document.querySelector("nav [aria-current]")).focus();
+});
 addEventListener("hashchange", route);
 route();

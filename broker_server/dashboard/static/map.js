@@ -1,7 +1,7 @@
 // The map of prototypes, on a canvas, since there may be ten thousand.
 
 import { h, patch } from "./dom.js";
-import { counted, printable } from "./format.js";
+import { counted, isolated } from "./format.js";
 import { text } from "./parts.js";
 import { drawerOn, set } from "./state.js";
 
@@ -55,22 +55,24 @@ export class PrototypeMap {
     this.#listen();
   }
 
-  show({ labels, variants, counts, x, y, pairs }) {
+  show({ rows, labels, variants, counts, x, y, pairs }) {
     const [across, down] = [x, y].map(toShares);
     const most = counts.reduce((a, b) => Math.max(a, b), 1);
-    const points = labels.map((label, row) => ({
-      row,
+    const points = labels.map((label, at) => ({
+      row: rows[at],
       label,
-      name: printable(variants[row] ? `${label} · ${variants[row]}` : label),
-      count: counts[row],
-      size: Math.sqrt(counts[row] / most),
-      u: across[row],
-      v: down[row],
+      parts: [label, variants[at]].filter(Boolean),
+      name: `${label} ${variants[at]}`,
+      count: counts[at],
+      size: Math.sqrt(counts[at] / most),
+      u: across[at],
+      v: down[at],
     }));
+    const byRow = new Map(points.map((point) => [point.row, point]));
     this.#pairs = pairs
       .filter((pair) => pair.risky)
       .slice(0, PAIRS_DRAWN)
-      .map(({ rows }) => rows.map((row) => points[row]));
+      .map((pair) => pair.rows.map((row) => byRow.get(row)));
     for (const point of this.#pairs.flat()) point.confused = true;
     this.#hovered = points.find((point) => point.name === this.#hovered?.name);
     this.#points = points.sort((a, b) => b.count - a.count);
@@ -243,7 +245,10 @@ export class PrototypeMap {
     if (!point) return;
     patch(
       this.#tip,
-      h("strong", text(point.name)),
+      h(
+        "strong",
+        point.parts.map((part, at) => [at > 0 && " · ", text(part)]),
+      ),
       h("span.hint", counted(point.count, "example")),
     );
     const { offsetWidth, offsetHeight } = this.#tip;
@@ -264,6 +269,13 @@ function toShares(values) {
   return values.map((value) => (span ? inset + (1 - 2 * inset) * share(value) : 0.5));
 }
 
+function shortened(words) {
+  const letters = [...words];
+  return letters.length > LABEL_LETTERS
+    ? `${letters.slice(0, LABEL_LETTERS - 1).join("")}…`
+    : words;
+}
+
 /** Label points in turn, on whichever side is clear of other labels and of `obstacles`. */
 function drawLabels(pen, points, obstacles, width, height) {
   const taken = obstacles.map(({ x, y, radius: r }) => [x - r, y - r, 2 * r, 2 * r]);
@@ -274,10 +286,8 @@ function drawLabels(pen, points, obstacles, width, height) {
     y + h < height &&
     taken.every(([X, Y, W, H]) => x > X + W || X > x + w || y > Y + H || Y > y + h);
   let left = points.length > LABEL_TRIES / 4 ? MOST_LABELS / 3 : MOST_LABELS;
-  for (const { name, x, y, radius } of points) {
-    const letters = [...name];
-    const shown =
-      letters.length > LABEL_LETTERS ? `${letters.slice(0, LABEL_LETTERS - 1).join("")}…` : name;
+  for (const { parts, x, y, radius } of points) {
+    const shown = parts.map((part) => isolated(shortened(part))).join(" · ");
     const [length, gap] = [pen.measureText(shown).width, radius + 3];
     const box = [
       [x + gap, y - LINE / 2],

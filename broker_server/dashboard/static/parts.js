@@ -7,6 +7,26 @@ import { drawerOn, sets } from "./state.js";
 
 export * from "./pieces.js";
 
+const { homeOption } = document.querySelector("main").dataset;
+
+/** A command of the server's, which acts on this fleet wherever its home is. */
+export const command = (words) => atHome(`broker-server ${words}`);
+
+/** The server's own words, with commands between backticks. */
+export function prose(words) {
+  return words.split("`").map((part, at) => (at % 2 ? h("code", atHome(part)) : part));
+}
+
+export const atHome = (line) =>
+  line.startsWith("broker-server ") ? `${line} ${homeOption}` : line;
+
+/** A sentence that lists labels. Each stands alone, or two that run right to left would swap. */
+export function listing(sentence) {
+  return sentence
+    .split(/(\)?, | of | \(|\)?\. |\)?\.$)/)
+    .map((part, at) => (at % 2 ? part : text(part)));
+}
+
 /** Opens a class or a device in the drawer. `place` tells apart links to the same one. */
 export function link(kind, name, place = "") {
   return h("button.link", sets(drawerOn({ [kind]: name }), `${kind} ${name} ${place}`), text(name));

@@ -2,9 +2,21 @@
 
 import { DEVICE_COLUMNS } from "./devices.js";
 import { h, patch } from "./dom.js";
-import { counted, number, percent } from "./format.js";
+import { number, percent } from "./format.js";
 import { follow } from "./live.js";
-import { badge, bar, card, describeSpace, empty, figure, link, text } from "./parts.js";
+import {
+  badge,
+  bar,
+  card,
+  command,
+  describeSpace,
+  empty,
+  figure,
+  link,
+  listing,
+  prose,
+  text,
+} from "./parts.js";
 import { liveTable } from "./table.js";
 
 const COLUMNS = [
@@ -25,30 +37,25 @@ export function rolloutView() {
     "rollout",
     () => ({}),
     (data) => {
-      patch(overview, data.target ? progress(data) : atRest(data.active));
-      if (!data.target) details.replaceChildren();
-      else if (!details.firstChild) details.append(...tables());
+      patch(overview, data.target ? progress(data) : noEncoder());
+      if (!details.firstChild) details.append(...tables());
+      details.hidden = !data.target;
+      details.firstChild.hidden = !data.source;
     },
   );
   return [overview, details];
 }
 
-function atRest(active) {
+function noEncoder() {
   return empty(
     "No roll-out",
-    active
-      ? [
-          "The fleet works in space ",
-          h("code", text(active.id)),
-          ". To move it to another encoder, with its classes:",
-        ]
-      : "The fleet takes the encoder of its first device, or one that you stage:",
-    "broker-server rollout stage new.onnx",
+    "The fleet takes the encoder of its first device, or one that you stage:",
+    command("rollout stage new.onnx"),
   );
 }
 
 function progress(data) {
-  const { source, target, staged, devices, ready, classes, missing, examples, covered } = data;
+  const { source, target, staged, devices, ready, classes, whole, examples, covered } = data;
   const gauge = (title, part, whole) =>
     figure(
       title,
@@ -59,27 +66,43 @@ function progress(data) {
   return [
     h(
       "div.move",
-      space(source, staged ? badge("Active", "good") : badge("Previous")),
-      h("span.arrow", { "aria-label": "to" }, "→"),
+      source && [
+        space(source, staged ? badge("Active", "good") : badge("Previous")),
+        h("span.arrow", { "aria-label": "to" }, "→"),
+      ],
       space(target, staged ? badge("Staged", "accent") : badge("Active", "good")),
     ),
     h(
       "div.figures",
-      gauge(staged ? "Devices prepared" : "Devices moved", ready, devices),
-      gauge("Classes present", classes - missing, classes),
-      gauge("Examples re-embedded", covered, examples),
+      gauge(
+        staged ? "Devices prepared" : source ? "Devices moved" : "Devices in this space",
+        ready,
+        devices,
+      ),
+      source && gauge("Classes complete", whole, classes),
+      source && gauge("Examples re-embedded", covered, examples),
     ),
-    staged && h("p.verdict", verdict(missing)),
+    verdict(data.verdict),
   ];
 }
 
-function verdict(missing) {
-  return missing
-    ? `Activating now would drop ${counted(missing, "class")}, until the devices that taught them catch up.`
-    : [
-        "Every class is present, so the fleet can switch: ",
-        h("code", "broker-server rollout activate"),
-      ];
+function verdict({ clear, headline, obstacles, total, damage, advice }) {
+  const obstacle = ([device, problem]) =>
+    h(
+      "li",
+      device ? link("device", device, problem) : h("span", "a pack"),
+      h("span", listing(problem)),
+    );
+  const rest = total - obstacles.length;
+  const more = `and ${number(rest)} more, which ${command("rollout status")} lists`;
+  return h(
+    "div.verdict.steps",
+    h(clear ? "h3" : "h3.remark", headline),
+    total > 0 &&
+      h("ol.obstacles", obstacles.map(obstacle), rest > 0 && h("li.hint", h("span"), more)),
+    damage.map((line) => h("p", text(line))),
+    advice.map((line) => h("p", prose(line))),
+  );
 }
 
 function space(one, role) {
@@ -106,11 +129,11 @@ function tables() {
     columns: [name, seen, warning],
     order: "-warning",
     parameters: () => ({ only: "behind" }),
-    nothing: () => empty("No device is behind"),
+    nothing: () => empty("No device is behind, or has a warning"),
   });
   return [
     card("Coverage", "How much of each class exists in the new space.", classes),
-    card("Devices behind", "They have yet to fetch the encoder and re-embed.", devices),
+    card("Devices to watch", "They have yet to follow, or they report a trouble.", devices),
   ];
 }
 

@@ -1,13 +1,12 @@
 // What every view shows: the totals, and whether the page is live.
 
+import { announce } from "./banner.js";
 import { h, patch } from "./dom.js";
 import { counted, number, percent } from "./format.js";
-import { connection, follow, outage } from "./live.js";
+import { connection, follow, isBehind, outage } from "./live.js";
 import { figure, text } from "./parts.js";
 
-const [name, pulse, banner, tiles] = ["fleet", "pulse", "banner", "tiles"].map((id) =>
-  document.getElementById(id),
-);
+const [name, pulse, tiles] = ["fleet", "pulse", "tiles"].map((id) => document.getElementById(id));
 const listeners = new Map();
 let latest;
 let heardAt;
@@ -29,7 +28,7 @@ function showTotals(totals) {
   const { classes, prototypes, examples, frames, devices, warnings, active, staged, run } = totals;
   const tile = (view, title, value, ...remarks) =>
     h("a.card", { href: view, "data-key": title }, figure(title, value, h("span.hint", remarks)));
-  const known = devices.active + devices.silent;
+  const known = totals.seen;
   const variants =
     prototypes > classes && h("span.optional", ` · ${counted(prototypes, "prototype")}`);
   const finder = frames > 0 && ` · ${counted(frames, "frame")}`;
@@ -46,7 +45,7 @@ function showTotals(totals) {
     tile(
       "#rollout",
       "Encoder",
-      active ? h("code", text(active.id)) : "None yet",
+      active ? h("code", text(active.id)) : "None",
       staged
         ? `${percent(staged.ready, known)} ready for the next`
         : active
@@ -66,10 +65,16 @@ function showPulse() {
   const away = outage();
   const idle = latest?.trouble && `This worker serves no devices. ${latest.trouble}`;
   const since = heardAt ? ` This is the fleet as of ${heardAt.toLocaleTimeString()}.` : "";
-  patch(banner, away ? `${away}${since} Trying again.` : idle);
-  banner.hidden = !(away || idle);
-  patch(pulse, away ? "Offline" : idle ? "Not serving" : latest ? "Live" : "Connecting");
-  pulse.className = away ? "bad" : idle ? "warm" : latest ? "good" : "plain";
+  announce(away ? `${away}${since} Trying again.` : idle);
+  const [, words, tone] = [
+    [away, "Offline", "bad"],
+    [idle, "Not serving", "warm"],
+    [!latest, "Connecting", "plain"],
+    [isBehind(), "Catching up", "plain"],
+    [true, "Live", "good"],
+  ].find(([applies]) => applies);
+  patch(pulse, words);
+  pulse.className = tone;
   document.body.classList.toggle("stale", Boolean(away));
 }
 

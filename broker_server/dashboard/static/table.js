@@ -32,6 +32,7 @@ export function liveTable(options) {
   const [search, sort, page] = ["search", "sort", "page"].map((name) => prefix + name);
   const input = h("input", {
     type: "search",
+    dir: "auto",
     placeholder: `Search ${what}`,
     "aria-label": `Search ${what}`,
   });

@@ -4,7 +4,7 @@ import { curve } from "./curve.js";
 import { h, patch } from "./dom.js";
 import { bytes, counted, duration, number, precise } from "./format.js";
 import { follow } from "./live.js";
-import { badge, bar, card, empty, figure, link, text } from "./parts.js";
+import { badge, bar, card, command, empty, figure, link, text } from "./parts.js";
 import { table } from "./table.js";
 
 const NAMES_SHOWN = 5;
@@ -55,7 +55,7 @@ function noRun() {
       h("code", "exporter federate"),
       " improve the encoder together, on images that never leave them.",
     ],
-    "broker-server rounds start",
+    command("rounds start"),
   );
 }
 
@@ -91,7 +91,7 @@ function overview(run) {
       h(
         "p.verdict",
         "To save the weights: ",
-        h("code", "broker-server rounds result --output better.safetensors"),
+        h("code", command("rounds result --output better.safetensors")),
       ),
   );
 }

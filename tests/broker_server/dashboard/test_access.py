@@ -61,6 +61,12 @@ def test_a_browser_trades_the_token_for_a_cookie_that_a_new_token_voids(locked):
         assert restarted.get("/api/summary", headers=shown).status_code == expected
 
 
+def test_only_the_pages_own_form_signs_out(client):
+    for site, expected in (("cross-site", 200), ("same-site", 200), ("same-origin", 401)):
+        client.post("/", data={"sign-out": ""}, headers={"Sec-Fetch-Site": site})
+        assert client.get("/api/summary").status_code == expected
+
+
 def test_the_page_may_load_nothing_from_elsewhere_and_changes_nothing(client):
     policy = client.get("/").headers["Content-Security-Policy"]
     assert "default-src 'none'" in policy

@@ -18,7 +18,7 @@ from tests.broker_server.dashboard.fleets import NEXT, lesson, send, stage, trai
 from tests.browsers import Page, chromium
 from tests.commands import eventually, teach
 
-HTML = '<img src=x onerror="document.title=1"><b>&amp;'
+HTML = '<img src=x   onerror="document.title=1"><b>&amp;'
 SCRIPT = "</script><script>document.title=1</script>#?&name=%s"
 
 
@@ -57,6 +57,7 @@ def test_from_signing_in_to_a_first_lesson_and_a_restart(page, home, open_device
             page.shows(words)
         page.go("classes")
         page.shows("No classes yet")
+        page.shows(f"enroll NAME --home {home.path} | edge-sdk join -")
 
         device = open_device()
         device.join(server.url, name="till-1")
@@ -75,10 +76,15 @@ def test_from_signing_in_to_a_first_lesson_and_a_restart(page, home, open_device
         page.assert_only_text()
         assert page.errors() == []
 
-    page.shows("The server does not answer.", "#banner")
+        page.find("td .link").click()
+
+    for banner in ("#banner", "dialog[open] .banner:not([hidden])"):
+        page.shows("The server does not answer.", banner)
+    page.find("[aria-label=Close]").click()
     assert page.labels() == [SCRIPT, HTML]
     with serving(home, port):
         page.shows("Live", "#pulse")
+        page.sign_out()
     assert TOKEN not in server.log.read_text()
 
 
@@ -94,12 +100,13 @@ def test_a_fleet_can_be_explored_while_it_changes(page, home):
         page.driver.get(Tickets(home.tickets).link(home.settings().dashboard_url))
         assert page.driver.current_url == f"http://127.0.0.1:{port}/"
 
+        the_keyboard_soon_reaches_the_search(page)
         search_and_page_survive_changes(page, worker)
         the_drawer_follows_links_and_history(page)
         the_map_names_and_opens_its_points(page)
         for view, words in {
             "devices": HTML,
-            "rollout": "Activating now would drop 47 classes",
+            "rollout": "Activating now would lose teaching",
             "training": "4 of 10",
         }.items():
             page.go(view)
@@ -110,6 +117,20 @@ def test_a_fleet_can_be_explored_while_it_changes(page, home):
         page.go("classes")
         page.shows("21–40 of 47")
         assert page.errors() == []
+
+
+def the_keyboard_soon_reaches_the_search(page):
+    def press(*keys):
+        ActionChains(page.driver).send_keys(*keys).perform()
+        return page.driver.switch_to.active_element
+
+    page.shows("item", ".pairs")
+    search = page.find("input[type=search]")
+    assert press(Keys.TAB, Keys.ENTER) == search
+    page.driver.execute_script("document.getElementById('skip').focus()")
+    assert search in [press(Keys.TAB) for _ in range(16)]
+    page.find(".pairs").send_keys(Keys.DOWN)
+    assert press(Keys.DOWN) == page.find(".pairs .names > :nth-child(2) button")
 
 
 def search_and_page_survive_changes(page, worker):

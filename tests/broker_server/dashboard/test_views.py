@@ -15,7 +15,7 @@ from broker_server.plan.plans import Plans
 from broker_server.rounds.shelf import Shelf
 from tests.broker_server.dashboard.conftest import TOKEN
 from tests.broker_server.dashboard.fleets import NEXT, lesson, send, stage, train
-from tests.broker_server.requests import seal, unit_vectors
+from tests.broker_server.requests import SPACE, seal, unit_vectors
 
 ROUTES = ("summary", "classes", "class", "near", "map", "devices", "device", "rollout", "coverage")
 
@@ -85,20 +85,24 @@ def test_devices_are_told_apart_by_state(api, home, worker, monkeypatch):
 def test_the_roll_out_agrees_with_the_command(api, home, database, worker):
     send(worker, "quick", lesson("cat", 4), lesson("dog", 3))
     send(worker, "slow", lesson("cat", 4), lesson("owl", 2))
-    assert "target" not in api("rollout")
+    assert api("rollout")["source"] is None
     stage(home)
     copies = lesson("cat", 4, space=NEXT), lesson("dog", 3, space=NEXT)
     send(worker, "quick", *copies, ready=NEXT.id)
 
-    shown, report = api("rollout"), describe_rollout(home, database)
+    shown, (report, verdict) = api("rollout"), describe_rollout(home, database)
     assert (shown["ready"], shown["devices"]) == (report.devices_ready, report.devices) == (1, 2)
-    assert (shown["missing"], shown["covered"], shown["examples"]) == (1, 7, 13)
+    assert (shown["whole"], shown["covered"], shown["examples"]) == (1, 7, 13)
+    assert shown["verdict"]["advice"] == verdict.advice
     assert api("coverage")["rows"] == [vars(one) for one in report.coverage]
     assert column(api("coverage", sort="share"), "label") == ["owl", "cat", "dog"]
     assert column(api("devices", only="behind"), "name") == ["slow"]
 
     Plans(home).activate(NEXT)
-    assert api("rollout")["staged"] is False
+    for space, moved in ((SPACE, 0), (NEXT, 1)):  # To have prepared is not to have moved.
+        send(worker, "quick", space=space, ready=NEXT.id)
+        shown, (report, _) = api("rollout"), describe_rollout(home, database)
+        assert (shown["staged"], shown["ready"], report.devices_ready) == (False, moved, moved)
     assert column(api("classes"), "label") == api("map")["labels"] == ["cat", "dog"]
 
 
@@ -131,11 +135,41 @@ def test_what_has_not_changed_is_neither_read_nor_sent_again(client, api, worker
     assert client.get("/api/map", headers=known).json["labels"] == ["cat", "dog", "owl"]
 
 
+def test_a_map_that_awaits_its_turn_says_so_and_drops_a_removed_class(
+    api, worker, database, monkeypatch
+):
+    send(worker, "till", *(lesson(label, seed=n) for n, label in enumerate(("cat", "dog", "owl"))))
+    monkeypatch.setattr(fleet.Fleet, "atlas", cache_first(fleet.Fleet.atlas))
+    assert api("map")["behind"] is False
+    edits.remove_class(database, "cat")
+    chart = api("map")
+    assert (chart["behind"], chart["labels"], chart["rows"]) == (True, ["dog", "owl"], [1, 2])
+    assert [sorted(pair["rows"]) for pair in chart["pairs"]] == [[1, 2]]
+    assert [pair["keys"][1][0] for pair in api("near", name="dog")["pairs"]] == ["owl"]
+
+
+def cache_first(method):
+    first = []
+
+    def cached(*arguments):
+        first[:] = first or [method(*arguments)]
+        return first[0]
+
+    return cached
+
+
 def test_past_its_limit_the_map_keeps_the_largest_and_says_so(api, worker, monkeypatch):
     for module in (fleet, views):
         monkeypatch.setattr(module, "MOST_MAPPED", 2)
     send(worker, "till", lesson("a", 5), lesson("b", 1), lesson("c", 3))
     assert (api("map")["labels"], api("map")["complete"]) == (["a", "c"], False)
+
+
+def test_the_page_knows_the_home_and_whether_another_machine_could_join(client, api, home):
+    assert f'data-home-option="--home {home.path}"' in client.get("/").text
+    assert api("summary")["loopback"]
+    home.remember(public_url="mqtts://fleet.example:8883")
+    assert not api("summary")["loopback"]
 
 
 def test_metrics_hold_the_workers_counters_and_the_fleets_gauges(client, home, worker):
