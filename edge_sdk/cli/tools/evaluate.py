@@ -122,7 +122,9 @@ def evaluate(
             refuse_with("without --boxes", **options)
             refuse_boxes(folder)
             result = evaluation.evaluate(device, folder, region=region, progress=progress, **cuts)
-            render = partial(render_report, result, folder=folder, region=region)
+            render = partial(
+                render_report, result, folder=folder, region=region, command_for=_storing
+            )
             say_figures = partial(_say_figures, result)
     for skipped in result.skipped:
         note(f"Skipped {skipped.source}: {skipped.reason}")
@@ -139,6 +141,10 @@ def evaluate(
             report, render(encoder=(status.patch_encoder if inspected else status.encoder) or "")
         )
         note(f"Wrote {report}.")
+
+
+def _storing(cuts: tuple[float, float]) -> str:
+    return "edge-sdk configure --threshold {:g} --min-probability {:g}".format(*cuts)
 
 
 def _say_figures(result: "Evaluation") -> None:

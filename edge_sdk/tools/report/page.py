@@ -1,10 +1,12 @@
 """The report on a folder of classes."""
 
+from collections.abc import Callable
 from operator import itemgetter
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from edge_sdk.images.loading import Region
+from edge_sdk.recognition.cuts import Cuts
 from edge_sdk.tools.evaluation import Evaluation, Outcome, Tally, percent
 from edge_sdk.tools.report.markup import tag
 from edge_sdk.tools.report.matrix import confusion_matrix
@@ -27,9 +29,14 @@ _CLASSES_SHOWN = 12
 
 
 def render_report(
-    evaluation: Evaluation, *, folder: Path, encoder: str, region: Region | None = None
+    evaluation: Evaluation,
+    *,
+    folder: Path,
+    encoder: str,
+    region: Region | None = None,
+    command_for: Callable[[Cuts], str] | None = None,
 ) -> bytes:
-    """The mistaken images are read again for their thumbnails."""
+    """The mistaken images are read again for their thumbnails. `command_for` stores some cuts."""
     facts = (
         f"Images: {len(evaluation.outcomes):,} · Classes: {len(evaluation.by_class):,} · "
         f"Encoder: {encoder} · At {evaluation.say_cuts()}"
@@ -42,7 +49,9 @@ def render_report(
         tag(
             "div",
             trade_off(evaluation),
-            tag("div", suggestion(evaluation), _confusions(evaluation), class_="stack"),
+            tag(
+                "div", suggestion(evaluation, command_for), _confusions(evaluation), class_="stack"
+            ),
             class_="pair",
         ),
         _classes(evaluation),

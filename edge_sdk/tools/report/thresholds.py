@@ -1,5 +1,6 @@
 """What other cuts would do to a folder of classes, and which to take."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from xml.etree.ElementTree import Element
 
@@ -45,7 +46,7 @@ def trade_off(evaluation: Evaluation) -> Element:
     )
 
 
-def suggestion(evaluation: Evaluation) -> Element:
+def suggestion(evaluation: Evaluation, command_for: Callable[[Cuts], str] | None) -> Element:
     """The cuts that `tune` finds, for the highest aim that can be reached."""
     title, fresh = (
         "Suggested threshold",
@@ -74,8 +75,8 @@ def suggestion(evaluation: Evaluation) -> Element:
         shares = map(percent, (figures.answered, figures.right))
         columns.append([*(f"{cut:g}" for cut in some), *shares])
     header, rows = ("", "In use", "Suggested"), zip(*columns, strict=True)
-    command = "edge-sdk configure --threshold {:g} --min-probability {:g}".format(*cuts)
-    return section(title, text, table(header, rows, numbers_from=1), tag("code", command))
+    command = tag("code", command_for(cuts)) if command_for else ""
+    return section(title, text, table(header, rows, numbers_from=1), tag("div", command))
 
 
 def _shares(evaluation: Evaluation) -> dict[str, float]:

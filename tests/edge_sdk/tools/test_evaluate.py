@@ -272,7 +272,7 @@ def test_a_browser_shows_every_mistake_of_the_worst_class_on_a_phone_too(tmp_pat
         driver.get((tmp_path / "report.html").as_uri())
         assert page.texts("details[open] summary") == [f"{worst}: 9 of 9"]
         assert page.texts("details[open] figure:has(img) .file") == names
-        page.shows("edge-sdk configure --threshold", "code")
+        page.shows("Suggested", "th")
         page.assert_fits_a_phone()
         with page.on_a_phone():
             name = page.find("details[open] .file")
