@@ -1,5 +1,6 @@
 """The confusion matrix: a table that scrolls under its headings, so it is legible at any width."""
 
+import math
 from collections import Counter
 from xml.etree.ElementTree import Element
 
@@ -62,6 +63,5 @@ def _cell(evaluation: Evaluation, truth: str, answer: str | None, count: int) ->
         "td",
         f"{count:,}",
         title=f"{truth} as {answer or 'unknown'}: {count:,} of {images:,}",
-        class_=kind,
-        style=f"--share:{0.15 + 0.5 * count / images:.0%}",
+        class_=f"{kind} quarter-{math.ceil(4 * count / images)}",
     )
