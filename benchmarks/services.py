@@ -39,9 +39,10 @@ def is_listening(port: int) -> bool:
 
 
 class Postgres:
-    """A new cluster with PostgreSQL's default settings, deleted on `close`."""
+    """A new cluster with PostgreSQL's default settings but for these, deleted on `close`."""
 
-    def __init__(self) -> None:
+    def __init__(self, *settings: str) -> None:
+        self._settings = [f"--{one}" for one in settings]
         self.port = free_port()
         self._folder = Path(tempfile.mkdtemp(prefix="edge-fewshot-postgres-"))
         self.password = secrets.token_hex(8)
@@ -58,7 +59,7 @@ class Postgres:
     def start(self) -> None:
         command = [_program("postgres"), "-D", "data", "-h", "127.0.0.1", "-p", str(self.port)]
         self.process = subprocess.Popen(
-            [*command, "-k", ""], stderr=subprocess.DEVNULL, **self._running
+            [*command, "-k", "", *self._settings], stderr=subprocess.DEVNULL, **self._running
         )
         _wait_for(self.process, self._accepts)
 

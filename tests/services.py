@@ -17,7 +17,8 @@ def need(program):
 @pytest.fixture(scope="session")
 def postgres():
     need("initdb")
-    with closing(Postgres()) as server:
+    # Or else a start after a crash flushes every file of every test's database, for minutes.
+    with closing(Postgres("fsync=off")) as server:
         yield server
 
 
