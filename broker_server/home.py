@@ -20,6 +20,7 @@ DEFAULT_URL = "mqtt://127.0.0.1:1883"
 ANYONE = ("*",)
 _PRIVATE = (
     "access",
+    "history.jsonl",
     "http-token",
     "identity.json",
     "merge.db*",
@@ -101,6 +102,10 @@ class ServerHome:
     @property
     def plan(self) -> Path:
         return self.path / "plan.msgpack"
+
+    @property
+    def history(self) -> Path:
+        return self.path / "history.jsonl"
 
     @property
     def refusals(self) -> Path:

@@ -14,6 +14,7 @@ from .errors import (
 from .images.loading import from_bgr as from_bgr
 from .results import (
     Candidate as Candidate,
+    ClassFigures as ClassFigures,
     ClassInfo as ClassInfo,
     Detection as Detection,
     Example as Example,
@@ -22,7 +23,9 @@ from .results import (
     Inspection as Inspection,
     Learned as Learned,
     LearnedFrames as LearnedFrames,
+    LessonInfo as LessonInfo,
     Neighbour as Neighbour,
+    Origin as Origin,
     Prediction as Prediction,
     ReferenceInfo as ReferenceInfo,
     Settings as Settings,

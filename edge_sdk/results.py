@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 Reason = Literal["unknown", "unsure"]
+LessonState = Literal["held", "unsent", "shared", "suspended"]
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Learned:
     skipped: tuple[Skipped, ...]
     warnings: tuple[Notice, ...]
     """What may be wrong with the lesson, which was learned all the same."""
+    lesson: str | None = None
+    """Its id, by which it is shared, forgotten or suspended. None if no image was new."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,23 @@ class LearnedFrames:
     skipped: tuple[Skipped, ...]
     """Frames, and the lines of a data set, that were left out."""
     warnings: tuple[Notice, ...]
+    lesson: str | None = None
+    """The frames are a lesson of their own."""
+
+
+@dataclass(frozen=True)
+class LessonInfo:
+    """What one call taught one class on this device."""
+
+    id: str
+    label: str | None
+    """None for the frames of `learn_boxes`."""
+    count: int
+    taught_at: datetime
+    """By this device's clock."""
+    by: str | None
+    note: str | None
+    state: LessonState
 
 
 @dataclass(frozen=True)
@@ -73,6 +93,7 @@ class Example:
     taught_at: datetime
     good: bool = False
     """It was taught as a good item, for `inspect`."""
+    lesson: str = ""
 
 
 @dataclass(frozen=True)
@@ -100,6 +121,9 @@ class Settings:
     )
     share_sketches: bool = _setting(
         True, "Tell the fleet what frames add to its finder, and good items to its references."
+    )
+    share_counts: bool = _setting(
+        False, "Tell the fleet's server how many answers were named, unsure and unknown."
     )
     keep_pictures: bool = _setting(
         True,
@@ -166,6 +190,27 @@ class Status:
     threshold: float
     """The one in force: this home's, the fleet's or the default. So is `min_probability`."""
     min_probability: float
+    held: int
+    """The lessons that wait for `share`."""
+    suspended: int
+    """This device's lessons that the operator has taken out, or has yet to approve."""
+    drift: Notice | None
+    """Says that scores have fallen below their usual level. It is a part of `warning` too."""
+
+
+@dataclass(frozen=True)
+class ClassFigures:
+    """The running figures of the answers that had one class as their best candidate."""
+
+    label: str
+    answers: int
+    unsure: int
+    unknown: int
+    usual_score: float | None
+    """None until there have been enough answers."""
+    recent_score: float
+    """The mean of about the last ten."""
+    drifting: bool
 
 
 @dataclass(frozen=True)
@@ -200,6 +245,17 @@ class Neighbour:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """A lesson behind a class."""
+
+    lesson: str | None
+    """None stands for all those of a class that has too many to list."""
+    device: str | None
+    """None if that is not known, or if it is this one and has never had a name."""
+    count: int
+
+
+@dataclass(frozen=True)
 class Prediction:
     label: str | None
     """The best candidate's label, or None for the `reason` given."""
@@ -215,6 +271,10 @@ class Prediction:
     """Those of the class that `label` names."""
     retired: bool = False
     """That class is retired. It is still named, so that it does not pass as its neighbour."""
+    knowledge: str = ""
+    """Equal on two devices exactly when their space, classes, metric and stored cuts are."""
+    lessons: tuple[Origin, ...] = ()
+    """Those behind the best candidate, largest first. Filled only on request (`explain`)."""
 
 
 NOTHING_KNOWN = Prediction(None, 0.0, reason="unknown")
@@ -246,6 +306,8 @@ class Found:
     """The most confident first."""
     counts: dict[str, int]
     """How many objects have each label. Those without one are not counted."""
+    knowledge: str = ""
+    """As in a `Prediction`."""
 
     @classmethod
     def of(cls, objects: Iterable[Detection]) -> "Found":
@@ -298,6 +360,8 @@ class Inspection:
     details: dict[str, str] = field(default_factory=dict, hash=False)
     """This and `retired` are the class's, as in a `Prediction`."""
     retired: bool = False
+    knowledge: str = ""
+    """As in a `Prediction`."""
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ def predicted(
     path: str, prediction: Prediction, *, explain: bool, zone: str | None = None
 ) -> Record:
     record = _zoned({"path": path, "zone": zone, **asdict(prediction)})
-    return {key: record[key] for key in record if explain or key != "neighbours"}
+    return {key: record[key] for key in record if explain or key not in ("neighbours", "lessons")}
 
 
 def found(path: str, result: Found) -> Record:

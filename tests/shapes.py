@@ -12,14 +12,18 @@ from typing import Any, get_type_hints
 @cache
 def shapes():
     """By command, the kinds of line that it prints. A key that ends in "?" may be absent."""
+    from broker_server.admin.history import Action
+    from broker_server.admin.lessons import Lesson
     from broker_server.admin.reports import ClassReport, DeviceReport, RolloutReport
     from broker_server.rounds.operator import Report
     from edge_sdk import (
+        ClassFigures,
         ClassInfo,
         Example,
         Found,
         Inspection,
         Learned,
+        LessonInfo,
         Prediction,
         ReferenceInfo,
         Settings,
@@ -28,6 +32,7 @@ def shapes():
         Transfer,
     )
     from edge_sdk.camera import Change, Count, Verdict
+    from edge_sdk.camera.events import Event
     from edge_sdk.recognition import tuning
     from edge_sdk.tools.bench import Trial
     from edge_sdk.tools.box_evaluation import Figures
@@ -37,14 +42,14 @@ def shapes():
     from edge_sdk.tools.sizes import SizeTrial
 
     of, path, rate = get_type_hints, {"path": str}, float | None
-    objects = list[dict[str, Any]]
+    objects, before = list[dict[str, Any]], {"before": dict[str, Any] | None}
     prediction = path | of(Prediction)
     prediction |= {"neighbours?": prediction.pop("neighbours"), "zone?": str}
-    change = {name: kind for name, kind in of(Change).items() if name != "zone"} | {"zone?": str}
+    prediction |= {"lessons?": prediction.pop("lessons")}
+    event = {"zone": str | None} | {k: kind for k, kind in of(Event).items() if k != "report"}
     hints = partial(get_type_hints, localns={"NDArray": list, "float32": float})
     inspection, verdict = (
         {name: kind for name, kind in hints(shape).items() if name not in ("heat", "zone")}
-        | {"zone?": str}
         for shape in (Inspection, Verdict)
     )
     encoder = path | {
@@ -62,22 +67,28 @@ def shapes():
         "edge-sdk predict": [prediction],
         "edge-sdk find": [path | of(Found)],
         "edge-sdk embed": [path | {"vector": list[float]}],
-        "edge-sdk watch": [change, of(Count), verdict],
-        "edge-sdk inspect": [path | inspection],
+        "edge-sdk watch": [of(Change) | event, of(Count) | event, verdict | event],
+        "edge-sdk inspect": [path | inspection | {"zone?": str}],
         "edge-sdk references": [of(ReferenceInfo)],
         "edge-sdk calibrate": [of(ReferenceInfo)],
         "edge-sdk classes": [of(ClassInfo)],
         "edge-sdk examples": [of(Example), of(TaughtFrame)],
+        "edge-sdk lessons": [of(LessonInfo)],
+        "edge-sdk share": [of(LessonInfo)],
+        "edge-sdk drift": [of(ClassFigures)],
         "edge-sdk forget": [{"forgotten": int}],
         "edge-sdk evaluate": [
             {"threshold": float, "min_probability": float, "images": int, "untaught_images": int}
             | dict.fromkeys(["accuracy", "accuracy_at_threshold_0", "precision"], rate)
             | dict.fromkeys(["unknown_rate", "untaught_unknown_rate"], rate)
-            | dict.fromkeys(["classes", "confusions", "skipped"], objects),
+            | dict.fromkeys(["classes", "confusions", "skipped"], objects)
+            | before,
             {"frames": int, **of(Figures), "any_class": Figures, "cautions": list[str]}
-            | dict.fromkeys(["classes", "skipped"], objects),
+            | dict.fromkeys(["classes", "skipped"], objects)
+            | before,
             {"label": str, "good": int, "bad": int, "auroc": rate, **of(Cut)}
-            | {"choices": list[Cut], "mistakes": list[str], "skipped": objects},
+            | {"choices": list[Cut], "mistakes": list[str], "skipped": objects}
+            | before,
         ],
         "edge-sdk move": [of(Learned)],
         "edge-sdk review": [of(Advice)],
@@ -97,7 +108,11 @@ def shapes():
         "edge-sdk bench": [of(Trial) | {"best": bool}],
         "edge-sdk doctor": [of(Finding)],
         "broker-server classes": [of(ClassReport)],
-        "broker-server configure": [{k: of(Settings)[k] for k in ("threshold", "min_probability")}],
+        "broker-server configure": [
+            {k: of(Settings)[k] for k in ("threshold", "min_probability")} | {"approve": str}
+        ],
+        "broker-server lessons": [of(Lesson)],
+        "broker-server history": [of(Action)],
         "broker-server devices": [of(DeviceReport), {"name": str, "label": str, "count": int}],
         "broker-server rollout status": [of(RolloutReport) | {"damaged_files": list[str]}],
         "broker-server rounds status": [of(Report)],

@@ -51,7 +51,9 @@ def back_up(home: ServerHome, database: Database, output: Path) -> int:
 def _copy(home: ServerHome, database: Database, copy: ServerHome) -> int:
     plans, rounds = Plans(home), Shelf(home)
     database.keep_identity()
-    _copy_files([home.path / identity_file.FILE_NAME], home, copy)
+    _copy_files(
+        [home.path / identity_file.FILE_NAME, *filter(Path.exists, [home.history])], home, copy
+    )
     write_record(copy.path / ORIGIN_FILE, home=str(home.path.absolute()))
     with closing(Database.open(copy)) as copied:
         copy_database(database, copied)

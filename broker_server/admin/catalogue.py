@@ -1,13 +1,15 @@
-"""The fleet's catalogue and cuts. Both are read from the edits, and changed by further ones."""
+"""The fleet's catalogue and settings. Both are read from the edits, and changed by further ones."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
 from broker_server.database import Database
 from broker_server.database.queries import Transaction
 from broker_server.merging.merge import make_edits
 from edge_sdk import InputError
 from edge_sdk.protocol import (
+    MAX_EDIT_BYTES,
     Amendment,
     Configuration,
     Entry,
@@ -29,7 +31,6 @@ class Catalogue:
         edits = list(map(decode_edit, transaction.edits_of_no_batch()))
         self._last = max(map(Place.of, in_turn(edits)), default=Place())
         self.entries = catalogue_of(edits)
-        self.configuration = Configuration.among(edits)
 
     def amend(self, amendments: Iterable[Amendment]) -> None:
         place = self._last.next(self._transaction.fleet.renames)
@@ -50,13 +51,15 @@ def describe(database: Database, space: str, amendments: Collection[Amendment]) 
     return needed
 
 
-def configure(database: Database, cuts: Mapping[str, float | None]) -> Configuration:
-    """Change these cuts, and give all. None stands for the default."""
-    with database.writing() if cuts else database.reading() as transaction:
-        old = Catalogue(transaction).configuration
-        new = replace(old, **cuts)  # type: ignore[arg-type]
-        if cuts:  # Even if it seems to be so already: devices may hold what this database has lost.
-            make_edits(transaction, [replace(new, stamp=next_stamp(old.stamp))])
+def configure(database: Database, given: Mapping[str, Any]) -> Configuration:
+    """Change these settings, and give all."""
+    with database.writing() if given else database.reading() as transaction:
+        old = transaction.configuration
+        new = replace(old, **given, stamp=next_stamp(old.stamp))
+        if len(transaction.identity.sealed(new).encode()) > MAX_EDIT_BYTES:
+            raise InputError(f"The names may take {MAX_EDIT_BYTES // 1000} KB. Use `all` instead.")
+        if given:  # Even if it seems to be so already: devices may hold what the database has lost.
+            make_edits(transaction, [new])
     return new
 
 

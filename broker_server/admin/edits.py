@@ -6,15 +6,16 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from dataclasses import dataclass, replace
 
 from broker_server.admin.catalogue import Catalogue
+from broker_server.admin.lessons import rows_of
 from broker_server.database import Database
+from broker_server.database.lessons import Batches
 from broker_server.database.queries import Transaction
 from broker_server.database.rows import ContributionRow
 from broker_server.database.sketches import Sketches
-from broker_server.merging.merge import make_edits, withdrawals_by_batch
+from broker_server.merging.merge import edits_by_batch, make_edits
 from edge_sdk import InputError
 from edge_sdk.protocol import (
     EVERY_EXAMPLE,
-    LESSON_ID_BYTES,
     MAX_BATCH_EXAMPLES,
     MAX_RENAMES,
     NONCE_BYTES,
@@ -27,6 +28,7 @@ from edge_sdk.protocol import (
     Withdrawal,
     before_renaming,
     is_later,
+    lesson_of,
     withdrawn_ids,
 )
 
@@ -105,7 +107,7 @@ def _teachings(transaction: Transaction, name: str) -> Teachings:
         if ids := tuple(filter(alone.__contains__, edit.ids)):
             edits.append(replace(edit, ids=ids, teacher=name))
     before, after = _sizes(transaction, rows.values()), _sizes(transaction, rows.values(), alone)
-    lessons = {batch[:LESSON_ID_BYTES] for batch in after}
+    lessons = set(map(lesson_of, after))
     return Teachings(edits, lessons, (before - after).total(), _frames(transaction, name))
 
 
@@ -122,7 +124,7 @@ def _sizes(
 ) -> Counter[bytes]:
     """By batch, the examples that are not withdrawn. Two teachers' of one lesson count once."""
     earlier, sizes = (
-        withdrawals_by_batch(transaction, {row.batch for row in rows}),
+        edits_by_batch(transaction, {row.batch for row in rows}),
         Counter[bytes](),
     )
     for row in rows:
@@ -131,37 +133,26 @@ def _sizes(
     return +sizes
 
 
-def lesson_examples(database: Database, lessons: Collection[bytes]) -> Counter[str]:
-    """By class, what `withdraw_lessons` would withdraw."""
+def spared_examples(database: Database, lessons: Collection[bytes]) -> Counter[tuple[bytes, str]]:
+    """By batch and class, what the server has of these lessons only in spares."""
     with database.reading() as transaction:
-        rows, spared = _of_lessons(transaction, lessons)
-        labels, examples = {row.batch: row.label for row in rows}, Counter[str]()
-        for batch, size in _sizes(transaction, rows).items():
-            examples[labels[batch]] += size
-    for withdrawal, count in spared.items():
-        examples[withdrawal.label] += count
-    return examples
+        spared = _spared_of(transaction, lessons)
+    return Counter({(edit.batch, edit.label): count for edit, count in spared.items()})
 
 
 def withdraw_lessons(database: Database, lessons: Collection[bytes]) -> int:
-    """Withdraw every example of these lessons, or batches, that the server has seen; count them."""
+    """Withdraw all that the server has seen of these lessons, or batches. Counts the examples."""
     with database.writing() as transaction:
-        return _withdraw(transaction, *_of_lessons(transaction, lessons))
+        listed = rows_of(Batches(transaction), lessons)
+        rows = transaction.contributions_of([row.id for row in listed])
+        frames = Sketches(transaction).ids([row.id for row in listed if row.of_frames])
+        edits = (Withdrawal(b, "", tuple(sorted(frames[b]))).unnamed() for b in sorted(frames))
+        return _withdraw(transaction, rows, _spared_of(transaction, lessons), *edits)
 
 
-def _of_lessons(
-    transaction: Transaction, lessons: Collection[bytes]
-) -> tuple[list[ContributionRow], dict[Withdrawal, int]]:
-    rows = [row for lesson in lessons for row in transaction.contributions_in(lesson)]
-    spared = _spared(transaction.spare_terms(), lambda batch: batch.startswith(tuple(lessons)))
-    found = {one.batch for group in (rows, spared) for one in group}
-    for lesson in lessons:
-        if not any(batch.startswith(lesson) for batch in found):
-            raise InputError(
-                f"The server has no lesson {lesson.hex()}. "
-                "`broker-server classes` names those that stand apart."
-            )
-    return rows, spared
+def _spared_of(transaction: Transaction, lessons: Collection[bytes]) -> dict[Withdrawal, int]:
+    ids = set(lessons)
+    return _spared(transaction.spare_terms(), lambda b: b in ids or lesson_of(b) in ids)
 
 
 def _spared(
@@ -192,7 +183,7 @@ def _withdrawals(transaction: Transaction, rows: Collection[ContributionRow]) ->
     for part in (Contribution.decode(row.body) for row in sorted(rows, key=lambda r: r.counted)):
         seen[part.batch.id].update(part.ids)
         labels[part.batch.id] = part.batch.label
-    earlier = withdrawals_by_batch(transaction, seen)
+    earlier = edits_by_batch(transaction, seen)
     apart = {row.batch for row in rows if is_later(row.variant)}
     return [
         Withdrawal(batch, labels[batch], tuple(ids[at : at + MAX_BATCH_EXAMPLES]), batch in apart)

@@ -19,7 +19,7 @@ def make_pack(database: Database, space: Space) -> tuple[Pack, int]:
     with database.reading() as transaction:
         edits = (body for _, body in transaction.edits_after(0, transaction.fleet.edits))
         items = {
-            CONTRIBUTIONS.name: transaction.counted(space.id),
+            CONTRIBUTIONS.name: transaction.kept(space.id),
             # Rulings concern this server's devices.
             EDITS.name: [body for body in edits if not isinstance(decode_edit(body), Ruling)],
             **{kind.name: Sketches(transaction).bodies(kind.name) for kind in sketch_kinds()},

@@ -3,6 +3,7 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from typing import Literal
@@ -26,7 +27,8 @@ from broker_server.database.survey import Contact, Survey
 from broker_server.home import ServerHome
 from broker_server.merging.strays import Stray, find_strays
 from broker_server.plan.plans import Coverage, Plans, coverage
-from edge_sdk.protocol import Entry, is_name, variant_of
+from edge_sdk import FormatError
+from edge_sdk.protocol import DriftReport, Entry, is_name, variant_of
 
 _TWIN_WARNING_S = 3600
 
@@ -156,6 +158,17 @@ def spaces_stayed_in(home: ServerHome, database: Database) -> list[str]:
     return sorted(set(filter(None, map(staying_in, _taking_part(home, database)))))
 
 
+def outdated_devices(home: ServerHome, database: Database) -> list[str]:
+    """Those that last spoke as version 0.1.0, which sends no outlook."""
+    return [one.name for one in _taking_part(home, database) if one.outlook is None]
+
+
+def drift_of(contact: Contact) -> DriftReport:
+    with suppress(FormatError):
+        return DriftReport.decode(contact.drift)
+    return DriftReport()
+
+
 def admission_of(enrolment: Enrolment | None) -> Admission:
     if enrolment is None:
         return "anonymous"
@@ -171,7 +184,8 @@ def warning_of(contact: Contact, *, refused: bool) -> str | None:
     if refused:
         return "Its login was refused for a wrong or missing secret. Enroll it, and join again."
     twin = contact.twin_at is not None and time.time() - contact.twin_at < _TWIN_WARNING_S
-    return "Two devices use this name." if twin else trouble_of(contact)
+    said = "Two devices use this name." if twin else trouble_of(contact), drift_of(contact).alarm
+    return " ".join(filter(None, said)) or None
 
 
 def _taking_part(home: ServerHome, database: Database) -> list[Contact]:

@@ -1,14 +1,17 @@
 """Gives a server all that a device's pack knows, whether or not the teachers are still there."""
 
+import time
 from collections import Counter
 from collections.abc import Sequence
 
 from broker_server.admin.catalogue import Catalogue
 from broker_server.database import Database
 from broker_server.database.queries import Transaction
-from broker_server.merging.merge import Merge, merge_edits, withdrawals_by_batch
+from broker_server.merging.arrivals import Arrivals, Origin
+from broker_server.merging.merge import Merge, edits_by_batch, merge_edits
 from edge_sdk import InputError
 from edge_sdk.protocol import (
+    CONTRIBUTIONS,
     Contribution,
     Pack,
     Plan,
@@ -77,23 +80,29 @@ def _counts(transaction: Transaction, space: str) -> Counter[str]:
 
 def _add_contributions(transaction: Transaction, pack: Pack, bodies: Sequence[bytes]) -> None:
     merge, parts = Merge(transaction), list(map(Contribution.decode, bodies))
+    arrivals = Arrivals(transaction, merge, time.time())
     merge.look_up(batches := [part.batch.id for part in parts])
     for body, part in zip(bodies, parts, strict=True):
         if not merge.has_contribution(part.batch.id, item := digest(body)):
             merge.add_contribution(item, body, part)
+            arrivals.note(CONTRIBUTIONS, part, Origin())
+    arrivals.settle()
     merge.apply()
-    edits = withdrawals_by_batch(transaction, batches)
+    edits = edits_by_batch(transaction, batches)
     if spoilt := [p for p in parts if not withdrawn_ids(edits[p.batch.id]).isdisjoint(p.ids)]:
         _add_spares(transaction, pack, pack.spares_of(spoilt))
 
 
 def _add_sketches(transaction: Transaction, pack: Pack) -> None:
-    merge = Merge(transaction)
+    arrivals = Arrivals(transaction, merge := Merge(transaction), time.time())
     for kind in sketch_kinds():
         for body in pack.items.get(kind.name, ()):
-            basis = kind.basis(kind.decode(body))
+            basis = kind.basis(sketch := kind.decode(body))
             if merge.can_take(kind, basis) and not merge.is_settled(body, basis):
-                merge.add_sketch(kind.name, body, basis)
+                merge.add_sketch(kind, body, sketch)
+                arrivals.note(kind, sketch, Origin())
+    arrivals.settle()
+    merge.apply()
 
 
 def _add_spares(transaction: Transaction, pack: Pack, spares: Sequence[Spare]) -> None:

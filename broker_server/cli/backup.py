@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from broker_server.cli.options import DATABASE_VARIABLE, OpenHome, open_database
+from broker_server.cli.options import DATABASE_VARIABLE, OpenHome, open_database, report
 from edge_sdk import InputError
 from edge_sdk.base import piped_text
 from edge_sdk.cli.console import command, counted, progress_bars, say
@@ -34,7 +34,7 @@ def backup(
     if DATABASE_VARIABLE not in os.environ:
         _require_database(home)
     classes = back_up(home, open_database(home), output)
-    say(f"Wrote {output}, with {counted(classes, 'class')}.")
+    report(home, f"Wrote {output}, with {counted(classes, 'class')}.")
 
 
 @command()
@@ -54,7 +54,7 @@ def move_database(url: str, home: OpenHome) -> None:
     url = (piped_text().partition("\n")[0] if url == "-" else url) or "-"
     with progress_bars() as progress:
         moved = moving.move_database(home, url, progress)
-    say(f"Moved {counted(moved.classes, 'class')} to {moved.target}.")
+    report(home, f"Moved {counted(moved.classes, 'class')} to {moved.target}.")
     say(f"`broker-server run` now uses it. {moved.source} is no longer needed.")
 
 

@@ -1,10 +1,12 @@
 """`broker-server describe`, `import-details`, `retire` and `configure`."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
-from broker_server.cli.options import OpenHome, open_database
+from typer import Option
+
+from broker_server.cli.options import OpenHome, open_database, record
+from edge_sdk import InputError
 from edge_sdk.cli.console import (
     DetailsArgument,
     JsonFlag,
@@ -13,12 +15,14 @@ from edge_sdk.cli.console import (
     UndoFlag,
     command,
     cut_option,
+    describe_changes,
     import_sheet,
     say_fields,
     say_json,
     set_details,
     set_retired,
 )
+from edge_sdk.protocol import EVERY_DEVICE, check_name
 
 if TYPE_CHECKING:
     from broker_server.database import Database
@@ -80,23 +84,42 @@ def configure(
     min_probability: Annotated[
         str | None, cut_option("Devices say unsure under this probability. With auto, 0.5.")
     ] = None,
+    approve: Annotated[
+        str | None,
+        Option(
+            metavar="all|none|DEVICE,...",
+            help="New lessons from these devices arrive suspended, and wait for `resume`.",
+        ),
+    ] = None,
     home: OpenHome,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show or change the fleet's cuts.
+    """Show or change the fleet's settings.
 
-    A device's own setting goes before them. `edge-sdk tune` finds good ones.
+    A device's own cuts go before the fleet's. `edge-sdk tune` finds good ones.
 
     \b
-    Example:
+    Examples:
       broker-server configure --min-probability 0.8
+      broker-server configure --approve till-7,till-8
     """
     from broker_server.admin import catalogue
 
     given = {"threshold": threshold, "min_probability": min_probability}
-    cuts = {k: None if v == "auto" else float(v) for k, v in given.items() if v is not None}
-    stored = vars(catalogue.configure(open_database(home), cuts))
+    changes: dict[str, object] = {
+        name: None if cut == "auto" else float(cut)
+        for name, cut in given.items()
+        if cut is not None
+    }
+    if approve is not None:
+        changes["approve"] = _devices(approve)
+    stored = vars(catalogue.configure(open_database(home), changes))
     shown = {name: "auto" if stored[name] is None else stored[name] for name in given}
+    names = stored["approve"]
+    shown["approve"] = "all" if names == EVERY_DEVICE else ",".join(names) or "none"
+    if changes:
+        said = (f"{name.replace('_', '-')} to {shown[name]}" for name in changes)
+        record(home, f"Set {', '.join(said)}.")
     if as_json:
         say_json(shown)
     else:
@@ -109,4 +132,17 @@ def _amending(
     from broker_server.admin import catalogue
     from broker_server.admin.reports import active_space
 
-    return partial(catalogue.describe, database, active_space(home))
+    def amend(amendments: Sequence["Amendment"]) -> Sequence["Amendment"]:
+        if changes := catalogue.describe(database, active_space(home), amendments):
+            record(home, describe_changes(changes), (one.label for one in changes))
+        return changes
+
+    return amend
+
+
+def _devices(text: str) -> tuple[str, ...]:
+    if (word := text.strip().lower()) in ("all", "none"):
+        return EVERY_DEVICE if word == "all" else ()
+    if not (names := text.replace(",", " ").split()):
+        raise InputError("--approve takes all, none or the names of devices.")
+    return tuple(sorted({check_name(name, "device's name") for name in names}))

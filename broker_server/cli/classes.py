@@ -1,12 +1,11 @@
 """`broker-server classes`, `rename-class` and `remove-class`."""
 
-import re
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from broker_server.cli.options import OpenHome, open_database
+from broker_server.cli.options import OpenHome, open_database, report
 from edge_sdk import InputError
 from edge_sdk.base import clean_label
 from edge_sdk.cli.console import (
@@ -59,7 +58,7 @@ def classes(home: OpenHome, as_csv: CsvFlag = False, as_json: JsonFlag = False) 
             say_json(asdict(one))
     else:
         variants, devices = (
-            [_some(vars(one)[key]) for one in listed] for key in ("variants", "devices")
+            [most_of(vars(one)[key]) for one in listed] for key in ("variants", "devices")
         )
         say_classes(listed, {"variants": variants, "taught by": devices})
         for stray in (stray for one in listed for stray in one.apart):
@@ -101,7 +100,7 @@ def rename_class(
             raise InputError(f"A class '{new}' has just appeared, so nothing was renamed.")
 
     edits.rename_class(database, old, new, check=check_again)
-    say(f"Merged {old} into {new}." if target else f"Renamed {old} to {new}.")
+    report(home, f"Merged {old} into {new}." if target else f"Renamed {old} to {new}.", [old, new])
 
 
 @command()
@@ -127,40 +126,13 @@ def remove_class(
         label,
         check=lambda: _describe(label, describe_class(home, database, label), force),
     )
-    say(f"Removed {label}: {counted(withdrawn, 'example')} withdrawn.")
+    report(home, f"Removed {label}: {counted(withdrawn, 'example')} withdrawn.", [label])
 
 
-@command()
-def withdraw(
-    lessons: Annotated[list[str], Argument(metavar="LESSON...")],
-    *,
-    yes: YesFlag = False,
-    home: OpenHome,
-) -> None:
-    """Withdraw lessons from every device, with their pictures.
-
-    `classes` gives the ids of those that stand apart from their class.
-
-    \b
-    Example:
-      broker-server withdraw 3f9c2a71b04e88d5
-    """
-    from broker_server.admin import edits
-
-    for lesson in lessons:
-        if not re.fullmatch("([0-9a-fA-F]{16}){1,2}", lesson):
-            raise InputError(f"{lesson!r} is not a lesson's id, which looks like 3f9c2a71b04e88d5.")
-    ids, database = list(map(bytes.fromhex, lessons)), open_database(home)
-    if examples := edits.lesson_examples(database, ids):
-        held = f"{counted(examples.total(), 'example')} of {_some(examples)}"
-        confirm(f"This withdraws {held} from every device, for good.", yes=yes)
-    say(f"Withdrew {counted(edits.withdraw_lessons(database, ids), 'example')}.")
-
-
-def _describe(label: str, report: "ClassReport | None", force: bool) -> str:
-    if report:
-        teachers = counted(len(report.devices), "device")
-        return f"'{label}' ({counted(report.count, 'example')} from {teachers})"
+def _describe(label: str, found: "ClassReport | None", force: bool) -> str:
+    if found:
+        teachers = counted(len(found.devices), "device")
+        return f"'{label}' ({counted(found.count, 'example')} from {teachers})"
     if not force:
         raise InputError(
             f"The server has no class '{label}'; `broker-server classes` lists them. "
@@ -169,7 +141,7 @@ def _describe(label: str, report: "ClassReport | None", force: bool) -> str:
     return f"'{label}'"
 
 
-def _some(counts: dict[str, int]) -> str:
+def most_of(counts: dict[str, int]) -> str:
     most = sorted(counts, key=lambda name: -counts[name])[:_NAMES_SHOWN]
     rest = f" and {len(counts) - len(most):,} more" if len(counts) > len(most) else ""
     return ", ".join(f"{name} ({counts[name]:,})" for name in most) + rest

@@ -14,7 +14,9 @@ from broker_server.cli.options import (
     OpenHome,
     PublicUrlOption,
     open_database,
+    record,
     remember_public_url,
+    report,
 )
 from edge_sdk import InputError, StorageError
 from edge_sdk.cli.console import (
@@ -114,6 +116,10 @@ def enroll(
             if database:
                 give_revocations(filter(None, map(access.find, names)), database)
     finally:  # A secret that was stored but never shown would be lost.
+        if done := names[: len(urls)]:
+            record(
+                home, f"Enrolled {done[0] if not done[1:] else counted(len(done), 'device')}.", done
+            )
         for enrolled in urls:
             say(enrolled.with_password())
 
@@ -201,10 +207,10 @@ def revoke(
     confirm(f"This shuts {name} out until it is enrolled again, and {fate}.", yes=yes)
     revoke_everywhere(home, database, name)
     if not withdraw:
-        say(f"Revoked {name}.")
+        report(home, f"Revoked {name}.", [name])
         return
     teachings = withdraw_device(database, name)
-    say(f"Revoked {name} and withdrew {_amount(teachings)}.")
+    report(home, f"Revoked {name} and withdrew {_amount(teachings)}.", [name])
     if lessons := sorted(lesson.hex() for lesson in teachings.other_lessons):
         note(
             "What it only handed on, or another device taught too, stays. To withdraw that "

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from broker_server.cli.listening import ListeningOptions, choose_listeners, choose_topics
-from broker_server.cli.options import AnyHome
+from broker_server.cli.options import AnyHome, record
 from edge_sdk.cli.console import FILE, FOLDER, UsageError, command, say
 from edge_sdk.mqtt import TlsFiles
 
@@ -41,6 +41,7 @@ def mosquitto(
     listeners = choose_listeners(listening, tls)
     with home.changing("access"):
         file = write_configuration(home, output, listeners, topics, tls)
+    record(home, f"Wrote {file}.")
     say(f"Wrote {file}. Start the broker, then the server:")
     say(f"  mosquitto -c {file}")
     say(f"  broker-server run --broker {listeners[0].url(topics)}")

@@ -1,6 +1,7 @@
 """What the operator's commands share."""
 
 import os
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from edge_sdk.base import require_extra
-from edge_sdk.cli.console import From, HomeKind, home_path, keep
+from edge_sdk.cli.console import From, HomeKind, command_name, current_context, home_path, keep, say
 from edge_sdk.mqtt import FleetUrl
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from broker_server.home import ServerHome
 
 DATABASE_VARIABLE = "BROKER_SERVER_DATABASE"
+_OPENED = "broker_server.database"
 _SERVER_MODULES = [
     "alembic",
     "amqtt",
@@ -75,7 +77,22 @@ def open_database(home: "ServerHome", url: str | None = None) -> "Database":
     keep(staying(home))
     database = keep(closing(Database.open(home, url or os.environ.get(DATABASE_VARIABLE))))
     share_plan(Plans(home), Access(home.access), database)
+    current_context().meta[_OPENED] = database
     return database
+
+
+def record(home: "ServerHome", summary: str, subjects: Iterable[str] = ()) -> None:
+    """Write what the running command has done into the history. It must hold no secret."""
+    from broker_server.admin import history
+
+    database = current_context().meta.get(_OPENED)
+    history.record(home, database, command_name(), summary, list(subjects))
+
+
+def report(home: "ServerHome", summary: str, subjects: Iterable[str] = ()) -> None:
+    """As `record`, and say it too."""
+    record(home, summary, subjects)
+    say(summary)
 
 
 PublicUrlOption = Annotated[
@@ -92,3 +109,11 @@ def remember_public_url(home: "ServerHome", text: str | None) -> None:
         home.remember(
             public_url=text and str(replace(FleetUrl.parse(text), username=None, password=None))
         )
+
+
+SheetFlag = Annotated[bool, Option("--csv", help="Print a sheet.")]
+SinceOption = Annotated[
+    str | None,
+    Option(metavar="TIME", help="From then on: 2026-03-14, '2026-03-14 06:30', today, 8h or 2d."),
+]
+UntilOption = Annotated[str | None, Option(metavar="TIME", help="Before then.")]

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from broker_server.cli.options import AnyHome, OpenHome, open_database
+from broker_server.cli.options import AnyHome, OpenHome, open_database, report
 from edge_sdk import InputError
-from edge_sdk.cli.console import FILE, command, counted, note, say
+from edge_sdk.cli.console import FILE, command, counted, note
 
 
 @command()
@@ -34,7 +34,7 @@ def pack(
         raise InputError("The fleet knows nothing yet, so there is nothing to pack.")
     made, classes = make_pack(database, plan.active)
     write_pack(output, made)
-    say(f"Wrote {output}: {counted(classes, 'class')}, in space {made.space.id}.")
+    report(home, f"Wrote {output}: {counted(classes, 'class')}, in space {made.space.id}.")
 
 
 @command()
@@ -58,6 +58,6 @@ def unpack(file: Annotated[Path, Argument(click_type=FILE)], home: AnyHome) -> N
         plan = Plan.decode(plans.adopt(pack.space))
     gained = unpacking.unpack(database, plan, pack)
     classes, examples = counted(len(gained), "class"), counted(gained.total(), "example")
-    say(f"Unpacked {file}: {classes} gained {examples}.")
+    report(home, f"Unpacked {file}: {classes} gained {examples}.", sorted(gained))
     if not plan.active.copies:
         note("To hand new devices the encoder too, run `broker-server rollout stage FILE`.")

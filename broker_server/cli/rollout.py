@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from broker_server.cli.options import AnyHome, OpenHome, open_database
+from broker_server.cli.options import AnyHome, OpenHome, open_database, record, report
 from edge_sdk import InputError
 from edge_sdk.cli.console import (
     FILE,
@@ -79,11 +79,12 @@ def stage(
     with changing_plan(home, open_database(home)) as plans:
         plan, space = plans.stage(copies)
     if space == plan.active:
-        say(f"The fleet works in space {_describe(space)}. New devices get its encoder.")
+        report(home, f"The fleet works in space {_describe(space)}. New devices get its encoder.")
     elif space != plan.staged:
-        say(f"Repaired the encoder of the previous space, {_describe(space)}.")
+        report(home, f"Repaired the encoder of the previous space, {_describe(space)}.")
     else:
-        say(f"Staged space {_describe(space)}. `broker-server rollout status` shows the progress.")
+        record(home, staged := f"Staged space {_describe(space)}.")
+        say(f"{staged} `broker-server rollout status` shows the progress.")
 
 
 def _default_copies(home: "ServerHome", size: int) -> list[Path]:
@@ -111,32 +112,32 @@ def status(home: OpenHome, as_json: JsonFlag = False) -> None:
 
     database = open_database(home)
     gather(home, database)
-    (report, verdict), damaged = describe_rollout(home, database), Plans(home).damaged_files()
+    (now, verdict), damaged = describe_rollout(home, database), Plans(home).damaged_files()
     if as_json:
-        say_json({**asdict(report), "damaged_files": list(map(str, damaged))})
+        say_json({**asdict(now), "damaged_files": list(map(str, damaged))})
         return
-    if report.active is None:
+    if now.active is None:
         say(verdict.headline)
         return
-    ready = f"{report.devices_ready:,} of {report.devices:,}"
+    ready = f"{now.devices_ready:,} of {now.devices:,}"
     say_fields(
         {
-            "active": report.active,
-            "staged": report.staged,
-            "previous": report.previous,
-            "devices ready" if report.staged else "devices in the active space": ready,
+            "active": now.active,
+            "staged": now.staged,
+            "previous": now.previous,
+            "devices ready" if now.staged else "devices in the active space": ready,
         }
     )
     for file in damaged:
         say(describe_damage(file))
-    for name, trouble in report.troubles.items():
+    for name, trouble in now.troubles.items():
         say(f"{name}: {trouble}")
-    if report.coverage:
+    if now.coverage:
         say("")
-        header = ("active", "staged") if report.staged else ("previous", "active")
+        header = ("active", "staged") if now.staged else ("previous", "active")
         say_table(
             ("class", *(f"examples {word}" for word in header)),
-            ((one.label, one.count, one.covered) for one in report.coverage),
+            ((one.label, one.count, one.covered) for one in now.coverage),
         )
     say("")
     for line in (verdict.headline, *(f"  {one}" for one in verdict.obstacles), *verdict.advice):
@@ -168,7 +169,11 @@ def activate(*, force: _Force = False, home: OpenHome) -> None:
         if plan.staged is None:
             if stayed_in:
                 plans.forsake(stayed_in)
-                note(f"Devices that stayed in space {', '.join(stayed_in)} will follow.")
+                record(
+                    home,
+                    said := f"Devices that stayed in space {', '.join(stayed_in)} will follow.",
+                )
+                note(said)
             say(f"Nothing is staged; the fleet works in space {_describe(plan.active)}.")
             return
         verdict = judge(home, database, plan, plans.files)
@@ -176,7 +181,7 @@ def activate(*, force: _Force = False, home: OpenHome) -> None:
             raise InputError(verdict.damage[0])
         _weigh(verdict.obstacles, "Activating", verdict.advice, force=force)
         plans.activate(plan.staged, [plan.active.id, *stayed_in] if force else [])
-    say(f"The fleet now works in space {_describe(plan.staged)}.")
+    report(home, f"The fleet now works in space {_describe(plan.staged)}.")
     note(_WHAT_NEXT)
 
 
@@ -211,7 +216,7 @@ def rollback(*, force: _Force = False, home: OpenHome) -> None:
             forsaking = [before.active.id, *spaces_stayed_in(home, database)] if force else []
         plan = plans.roll_back(forsaking)
     called_off = "The staged encoder is called off. " if before and before.staged else ""
-    say(f"{called_off}The fleet works in space {_describe(plan.active)}.")
+    report(home, f"{called_off}The fleet works in space {_describe(plan.active)}.")
     if not called_off:
         note(_WHAT_NEXT)
 

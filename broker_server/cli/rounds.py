@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from broker_server.cli.options import AnyHome, OpenHome
+from broker_server.cli.options import AnyHome, OpenHome, record
 from broker_server.rounds.hiding import HIDING_QUORUM
 from broker_server.rounds.run import MAX_DEADLINE_S, MAX_SAMPLE, Rules
 from edge_sdk.cli.console import (
@@ -122,8 +122,9 @@ def start(
         note(f"With --quorum {rules.quorum}, a participant can work out another's update.")
     if home.settings().database.startswith("postgres"):
         note(f"The run is kept in {home.path}, so every worker must have that as its home.")
+    record(home, started := f"Started a run of {counted(rules.rounds, 'round')}.")
     say(
-        f"Started a run of {counted(rules.rounds, 'round')}. It needs "
+        f"{started} It needs "
         f"{counted(rules.quorum, 'participant')}, and has {len(last.participants):,} so far."
     )
 
@@ -170,7 +171,8 @@ def stop(home: OpenHome) -> None:
     from broker_server.rounds.operator import stop_run
 
     run = stop_run(home)
-    say(f"The run is {run.state}, after {counted(run.rounds_done, 'round')}.")
+    record(home, stopped := f"The run is {run.state}, after {counted(run.rounds_done, 'round')}.")
+    say(stopped)
 
 
 @rounds.command()

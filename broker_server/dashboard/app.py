@@ -106,6 +106,14 @@ def _api(home: ServerHome, fleet: Fleet, vitals: Vitals) -> Blueprint:
     def one_device() -> views.Json:
         return views.one_device(fleet, fleet.moment(), request.args["name"], _query())
 
+    @api.get("/lessons")
+    def lessons() -> views.Json:
+        return views.lessons(fleet, fleet.moment(), _query(), request.args.get("only", ""))
+
+    @api.get("/actions")
+    def actions() -> views.Json:
+        return views.actions(fleet, fleet.moment(), _query())
+
     @api.get("/rollout")
     def rollout() -> views.Json:
         return views.rollout(fleet, fleet.moment())

@@ -13,6 +13,8 @@ import numpy as np
 
 from broker_server.access import Access
 from broker_server.admin.catalogue import entries_of
+from broker_server.admin.history import Action, list_actions
+from broker_server.admin.lessons import Lesson, list_lessons
 from broker_server.admin.reports import Admission
 from broker_server.admin.verdict import Verdict, judge
 from broker_server.broker.refusals import last_refusals
@@ -22,6 +24,7 @@ from broker_server.dashboard.listing import Listing
 from broker_server.dashboard.memo import Memo
 from broker_server.dashboard.roster import Admissions, Roster
 from broker_server.database import Database
+from broker_server.database.lessons import Batches, Filters
 from broker_server.database.rows import SpaceRow
 from broker_server.database.sketches import Sketches
 from broker_server.database.survey import Effort, Foremost, Survey
@@ -35,6 +38,7 @@ from edge_sdk.protocol import Entry, Fields, Key, Metric, Plan, Space
 
 MOST_MAPPED = 20_000
 """The neighbours of n prototypes take n squared distances."""
+MOST_LISTED = 2000
 # Of the time, for each kind of work, however many pages are open.
 _SHARE, _SMALL_SHARE = 0.02, 0.01
 # A map costs far more than a table, and should keep up with it through a burst of lessons.
@@ -87,6 +91,8 @@ class Fleet:
         self._teachings = Memo[object](_SHARE, keep=_PAGES_KEPT)
         self._frames = Memo[Counter[str]](_SMALL_SHARE)
         self._atlases = Memo[Atlas](_SMALL_SHARE, credit_s=_ATLAS_CREDIT_S)
+        self._lessons = Memo[Listing[Lesson]](_SHARE)
+        self._actions = Memo[Listing[Action]](_SMALL_SHARE)
         self._verdicts = Memo[Verdict](_SHARE)
         self._histories = Memo[list[Record]](_SMALL_SHARE)
 
@@ -140,6 +146,38 @@ class Fleet:
                 return Sketches(transaction).frame_counts()
 
         return self._frames.get(None, at.now, count)
+
+    def lessons(self, at: Moment) -> Listing[Lesson]:
+        """The latest, and those that are suspended."""
+
+        def take() -> Listing[Lesson]:
+            wanted = Filters(only_suspended=True), Filters()
+            found = (list_lessons(self._database, one, latest=MOST_LISTED) for one in wanted)
+            return Listing(
+                {one.id: one for some in found for one in some}.values(),
+                name=lambda one: one.id,
+                text=lambda one: " ".join(
+                    filter(None, (one.id, one.device, one.label, one.by, one.note))
+                ),
+                orders={"time": lambda one: one.taught_at.timestamp() if one.taught_at else 0},
+            )
+
+        return self._lessons.get(None, at.now, take)  # Frames raise no revision.
+
+    def actions(self, at: Moment) -> Listing[Action]:
+        def take() -> Listing[Action]:
+            return Listing(
+                list_actions(self._home, self._database),
+                name=lambda one: one.id,
+                text=lambda one: " ".join([one.by or "", one.action, one.summary, *one.subjects]),
+                orders={"time": lambda one: one.at},
+            )
+
+        return self._actions.get(None, at.now, take)
+
+    def waiting_lessons(self) -> int:
+        with self._database.reading() as transaction:
+            return Batches(transaction).waiting()
 
     def strays(self, at: Moment) -> list[Stray]:
         return self._surveyed(at, _strays)

@@ -8,6 +8,7 @@ from prometheus_client.registry import Collector
 from broker_server.dashboard.fleet import Fleet
 from broker_server.dashboard.roster import STATES
 from edge_sdk import EdgeError
+from edge_sdk.protocol import OUTCOMES
 
 _PREFIX = "edge_fewshot"
 
@@ -35,6 +36,16 @@ class FleetGauges(Collector):
             devices.add_metric([state], roster.states[state])
         yield devices
         yield _gauge("device_warnings", "Devices with a warning.", roster.warnings)
+        reports = [one.drift for one in roster.members.values() if one.contact.drift]
+        drifting = sum(bool(one.labels) for one in reports)
+        yield _gauge("drifting_devices", "Devices whose scores have fallen.", drifting)
+        meaning = "Answers since their last reset, of the devices that share their counts."
+        answers = GaugeMetricFamily(f"{_PREFIX}_answers", meaning, labels=["outcome"])
+        for outcome in OUTCOMES:
+            answers.add_metric([outcome], sum(one.answers.get(outcome, 0) for one in reports))
+        yield answers
+        waiting = self._fleet.waiting_lessons()
+        yield _gauge("waiting_lessons", "Lessons that wait for approval.", waiting)
         if at.plan and at.plan.staged:
             ready = roster.caught_up(at.plan)
             yield _gauge("rollout_ready_devices", "Devices prepared for the staged space.", ready)

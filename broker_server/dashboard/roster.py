@@ -9,10 +9,10 @@ from typing import Literal, NamedTuple, get_args
 
 from broker_server.access import Access
 from broker_server.admin.obstacles import has_caught_up, space_of
-from broker_server.admin.reports import Admission, admission_of, is_refused, warning_of
+from broker_server.admin.reports import Admission, admission_of, drift_of, is_refused, warning_of
 from broker_server.dashboard.listing import Listing
 from broker_server.database.survey import Contact
-from edge_sdk.protocol import Plan
+from edge_sdk.protocol import DriftReport, Plan
 
 RECENT_S = 600
 """A connected device speaks at least every five minutes."""
@@ -41,6 +41,10 @@ class Member(NamedTuple):
         elif not contact.last_seen:
             state = "unseen"
         return cls(contact, access, state, warning_of(contact, refused=refused), space)
+
+    @property
+    def drift(self) -> DriftReport:
+        return drift_of(self.contact) if self.state != "revoked" else DriftReport()
 
     @property
     def takes_part(self) -> bool:

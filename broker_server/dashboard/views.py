@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict
 from typing import Any
 
+from broker_server.admin.lessons import Lesson
 from broker_server.dashboard.atlas import Atlas, Pair
 from broker_server.dashboard.fleet import MOST_MAPPED, Fleet, Moment
 from broker_server.dashboard.listing import Query
@@ -108,7 +109,7 @@ def devices(fleet: Fleet, at: Moment, query: Query, only: str) -> Json:
         **dict.fromkeys(STATES, lambda one: one.state == only),
         "warning": lambda one: bool(one.warning),
         "behind": lambda one: (
-            one.takes_part and (bool(one.warning) or not one.has_caught_up(at.plan))
+            one.takes_part and (one.warning != one.drift.alarm or not one.has_caught_up(at.plan))
         ),
     }
     page = fleet.roster(at).listing.page(query, filters.get(only))
@@ -125,8 +126,31 @@ def one_device(fleet: Fleet, at: Moment, name: str, query: Query) -> Json:
     return {
         **_device(at, found, effort),
         "frames": fleet.frames(at)[name],
+        "answers": found.drift.answers or None,
         **page.fields(page.rows),
     }
+
+
+def lessons(fleet: Fleet, at: Moment, query: Query, only: str) -> Json:
+    filters: dict[str, Callable[[Lesson], bool]] = {
+        "waiting": lambda one: one.waiting,
+        "suspended": lambda one: one.state == "suspended" and not one.waiting,
+    }
+    listing = fleet.lessons(at)
+    page = listing.page(query, filters.get(only))
+    rows = (
+        {**vars(one), "taught_at": one.taught_at and one.taught_at.timestamp()} for one in page.rows
+    )
+    counts = {name: sum(map(keeps, listing.rows)) for name, keeps in filters.items()}
+    return {**page.fields(rows), "counts": counts}
+
+
+def actions(fleet: Fleet, at: Moment, query: Query) -> Json:
+    page = fleet.actions(at).page(query)
+    return page.fields(
+        {"at": one.at.timestamp(), "by": one.by, "action": one.action, "summary": one.summary}
+        for one in page.rows
+    )
 
 
 def rollout(fleet: Fleet, at: Moment) -> Json:

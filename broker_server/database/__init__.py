@@ -18,7 +18,7 @@ from broker_server.home import ServerHome
 from edge_sdk import InputError, Notice, StorageError
 from edge_sdk.base import Turns, block, ensuring
 
-REVISION = "3"
+REVISION = "4"
 """The newest one in migrations/versions."""
 _RETRY_S = 1.0
 

@@ -34,7 +34,14 @@ from broker_server.database.rows import (
     Verdict,
 )
 from broker_server.database.upserts import upsert
-from edge_sdk.protocol import BATCH_ID_BYTES, FLEET_ID_BYTES, FileRef, Prototype, variant_of
+from edge_sdk.protocol import (
+    FLEET_ID_BYTES,
+    Configuration,
+    FileRef,
+    Prototype,
+    decode_edit,
+    variant_of,
+)
 
 _MOST_KEYS = 500
 _READS_BYTES = {"reads_bytes": True}
@@ -54,7 +61,6 @@ _RECEIPTS = select(t.devices.c.receipts)
 _ONE_TOLD = select(t.devices.c.name).where(t.devices.c.outlook.is_not(None)).limit(1)
 _DEVICE_COUNT = select(func.count()).select_from(t.devices)
 _OF_BATCHES = select(t.contributions).where(_c.batch.in_(_keys))
-_IN_RANGE = select(t.contributions).where(_c.batch.between(bindparam("low"), bindparam("high")))
 _BATCHES_OF_LABELS = select(_c.batch).where(_c.label.in_(_keys)).distinct()
 _SENT = t.senders.join(t.contributions, t.senders.c.digest == _c.digest)
 _of_device = t.senders.c.device == bindparam("sender")
@@ -64,8 +70,11 @@ _DISCLAIM = update(t.senders).where(_of_device).values(taught=False)
 _SAMPLE = (
     select(_c.label, _c.body).where(_c.counted, _c.space == _space).order_by(_c.batch).limit(_limit)
 )
-_COUNTED = (
-    select(_c.body).where(_c.counted, _c.space == _space).order_by(_c.label, _c.variant, _c.batch)
+_is_suspended = (_c.examples > 0) & _c.batch.in_(select(t.suspended.c.batch))
+_KEPT = (
+    select(_c.body)
+    .where(_c.counted | _is_suspended, _c.space == _space)
+    .order_by(_c.label, _c.variant, _c.batch)
 )
 _ROSTER = select(_c.batch, _c.examples).where(
     _c.label == bindparam("label"),
@@ -82,11 +91,17 @@ _SPARE_TERMS = select(_s.space, _s.counted)
 _DELETE_SPARES = delete(t.spares).where(_s.space == _space, _s.label == bindparam("key"))
 _SPARE_METRIC = select(t.spare_metrics.c.content).where(t.spare_metrics.c.space == _space)
 _RECOUNT = update(t.contributions).where(_c.digest == bindparam("key"))
+_VACATE = (
+    update(t.contributions)
+    .where(_c.label == bindparam("key"), _c.variant == bindparam("look"), _c.keeps_look)
+    .where(_c.space == bindparam("at"))
+    .values(keeps_look=False)
+)
 _KNOWN_EDITS = select(_e.digest).where(_e.digest.in_(_keys))
 _EDIT_DIGESTS = select(_e.digest)
 _VOUCHED = select(t.vouched)
 _VOUCHED_AMONG = _VOUCHED.where(t.vouched.c.digest.in_(_keys))
-_WITHDRAWALS = select(_e.body).where(_e.batch.in_(_keys))
+_EDITS_OF_BATCHES = select(_e.body).where(_e.batch.in_(_keys))
 _RENAMES = select(_e.body).where(_e.is_rename == True)  # noqa: E712 (so that the index is used)
 _OF_NO_BATCH = select(_e.body).where(_e.batch.is_(None))
 _EDITS_AFTER = (
@@ -130,6 +145,11 @@ class Transaction:
         fleet = self.fleet
         return Identity(_split(fleet.keys, KEY_BYTES), _split(fleet.forebears, FLEET_ID_BYTES))
 
+    @property
+    def configuration(self) -> Configuration:
+        body = self.fleet.configuration
+        return Configuration.among([decode_edit(body)] if body else [])
+
     def save_identity(self, identity: Identity) -> None:
         self.fleet.keys, self.fleet.forebears = map(b"".join, (identity.keys, identity.forebears))
         self.save_fleet()
@@ -142,7 +162,7 @@ class Transaction:
         return {row.id: SpaceRow(*row) for row in self.all(_SPACES)}
 
     def save_spaces(self, rows: Iterable[SpaceRow]) -> None:
-        self._save(t.spaces, map(vars, rows))
+        self.save(t.spaces, map(vars, rows))
 
     # Devices
 
@@ -161,10 +181,10 @@ class Transaction:
         return self.connection.execute(_DEVICE_COUNT).scalar_one()
 
     def save_devices(self, rows: Iterable[DeviceRow]) -> None:
-        self._save(t.devices, map(vars, rows))
+        self.save(t.devices, map(vars, rows))
 
     def add_senders(self, senders: Iterable[Sender]) -> None:
-        self._save(t.senders, map(Sender._asdict, senders))
+        self.save(t.senders, map(Sender._asdict, senders))
 
     def senders(self, digests: Collection[bytes]) -> list[Sender]:
         return list(map(Sender._make, self.among(_SENDERS, digests)))
@@ -178,10 +198,6 @@ class Transaction:
     def contributions_of(self, batches: Collection[bytes]) -> list[ContributionRow]:
         return [ContributionRow(*row) for row in self.among(_OF_BATCHES, batches)]
 
-    def contributions_in(self, lesson: bytes) -> list[ContributionRow]:
-        last = lesson.ljust(BATCH_ID_BYTES, b"\xff")
-        return [ContributionRow(*row) for row in self.all(_IN_RANGE, low=lesson, high=last)]
-
     def batches_of(self, labels: Collection[str]) -> set[bytes]:
         return {batch for (batch,) in self.among(_BATCHES_OF_LABELS, labels)}
 
@@ -192,20 +208,21 @@ class Transaction:
         """The labels and bodies of the counted contributions with the lowest batch ids."""
         return [(label, body) for label, body in self.all(_SAMPLE, space=space, limit=limit)]
 
-    def counted(self, space: str) -> list[bytes]:
-        """The bodies of the contributions that count, with each variant's first look first."""
-        return [body for (body,) in self.all(_COUNTED, space=space)]
+    def kept(self, space: str) -> list[bytes]:
+        """The bodies of the contributions that count or are suspended, first looks first."""
+        return [body for (body,) in self.all(_KEPT, space=space)]
 
     def add_contributions(self, rows: Iterable[ContributionRow]) -> None:
-        self._save(t.contributions, map(vars, rows))
+        self.save(t.contributions, map(vars, rows))
 
     def recount(self, rows: Iterable[ContributionRow]) -> None:
-        changes = [
-            {"key": row.digest, "label": row.label, "variant": row.variant, "counted": row.counted}
-            for row in rows
-        ]
-        if changes:
+        columns = "label", "variant", "counted", "keeps_look"
+        if changes := [{"key": row.digest, **{c: vars(row)[c] for c in columns}} for row in rows]:
             self.connection.execute(_RECOUNT, changes)
+
+    def vacate_look(self, space: str, label: str, variant: str) -> None:
+        """What is suspended from it will have to choose a look anew."""
+        self.connection.execute(_VACATE, {"at": space, "key": label, "look": variant})
 
     def erase(self, rows: Collection[ContributionRow]) -> None:
         """Overwrite the bodies."""
@@ -241,13 +258,13 @@ class Transaction:
             self.connection.execute(
                 _DELETE_SPARES, [{"space": space, "key": one} for one in labels]
             )
-        self._save(t.spares, map(vars, rows))
+        self.save(t.spares, map(vars, rows))
 
     def spare_metric(self, space: str) -> bytes | None:
         return self.connection.execute(_SPARE_METRIC, {"space": space}).scalar()
 
     def save_spare_metric(self, space: str, content: bytes) -> None:
-        self._save(t.spare_metrics, [{"space": space, "content": content}])
+        self.save(t.spare_metrics, [{"space": space, "content": content}])
 
     # Edits
 
@@ -263,23 +280,24 @@ class Transaction:
         return frozenset(item for (item,) in rows)
 
     def vouch(self, digests: Iterable[bytes]) -> None:
-        self._save(t.vouched, ({"digest": item} for item in digests))
+        self.save(t.vouched, ({"digest": item} for item in digests))
 
-    def withdrawals_of(self, batches: Collection[bytes]) -> list[bytes]:
-        return [body for (body,) in self.among(_WITHDRAWALS, batches)] if self.fleet.edits else []
+    def edits_of(self, batches: Collection[bytes]) -> list[bytes]:
+        rows = self.among(_EDITS_OF_BATCHES, batches) if self.fleet.edits else ()
+        return [body for (body,) in rows]
 
     def renames(self) -> list[bytes]:
         return [body for (body,) in self.all(_RENAMES)] if self.fleet.renames else []
 
     def edits_of_no_batch(self) -> list[bytes]:
-        """All but the withdrawals."""
+        """All but the withdrawals and suspensions."""
         return [body for (body,) in self.all(_OF_NO_BATCH)] if self.fleet.edits else []
 
     def edits_after(self, number: int, limit: int) -> list[tuple[int, bytes]]:
         return [(at, body) for at, body in self.all(_EDITS_AFTER, after=number, limit=limit)]
 
     def add_edits(self, rows: Iterable[EditRow]) -> None:
-        self._save(t.edits, map(vars, rows))
+        self.save(t.edits, map(vars, rows))
 
     # Prototypes
 
@@ -298,7 +316,7 @@ class Transaction:
         return classes
 
     def save_prototypes(self, rows: Iterable[PrototypeRow]) -> None:
-        self._save(t.prototypes, map(vars, rows))
+        self.save(t.prototypes, map(vars, rows))
 
     # What has been published
 
@@ -315,7 +333,7 @@ class Transaction:
         self, space: str, revision: int, edits: int, content: bytes, rest: Rest
     ) -> None:
         row = {"space": space, "revision": revision, "edits": edits, "content": content}
-        self._save(t.metrics, [{**row, **FileRef.of(content).fields(), **rest._asdict()}])
+        self.save(t.metrics, [{**row, **FileRef.of(content).fields(), **rest._asdict()}])
 
     def announcements(self) -> dict[str, AnnouncementRow]:
         return {
@@ -325,7 +343,7 @@ class Transaction:
 
     def save_announcement(self, space: str, said: AnnouncementRow) -> None:
         row = {"space": space, "revision": said.revision, "digest": said.digest}
-        self._save(t.announcements, [{**row, **said.rest._asdict()}])
+        self.save(t.announcements, [{**row, **said.rest._asdict()}])
 
     # Copies of the operator's files
 
@@ -340,7 +358,7 @@ class Transaction:
 
     def add_file(self, sha256: bytes, pieces: Iterable[bytes]) -> None:
         for number, piece in enumerate(pieces):
-            self._save(t.files, [{"sha256": sha256, "number": number, "piece": piece}])
+            self.save(t.files, [{"sha256": sha256, "number": number, "piece": piece}])
 
     def delete_files(self, hashes: Collection[bytes]) -> None:
         self.connection.execute(_DELETE_FILES, {"keys": list(hashes)})
@@ -350,7 +368,7 @@ class Transaction:
         return {name: Verdict(*rest) for name, *rest in rows}
 
     def save_verdicts(self, verdicts: Mapping[str, Verdict]) -> None:
-        self._save(
+        self.save(
             t.revocations, ({"name": name, **one._asdict()} for name, one in verdicts.items())
         )
 
@@ -364,7 +382,7 @@ class Transaction:
         for start in range(0, len(listed), _MOST_KEYS):
             yield from self.all(statement, keys=listed[start : start + _MOST_KEYS], **values)
 
-    def _save(self, table: Table, rows: Iterable[Mapping[str, object]]) -> None:
+    def save(self, table: Table, rows: Iterable[Mapping[str, object]]) -> None:
         upsert(self.connection, table, list(rows))
 
 

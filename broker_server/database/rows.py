@@ -1,9 +1,11 @@
 """Rows of the tables, as the rest of the server sees them."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from edge_sdk.protocol import EMPTY_HASH, Contribution, Prototype
+
+Clock = Literal["device", "server"]
 
 
 @dataclass
@@ -14,6 +16,7 @@ class FleetRow:
     plan: bytes | None
     keys: bytes | None
     forebears: bytes | None
+    configuration: bytes | None
 
 
 @dataclass
@@ -21,6 +24,7 @@ class SpaceRow:
     id: str
     revision: int = 0
     prototypes_hash: bytes = EMPTY_HASH
+    fingerprints: bytes = EMPTY_HASH
 
 
 @dataclass
@@ -33,11 +37,27 @@ class ContributionRow:
     counted: bool
     body: bytes
     variant: str
+    keeps_look: bool = False
 
     def term(self, part: Contribution | None = None) -> Prototype:
         """How it counts, if it does. `part` saves decoding the body."""
         mean = (part or Contribution.decode(self.body)).mean
         return Prototype(self.label, self.variant, self.examples, mean, {self.batch: self.examples})
+
+
+@dataclass
+class BatchRow:
+    id: bytes
+    lesson: bytes
+    of_frames: bool
+    device: str | None
+    taught_at: int | None
+    clock: Clock | None
+    stamp: int
+    taught_by: str
+    note: str
+    sender: str | None = None
+    received_at: int | None = None
 
 
 @dataclass
@@ -85,6 +105,7 @@ class DeviceRow:
     twin_at: float | None = None
     outlook: bytes | None = None
     turns: int = 0
+    drift: bytes | None = None
 
 
 class Rest(NamedTuple):

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, delete, insert, select, update
+from sqlalchemy import bindparam, delete, exists, insert, select, update
 
 from broker_server.database import tables as t
 from broker_server.database.queries import Transaction
@@ -14,8 +14,11 @@ _s, _r = t.sketches.c, t.results.c
 _OF_BATCHES = select(_s.digest, _s.kind, _s.batch, _s.ids).where(
     _s.batch.in_(bindparam("keys", expanding=True))
 )
+_CAUSED = select(_s.kind).where(_s.cause.in_(bindparam("keys", expanding=True)))
+_counts = ~exists().where(t.suspended.c.batch.in_([_s.batch, _s.cause]))
 _HAS = select(_s.digest).where(_s.digest == bindparam("key"))
 _BODIES = select(_s.body).where(_s.kind == bindparam("key")).order_by(_s.digest)
+_COUNTING = _BODIES.where(_counts)
 _DELETE = delete(t.sketches).where(_s.digest == bindparam("key"))
 _TAUGHT = (
     select(t.senders.c.device, _s.batch, _s.ids)
@@ -26,7 +29,7 @@ _TAUGHT = (
 _WITH_LABELS = (
     select(_s.digest, t.contributions.c.label)
     .join_from(t.sketches, t.contributions, t.contributions.c.batch == _s.batch)
-    .where(_s.kind == bindparam("key"))
+    .where(_s.kind == bindparam("key"), _counts)
     .order_by(t.contributions.c.counted, t.contributions.c.digest)
 )
 _THESE = select(_s.digest, _s.body).where(_s.digest.in_(bindparam("keys", expanding=True)))
@@ -57,6 +60,17 @@ class Sketches:
     def bodies(self, kind: str) -> list[bytes]:
         return [body for (body,) in self._transaction.all(_BODIES, key=kind)]
 
+    def counting(self, kind: str) -> list[bytes]:
+        """The bodies of those that are not suspended."""
+        return [body for (body,) in self._transaction.all(_COUNTING, key=kind)]
+
+    def ids(self, batches: Collection[bytes]) -> dict[bytes, set[bytes]]:
+        """Of all that these batches' sketches were made from."""
+        found: dict[bytes, set[bytes]] = {}
+        for row in self._transaction.among(_OF_BATCHES, batches):
+            found.setdefault(row.batch, set()).update(Basis.of(row.batch, row.ids).ids)
+        return found
+
     def by_class(self, kind: str) -> dict[str, list[bytes]]:
         """Their digests, in order. A batch is of the class in which it counts."""
         labels = {row.digest: row.label for row in self._transaction.all(_WITH_LABELS, key=kind)}
@@ -69,13 +83,13 @@ class Sketches:
         """The bodies of those that are still here, in the order of their digests."""
         return [body for _, body in sorted(self._transaction.among(_THESE, items))]
 
-    def add(self, kind: str, body: bytes, basis: Basis) -> None:
+    def add(self, kind: str, body: bytes, basis: Basis, cause: bytes | None = None) -> None:
         row = {"digest": digest(body), "kind": kind, "batch": basis.batch, "body": body}
-        self._execute(insert(t.sketches), {**row, "ids": b"".join(basis.ids)})
+        self._execute(insert(t.sketches), {**row, "ids": b"".join(basis.ids), "cause": cause})
         self._outdate(kind)
 
     def drop_withdrawn(self, edits: Mapping[bytes, Sequence[Edit]]) -> None:
-        """`edits` holds the withdrawals of some batches."""
+        """`edits` holds those of some batches."""
         for item, kind, batch, ids in self._transaction.among(_OF_BATCHES, edits):
             if Basis.of(batch, ids).is_withdrawn(edits[batch]):
                 self._execute(_DELETE, {"key": item})
@@ -88,6 +102,11 @@ class Sketches:
         for kind in sketch_kinds():
             if kind.by_class and kind.name in kinds:
                 self._outdate(kind.name)
+
+    def note_suspensions(self, batches: Collection[bytes]) -> None:
+        rows = (row for q in (_OF_BATCHES, _CAUSED) for row in self._transaction.among(q, batches))
+        for kind in sorted({row.kind for row in rows}):
+            self._outdate(kind)
 
     def taught_frames(self) -> dict[str, dict[bytes, set[bytes]]]:
         """The ids of the frames that count, by their teacher and their batch."""

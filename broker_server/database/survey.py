@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, func, select, true
+from sqlalchemy import ColumnElement, Select, exists, func, select, true
 
 from broker_server.database import tables as t
 from broker_server.database.queries import Transaction
@@ -23,6 +23,7 @@ class Contact(NamedTuple):
     stored_bytes: int = 0
     twin_at: float | None = None
     outlook: bytes | None = None
+    drift: bytes | None = None
 
 
 class Tally(NamedTuple):
@@ -148,6 +149,7 @@ def _teachings(space: str, which: ColumnElement[bool]) -> Select[Any]:
         select(_s.device, _c.label, func.max(_c.examples).label("examples"))
         .select_from(_SENT)
         .where(which, _c.space == space, _c.examples > 0)
+        .where(~exists().where(t.suspended.c.batch == _c.batch))
         .group_by(_s.device, _c.label, _c.batch)
         .subquery()
     )

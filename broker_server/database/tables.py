@@ -29,6 +29,8 @@ fleet = Table(
     # With `vouched`, the fleet's identity, as values that stand end to end. See identity_file.py.
     Column("keys", LargeBinary),
     Column("forebears", LargeBinary),
+    # The body of the `configure` edit that counts.
+    Column("configuration", LargeBinary),
 )
 
 vouched = Table("vouched", metadata, Column("digest", LargeBinary, primary_key=True))
@@ -40,6 +42,8 @@ spaces = Table(
     # Grows by one with each change of a prototype.
     Column("revision", BigInteger, nullable=False),
     Column("prototypes_hash", LargeBinary, nullable=False),
+    # The XOR of the prototypes' fingerprints.
+    Column("fingerprints", LargeBinary),
 )
 
 announcements = Table(
@@ -81,6 +85,71 @@ contributions = Table(
     Column("body", LargeBinary, nullable=False),
     # The variant of the prototype that it counts in, which names its look.
     Column("variant", Text, nullable=False, server_default=""),
+    # It is suspended, and will return to that look.
+    Column("keeps_look", Boolean, nullable=False, server_default="0"),
+)
+
+# Who taught each batch of examples or frames, and when. A row outlasts their withdrawal.
+batches = Table(
+    "batches",
+    metadata,
+    Column("id", LargeBinary, primary_key=True),
+    Column("lesson", LargeBinary, nullable=False, index=True),
+    Column("of_frames", Boolean, nullable=False),
+    # NULL if it has only been handed on.
+    Column("device", Text),
+    # In milliseconds, by the clock that is named: "device" or "server". Version 0.1.0 kept none.
+    Column("taught_at", BigInteger, index=True),
+    Column("clock", Text),
+    # Its signature.
+    Column("stamp", BigInteger, nullable=False),
+    Column("taught_by", Text, nullable=False),
+    Column("note", Text, nullable=False),
+    # Who sent it, and when, if no server of the fleet had stored it before.
+    Column("sender", Text),
+    Column("received_at", BigInteger),
+    Index("ix_batches_device", "device", "taught_at"),
+)
+
+# The batches whose latest suspension is not lifted. They need not have arrived yet.
+suspended = Table(
+    "suspended",
+    metadata,
+    Column("batch", LargeBinary, primary_key=True),
+    Column("is_waiting", Boolean, nullable=False),
+)
+
+# What each commit changed: from this revision on, the batch counts for so many examples.
+countings = Table(
+    "countings",
+    metadata,
+    Column("space", Text, primary_key=True),
+    Column("revision", BigInteger, primary_key=True, autoincrement=False),
+    Column("batch", LargeBinary, primary_key=True),
+    Column("label", Text, nullable=False),
+    Column("examples", Integer, nullable=False),
+    # In one row of the commit, the first part of the knowledge id that it led to.
+    Column("classes_id", LargeBinary, index=True),
+)
+
+# Metrics that stood although a fit would have differed a little, by the classes that they stood
+# for. Of the rows with one hash, the first has the content.
+past_metrics = Table(
+    "past_metrics",
+    metadata,
+    Column("space", Text, primary_key=True),
+    Column("fingerprints", LargeBinary, primary_key=True),
+    Column("revision", BigInteger, nullable=False),
+    Column("sha256", LargeBinary, nullable=False, index=True),
+    Column("content", LargeBinary),
+)
+
+# What operators did, as the lines of their homes' history files.
+actions = Table(
+    "actions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("line", LargeBinary, nullable=False),
 )
 
 # What `unpack` brought in without its contributions.
@@ -112,6 +181,8 @@ sketches = Table(
     Column("batch", LargeBinary, nullable=False, index=True),
     Column("ids", LargeBinary, nullable=False),
     Column("body", LargeBinary, nullable=False),
+    # Another batch, with which it is suspended too.
+    Column("cause", LargeBinary, index=True),
 )
 
 results = Table(
@@ -178,6 +249,7 @@ devices = Table(
     Column("outlook", LargeBinary),
     # How often those two runs have followed each other.
     Column("turns", BigInteger, nullable=False, server_default="0"),
+    Column("drift", LargeBinary),
 )
 
 files = Table(

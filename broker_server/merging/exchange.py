@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, cast
 
 from broker_server.database.queries import Transaction
 from broker_server.database.rows import DeviceRow, Sender, SpaceRow
+from broker_server.merging.arrivals import Arrivals, Origin
 from broker_server.merging.authority import admit_edit
 from broker_server.merging.merge import Merge
 from broker_server.merging.receipts import Receipts
@@ -66,6 +67,12 @@ class Upload:
         self.accepted.append(Sender(self.device, digest(item.body), taught))
         return ""
 
+    def origin(self, place: int, now: float) -> Origin:
+        request = self.request
+        skew_s = request.clock - now if request.version > 1 else 0
+        is_teacher, is_first = (place not in some for some in (request.handed_on, request.again))
+        return Origin(self.device, is_teacher, is_first, skew_s)
+
     @classmethod
     def check(cls, device: str, request: SyncRequest, plan: Plan | None) -> "Upload":
         upload = cls(device, request)
@@ -109,8 +116,15 @@ class Exchange:
             [item.value.batch.id for item in items if isinstance(item.value, Contribution)],
             [digest(item.body) for item in items if item.kind is EDITS],
         )
+        arrivals = Arrivals(self._transaction, self._merge, now)
         for upload in uploads:
             self._take(upload, devices[upload.device])
+            for place, (item, verdict) in enumerate(
+                zip(upload.items, upload.verdicts, strict=True)
+            ):
+                if not verdict:
+                    arrivals.note(item.kind, item.value, upload.origin(place, now))
+        arrivals.settle()
         self._changed = self._merge.apply()
         sent = {one[:2]: one for upload in uploads for one in upload.accepted}
         self._transaction.add_senders(sorted(sent.values()))
@@ -153,7 +167,7 @@ class Exchange:
                 return "The server lacks the examples that this was made from."
             if verdict := self._charge(device, item.body, correcting=False):
                 return verdict
-            self._merge.add_sketch(kind.name, item.body, basis)
+            self._merge.add_sketch(kind, item.body, item.value)
         return upload.accept(item)
 
     def _charge(self, device: DeviceRow, body: bytes, *, correcting: bool) -> str:
@@ -236,5 +250,6 @@ def _note_contact(device: DeviceRow, request: SyncRequest, now: float) -> bool:
     device.space = request.space.id if request.space else None
     device.ready = request.ready
     device.outlook = None if request.version == 1 else request.outlook or b""
+    device.drift = request.drift
     device.trouble = request.trouble and printable(request.trouble)
     return twin

@@ -4,6 +4,7 @@ import time
 from collections.abc import Collection
 
 from broker_server.database import Database
+from broker_server.database.past_metrics import PastMetrics
 from broker_server.database.rows import MetricRow, Rest
 from broker_server.merging.limits import broadcast_s
 from edge_sdk.protocol import FileRef, Metric, Space, best_founded
@@ -45,14 +46,17 @@ class Metrics:
     def _refit(self, space: Space) -> dict[str, MetricRow]:
         started = time.monotonic()
         with self._database.reading() as transaction:
-            revision, edits = transaction.spaces()[space.id].revision, transaction.fleet.edits
+            row, edits = transaction.spaces()[space.id], transaction.fleet.edits
             sample = transaction.sample(space.id, MAX_FIT_CONTRIBUTIONS)
             before = transaction.metrics().get(space.id, MetricRow())
             published = transaction.metric(before.sha256)
+            past = PastMetrics(transaction).of(row) if before.edits != edits else None
             devices, spared = transaction.device_count(), space.id in transaction.spared_spaces()
             brought = transaction.spare_metric(space.id) if spared else None
-        # After an edit the exact metric goes out, so that nothing withdrawn lingers in it.
-        content = _fit(space, sample, published if before.edits == edits else None)
+        # After an edit the exact metric goes out, so that nothing withdrawn lingers in it. But if
+        # the classes are as they once were, so is the metric: undoing gives the same answers.
+        standing = published if before.edits == edits else None
+        content = past or _fit(space, sample, standing)
         content = best_founded(brought, content) or b""
         cost_s, now = time.monotonic() - started, time.time()
         if content != published:
@@ -61,7 +65,9 @@ class Metrics:
         with self._database.writing() as transaction:
             # Unless another worker was quicker.
             if transaction.metrics().get(space.id, MetricRow()) == before:
-                transaction.save_metric(space.id, revision, edits, content, rest)
+                transaction.save_metric(space.id, row.revision, edits, content, rest)
+                if content and content == standing and transaction.fleet.edits == edits:
+                    PastMetrics(transaction).keep(row, content)
             return transaction.metrics()
 
 

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from broker_server.database.lessons import Batches, Size
+from broker_server.database.past_metrics import PastMetrics
 from broker_server.database.queries import Transaction
 from broker_server.database.rows import ContributionRow, EditRow, Verdict
 from broker_server.database.sketches import Sketches
@@ -13,9 +15,11 @@ from broker_server.merging.sums import Sums
 from edge_sdk.protocol import (
     EVERY_EXAMPLE,
     Basis,
+    Configuration,
     Contribution,
     Description,
     Edit,
+    OfBatch,
     Place,
     Prototype,
     Rename,
@@ -24,11 +28,14 @@ from edge_sdk.protocol import (
     Sample,
     SketchKind,
     Spare,
+    Suspension,
     Withdrawal,
+    batches_of,
     combine_hashes,
     decode_edit,
     digest,
     labels_of,
+    suspended_batches,
     unnamed_batches,
     withdrawn_ids,
     without_repeats,
@@ -44,10 +51,10 @@ class Merge:
         self._rows: dict[bytes, dict[bytes, ContributionRow]] = {}
         self._sought_edits: set[bytes] = set()
         self._stored_edits: set[bytes] = set()
-        self._stored_withdrawals: dict[bytes, list[Edit]] = {}
+        self._stored_of_batch: dict[bytes, list[Edit]] = {}
         self._new: dict[bytes, Contribution] = {}
         self._new_edits: dict[bytes, tuple[bytes, Edit]] = {}
-        self._new_withdrawals = defaultdict[bytes, list[Edit]](list)
+        self._new_of_batch = defaultdict[bytes, list[Edit]](list)
         self._new_spares = defaultdict[str, list[Spare]](list)
 
     def look_up(self, batches: Collection[bytes], edit_digests: Collection[bytes] = ()) -> None:
@@ -70,7 +77,7 @@ class Merge:
 
     def would_take_any(self, edit: Withdrawal) -> bool:
         """Whether a contribution holds one of these examples, which is not withdrawn yet."""
-        ids = {*edit.ids} - withdrawn_ids(self._withdrawals(edit.batch))
+        ids = {*edit.ids} - withdrawn_ids(self._edits_of(edit.batch))
         return any(ids.intersection(part.ids) for part in self._parts(edit.batch))
 
     def can_take(self, kind: SketchKind[Any], basis: Basis) -> bool:
@@ -78,10 +85,20 @@ class Merge:
 
     def is_settled(self, body: bytes, basis: Basis) -> bool:
         """Whether the sketch is here already, or can never count."""
-        return self._sketches.has(body) or basis.is_withdrawn(self._withdrawals(basis.batch))
+        return self._sketches.has(body) or basis.is_withdrawn(self._edits_of(basis.batch))
 
-    def add_sketch(self, kind: str, body: bytes, basis: Basis) -> None:
-        self._sketches.add(kind, body, basis)
+    def add_sketch(self, kind: SketchKind[Any], body: bytes, sketch: Any) -> None:
+        self._sketches.add(kind.name, body, kind.basis(sketch), kind.cause(sketch))
+
+    @property
+    def configuration(self) -> Configuration:
+        news = (edit for _, edit in self._new_edits.values())
+        return Configuration.among([self._transaction.configuration, *news])
+
+    def suspensions(self, batches: Collection[bytes]) -> dict[bytes, Suspension]:
+        """The latest of each batch that has one."""
+        self._look_up_edits(batches)
+        return Suspension.latest(edit for batch in batches for edit in self._edits_of(batch))
 
     def has_edit(self, item: bytes) -> bool:
         return item in self._stored_edits or item in self._new_edits
@@ -104,8 +121,8 @@ class Merge:
         for body, edit in edits.items():
             if not self.has_edit(digests[body]):
                 self._new_edits[digests[body]] = body, edit
-                if isinstance(edit, Withdrawal):
-                    self._new_withdrawals[edit.batch].append(edit)
+                if isinstance(edit, OfBatch):
+                    self._new_of_batch[edit.batch].append(edit)
 
     def apply(self) -> dict[str, int]:
         """Write it all. Returns how many prototypes changed in each space."""
@@ -116,26 +133,30 @@ class Merge:
         self._take_rulings(edit for edit in edits if isinstance(edit, Ruling))
         renames = Renames([*map(decode_edit, transaction.renames()), *edits])
         moved = renames.concerned_by(edit for edit in edits if isinstance(edit, Rename))
-        older = transaction.batches_of(moved)
-        older |= {edit.batch for edit in edits if isinstance(edit, Withdrawal)}
+        older = transaction.batches_of(moved) | batches_of(edits)
         batches = dict.fromkeys([*sorted(older), *(part.batch.id for part in self._new.values())])
         self.look_up(batches)
-        self._look_up_withdrawals(batches)
-        withdrawals = {batch: self._withdrawals(batch) for batch in batches}
+        self._look_up_edits(batches)
+        of_batch = {batch: self._edits_of(batch) for batch in batches}
         self._append_edits()
+        if suspended := Suspension.latest(edits).keys():
+            Batches(transaction).follow(self.suspensions(suspended).values())
+            self._sketches.note_suspensions(suspended)
         changes = [
             change
             for batch in batches
-            for change in self._recount(self._rows[batch].values(), withdrawals[batch], renames)
+            for change in self._recount(self._rows[batch].values(), of_batch[batch], renames)
         ]
         sums = self._move(changes)
         transaction.recount(one.row for one in changes if one.row.digest not in self._new)
-        erased = [row for b in batches for row in _erase(self._rows[b].values(), withdrawals[b])]
+        erased = [row for b in batches for row in _erase(self._rows[b].values(), of_batch[b])]
         transaction.erase([row for row in erased if row.digest not in self._new])
+        if erased:
+            PastMetrics(transaction).erase()
         transaction.add_contributions(
             self._rows[part.batch.id][item] for item, part in self._new.items()
         )
-        self._sketches.drop_withdrawn({b: some for b, some in withdrawals.items() if some})
+        self._sketches.drop_withdrawn({b: some for b, some in of_batch.items() if some})
         self._sketches.note_moved({c.row.batch for c in changes if c.row.digest not in self._new})
         spared = transaction.spared_spaces()
         named = labels_of(edits) | transaction.spared_labels(unnamed_batches(edits))
@@ -145,27 +166,28 @@ class Merge:
             spares = Spares(transaction, own, labels)
             replaced = (one for one in changes if one.row.space == space and one.is_replaced)
             spares.take_out(one.before for one in replaced if one.before)
-            others = (edit for group in withdrawals.values() for edit in group)
+            others = (edit for group in of_batch.values() for edit in group)
             spares.follow(without_repeats(edits, others), renames)
             spares.count(new)
-        return {space: changed for space, own in sums.items() if (changed := own.save())}
+        saved = {space: own.save(_sizes(changes, space)) for space, own in sums.items()}
+        return {space: changed for space, changed in saved.items() if changed}
 
     def _parts(self, batch: bytes) -> list[Contribution]:
         self.look_up([batch])
         return [Contribution.decode(row.body) for row in self._rows[batch].values()]
 
-    def _withdrawals(self, batch: bytes) -> list[Edit]:
+    def _edits_of(self, batch: bytes) -> list[Edit]:
         """The stored ones, and then the new."""
-        self._look_up_withdrawals([batch])
-        return self._stored_withdrawals[batch] + self._new_withdrawals.get(batch, [])
+        self._look_up_edits([batch])
+        return self._stored_of_batch[batch] + self._new_of_batch.get(batch, [])
 
-    def _look_up_withdrawals(self, batches: Iterable[bytes]) -> None:
-        if unread := set(batches) - self._stored_withdrawals.keys():
-            found = withdrawals_by_batch(self._transaction, unread)
-            self._stored_withdrawals.update((batch, found[batch]) for batch in unread)
+    def _look_up_edits(self, batches: Iterable[bytes]) -> None:
+        if unread := set(batches) - self._stored_of_batch.keys():
+            found = edits_by_batch(self._transaction, unread)
+            self._stored_of_batch.update((batch, found[batch]) for batch in unread)
 
     def _move(self, changes: Sequence["_Change"]) -> dict[str, Sums]:
-        """Take out what counted, and put in what counts: first looks first, as they came."""
+        """Take out what counted, and put in what counts."""
         labels = defaultdict[str, set[str]](set)
         for one in changes:
             labels[one.row.space] |= {one.row.label, *([one.before.label] if one.before else [])}
@@ -173,21 +195,25 @@ class Merge:
         for one in changes:
             if one.before:
                 sums[one.row.space].take(one.before)
-        for row, part, *_ in sorted(changes, key=lambda c: c.row.variant != c.part.batch.variant):
+        for row, part, *_ in sorted(changes, key=_turn):
             if row.counted:
-                term = Prototype.of(part, row.label)
-                row.variant = sums[row.space].choose_look(term, Sample.of(part))
-                sums[row.space].put(replace(term, variant=row.variant))
+                term, own = Prototype.of(part, row.label), sums[row.space]
+                if not row.keeps_look:
+                    row.variant = own.choose_look(term, Sample.of(part))
+                    if own.is_vacant((row.label, row.variant)):
+                        self._transaction.vacate_look(row.space, row.label, row.variant)
+                own.put(replace(term, variant=row.variant))
+                row.keeps_look = False
         return sums
 
     def _spell_out_withdrawals(self) -> None:
         """Where a whole batch is withdrawn, do so by the ids that its contributions show."""
-        news, identity = self._new_withdrawals, self._transaction.identity
+        news, identity = self._new_of_batch, self._transaction.identity
         batches = {part.batch.id for part in self._new.values()}
         batches |= {batch for batch in news if EVERY_EXAMPLE in withdrawn_ids(news[batch])}
-        self._look_up_withdrawals(batches)
+        self._look_up_edits(batches)
         for batch in sorted(batches):
-            if EVERY_EXAMPLE in (withdrawn := withdrawn_ids(self._withdrawals(batch))):
+            if EVERY_EXAMPLE in (withdrawn := withdrawn_ids(self._edits_of(batch))):
                 for part in self._parts(batch):
                     if ids := tuple(id_ for id_ in part.ids if id_ not in withdrawn):
                         withdrawn.update(ids)
@@ -198,12 +224,14 @@ class Merge:
         fleet, rows = self._transaction.fleet, []
         counters = [contribution.batch.renames for contribution in self._new.values()]
         for item, (body, edit) in self._new_edits.items():
-            batch = edit.batch if isinstance(edit, Withdrawal) else None
+            batch = edit.batch if isinstance(edit, OfBatch) else None
             fleet.edits += 1
             rows.append(EditRow(fleet.edits, item, batch, isinstance(edit, Rename), body))
             counters += [Place.of(edit).renames] if isinstance(edit, Rename | Description) else []
         if rows or max(counters, default=0) > fleet.renames:
             fleet.renames = max([fleet.renames, *counters])
+            if (configuration := self.configuration).stamp:
+                fleet.configuration = configuration.encode()
             fleet.edits_hash = combine_hashes([fleet.edits_hash, *self._new_edits])
             self._transaction.add_edits(rows)
             self._transaction.save_fleet()
@@ -215,10 +243,10 @@ class Merge:
             self._transaction.save_verdicts({ruling.name: max([verdict, *known])})
 
     def _recount(
-        self, rows: Collection[ContributionRow], withdrawals: Sequence[Edit], renames: Renames
+        self, rows: Collection[ContributionRow], edits: Sequence[Edit], renames: Renames
     ) -> list["_Change"]:
         """Settle one batch, and give the rows that changed."""
-        withdrawn = withdrawn_ids(withdrawals)
+        withdrawn, is_out = withdrawn_ids(edits), bool(suspended_batches(edits))
         parts = {
             row.digest: self._new.get(row.digest) or Contribution.decode(row.body) for row in rows
         }
@@ -230,12 +258,14 @@ class Merge:
         changes = []
         for row in rows:
             part, winner = parts[row.digest], best.get(row.space)
-            label, counted = renames.label_of(part.batch), winner is row
+            label, counted = renames.label_of(part.batch), winner is row and not is_out
             if (label, counted) != (row.label, row.counted):
                 before = row.term(part) if row.counted else None
                 covered = withdrawn.union(parts[winner.digest].ids if winner else ())
                 replaced = not counted and covered.issuperset(part.ids)
                 changes.append(_Change(row, part, before, replaced))
+                # After `resume`, the looks are as they were, in whatever order it all returns.
+                row.keeps_look = label == row.label and (row.keeps_look or (row.counted and is_out))
                 row.label, row.counted = label, counted
         return changes
 
@@ -246,7 +276,19 @@ class _Change(NamedTuple):
     before: Prototype | None
     """How it counted until now."""
     is_replaced: bool
-    """Each of its examples is withdrawn, or in the contribution that counts instead."""
+    """Each of its examples is withdrawn, or in the contribution that counts, or will again."""
+
+
+def _turn(change: _Change) -> tuple[bool, bool]:
+    """Those that return to their looks go first. Then first looks do, as they came."""
+    return not change.row.keeps_look, change.row.variant != change.part.batch.variant
+
+
+def _sizes(changes: Iterable[_Change], space: str) -> dict[bytes, Size]:
+    """What the batches that gained or lost their place count for."""
+    moved = (one.row for one in changes if one.before or one.row.counted)
+    rows = sorted((row for row in moved if row.space == space), key=lambda row: row.counted)
+    return {row.batch: Size(row.label, row.examples * row.counted) for row in rows}
 
 
 def _erase(rows: Iterable[ContributionRow], edits: Sequence[Edit]) -> Iterator[ContributionRow]:
@@ -259,14 +301,12 @@ def _erase(rows: Iterable[ContributionRow], edits: Sequence[Edit]) -> Iterator[C
             yield row
 
 
-def withdrawals_by_batch(
-    transaction: Transaction, batches: Collection[bytes]
-) -> dict[bytes, list[Edit]]:
-    withdrawals = defaultdict[bytes, list[Edit]](list)
-    for edit in map(decode_edit, transaction.withdrawals_of(batches)):
-        if isinstance(edit, Withdrawal):
-            withdrawals[edit.batch].append(edit)
-    return withdrawals
+def edits_by_batch(transaction: Transaction, batches: Collection[bytes]) -> dict[bytes, list[Edit]]:
+    edits = defaultdict[bytes, list[Edit]](list)
+    for edit in map(decode_edit, transaction.edits_of(batches)):
+        if isinstance(edit, OfBatch):
+            edits[edit.batch].append(edit)
+    return edits
 
 
 def merge_edits(transaction: Transaction, bodies: Mapping[bytes, Edit]) -> None:

@@ -38,7 +38,7 @@ class Results:
 
     def _merge(self, kind: SketchKind[Any], revision: int) -> None:
         with self._database.reading() as transaction:
-            bodies = Sketches(transaction).bodies(kind.name)
+            bodies = Sketches(transaction).counting(kind.name)
         content = kind.merge(list(map(kind.decode, bodies)))
         with self._database.writing() as transaction:
             Sketches(transaction).save_result(kind.name, revision, content)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from broker_server.database.survey import Placement, Survey, Tally
-from edge_sdk.protocol import LESSON_ID_BYTES, stands_apart
+from edge_sdk.protocol import lesson_of, stands_apart
 
 # A look that many devices teach is hardly a mistake, so the lists may be short.
 _MOST_DEVICES, _MOST_LESSONS = 3, 100
@@ -37,12 +37,12 @@ def find_strays(survey: Survey, space: str, tallies: Iterable[Tally]) -> list[St
 
 
 def _of_look(label: str, look: str, placements: Sequence[Placement]) -> list[Stray]:
-    elsewhere = {one.batch[:LESSON_ID_BYTES] for one in placements if one.variant != look}
+    elsewhere = {lesson_of(one.batch) for one in placements if one.variant != look}
     taught = defaultdict[str | None, Counter[bytes]](Counter)
     for one in placements:
         if one.variant == look:
             # Where the rest of a lesson fits its class, only the batch is named.
-            lesson = one.batch[:LESSON_ID_BYTES]
+            lesson = lesson_of(one.batch)
             taught[one.device][one.batch if lesson in elsewhere else lesson] += one.examples
     strays = []
     for device in sorted(taught, key=lambda device: -taught[device].total())[:_MOST_DEVICES]:

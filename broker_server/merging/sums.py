@@ -1,12 +1,15 @@
 """The exact sums behind a space's prototypes, and their rosters."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
+from broker_server.database.lessons import Batches, Size
 from broker_server.database.queries import Transaction
 from broker_server.database.rows import PrototypeRow, SpaceRow
 from edge_sdk.protocol import (
+    EMPTY_HASH,
     MAX_ROSTER,
     ExactSum,
     Key,
@@ -15,6 +18,7 @@ from edge_sdk.protocol import (
     choose_look,
     combine_hashes,
     digest,
+    fingerprint,
 )
 
 
@@ -25,6 +29,10 @@ class _Sum:
     terms: int = 0
     roster_change: Counter[bytes] = field(default_factory=Counter)
     changed: bool = False
+
+    @cached_property
+    def old(self) -> Prototype | None:
+        return Prototype.decode(self.stored.body) if self.stored else None
 
 
 class Sums:
@@ -60,6 +68,11 @@ class Sums:
         looks = {name: Sample(total.count, total.mean) for name, total in totals if total.count}
         return choose_look(term.variant, sample, looks)
 
+    def is_vacant(self, key: Key) -> bool:
+        """Whether a look has had examples, and has none now."""
+        one = self._sums[key[0]].get(key[1])
+        return one is not None and not one.total.count
+
     def put(self, term: Prototype, *, spare: bool = False) -> None:
         self._add(term, 1).roster_change.update(term.roster)
         if spare:
@@ -68,17 +81,26 @@ class Sums:
     def take(self, term: Prototype) -> None:
         self._add(term, -1).roster_change.subtract(term.roster)
 
-    def save(self) -> int:
-        """Call it once the contributions are written. Gives the number of changed prototypes."""
+    def save(self, batches: Mapping[bytes, Size]) -> int:
+        """Call it once the contributions are written. Gives the number of changed prototypes.
+
+        `batches` are those that changed, with what they count for now.
+        """
         space = self._transaction.spaces().get(self.space) or SpaceRow(self.space)
-        revision, rows = space.revision, []
-        for label, sums in sorted(self._sums.items()):
-            rows += [
-                self._row(space, (label, name), one) for name, one in sums.items() if one.changed
-            ]
+        revision, listed = space.revision, Batches(self._transaction)
+        changed = [
+            (one, replace(one.total.prototype(key), roster=self._roster(key, one)))
+            for label, sums in sorted(self._sums.items())
+            for name, one in sums.items()
+            for key in [(label, name)] * one.changed
+        ]
+        named = {k: v for one, _ in changed if one.old for k, v in one.old.teachers.items()}
+        named |= listed.teachers({b for _, new in changed for b in new.roster} - named.keys())
+        rows = [self._row(space, one, replace(new, teachers=named)) for one, new in changed]
         self._transaction.save_prototypes(rows)
         if space.revision != revision:
             self._transaction.save_spaces([space])
+            listed.log(space, batches)
         return space.revision - revision
 
     def _add(self, term: Prototype, sign: int) -> _Sum:
@@ -91,26 +113,28 @@ class Sums:
         one.changed = True
         return one
 
-    def _row(self, space: SpaceRow, key: Key, one: _Sum) -> PrototypeRow:
-        """The prototype's next row. Advances the space's revision and hash to match."""
-        old, total = one.stored, one.total
-        body = replace(total.prototype(key), roster=self._roster(key, one)).encode()
+    def _row(self, space: SpaceRow, one: _Sum, new: Prototype) -> PrototypeRow:
+        """The prototype's next row. Advances the space's revision and hashes to match."""
+        old, total, body = one.stored, one.total.to_bytes(), new.encode()
         if old and old.body == body:
-            return replace(old, total=total.to_bytes(), terms=one.terms)
+            return replace(old, total=total, terms=one.terms)
         leaving = [digest(old.body)] if old and old.examples else []
-        entering = [digest(body)] if total.count else []
+        entering = [digest(body)] if new.count else []
         space.revision += 1
         space.prototypes_hash = combine_hashes([space.prototypes_hash, *leaving, *entering])
-        return PrototypeRow(
-            space.id, *key, space.revision, total.count, body, total.to_bytes(), one.terms
-        )
+        space.fingerprints = combine_hashes([space.fingerprints, *map(_print, (one.old, new))])
+        return PrototypeRow(space.id, *new.key, space.revision, new.count, body, total, one.terms)
 
     def _roster(self, key: Key, one: _Sum) -> dict[bytes, int]:
         if one.terms > MAX_ROSTER:
             return {}
-        old = Prototype.decode(one.stored.body) if one.stored else None
-        if old and old.count and not old.roster:
+        if (old := one.old) and old.count and not old.roster:
             roster = Counter(self._transaction.roster(self.space, *key)) + self._spared[key]
         else:
             roster = one.roster_change + Counter(old.roster if old else ())
         return roster if len(roster) <= MAX_ROSTER and roster.total() == one.total.count else {}
+
+
+def _print(one: Prototype | None) -> bytes:
+    number = fingerprint(*one.key, one.count, one.mean.tobytes()) if one and one.count else 0
+    return number.to_bytes(len(EMPTY_HASH), "big")

@@ -2,9 +2,11 @@
 
 from .arrays import Floats as Floats, Pixels as Pixels
 from .extras import require_extra as require_extra
+from .fields import Checked as Checked
 from .files import (
     LOCK_TIMEOUT_S as LOCK_TIMEOUT_S,
     BusyError as BusyError,
+    append_file as append_file,
     copy_file as copy_file,
     flush_folder as flush_folder,
     has_hash as has_hash,
@@ -20,7 +22,7 @@ from .files import (
 )
 from .homes import make_home as make_home
 from .interrupts import Turns as Turns, block as block, ensuring as ensuring
-from .json_files import read_record as read_record, write_record as write_record
+from .json_files import dumps as dumps, read_record as read_record, write_record as write_record
 from .labels import clean_label as clean_label, printable as printable
 from .progress import Progress as Progress, no_progress as no_progress
 from .room import (
@@ -36,4 +38,4 @@ from .sqlite import (
     trim_log as trim_log,
 )
 from .text.reading import piped_text as piped_text
-from .text.values import host_and_port as host_and_port
+from .text.values import host_and_port as host_and_port, moment as moment

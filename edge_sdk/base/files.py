@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -95,6 +96,13 @@ def sweep_scratch(folder: Path) -> None:
 def write_file(path: Path, content: bytes, *, private: bool = True) -> None:
     with replacing(path, private=private) as scratch:
         scratch.write_bytes(content)
+
+
+def append_file(path: Path, content: bytes) -> None:
+    """Owner-only, and on the disk when this returns. Several processes may do it at once."""
+    with open(path, "ab", buffering=0, opener=partial(os.open, mode=0o600)) as file:
+        file.write(content)
+        flush(file.fileno())
 
 
 def copy_file(source: Path, path: Path, *, sha256: str) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from edge_sdk.base.arrays import Pixels
 from edge_sdk.base.progress import Progress, no_progress
@@ -27,6 +27,18 @@ MOST_PICKED = 100
 LIVE_PICKING_S = 5.0
 
 
+class Moment(NamedTuple):
+    """Where watching stands. While a report is being yielded, the frame is the one it came from."""
+
+    watchers: Sequence[Following[Any, Any]]
+    frame_bgr: Pixels | None
+    position_s: float
+
+    def losses(self) -> list[Any]:
+        """Reports that take back every answer."""
+        return [one.loss(self.position_s) for one in self.watchers]
+
+
 class Camera:
     """A camera, a video file or a stream.
 
@@ -37,6 +49,7 @@ class Camera:
         """Use `Camera.open`."""
         self._feed = feed
         self._region = region
+        self._last = Moment([], None, 0.0)
 
     @classmethod
     def open(
@@ -183,12 +196,14 @@ class Camera:
         on_look: Callable[[Answer], object] | None = None,
     ) -> Iterator[Report]:
         watchers, position_s = start(), 0.0
+        self._last = Moment(watchers, None, position_s)
         for frame in self._feed.frames(FRAMES_A_SECOND):
             if frame is None:
                 yield from (one.loss(position_s) for one in watchers)
                 watchers = start()
                 continue
             position_s = frame.position_s
+            self._last = Moment(watchers, frame.bgr, position_s)
             for watcher in watchers:
                 report = watcher.see(frame.bgr, position_s)
                 if on_look:
@@ -196,3 +211,7 @@ class Camera:
                 if report:
                     yield report
         yield from filter(None, (one.finish() for one in watchers))
+
+
+def moment_of(camera: Camera) -> Moment:
+    return camera._last

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlencode
 
-from edge_sdk import shapes
 from edge_sdk.base.json_files import dumps
 from edge_sdk.base.text import values
 from edge_sdk.base.text.addresses import ESCAPES, split_url
+from edge_sdk.camera.events import Event, Report
 from edge_sdk.camera.resting import Verdict
 from edge_sdk.camera.watching import Change, Count
 from edge_sdk.errors import InputError
@@ -29,8 +29,6 @@ _ATTRIBUTES = {
     Verdict: ("label", "score", "threshold", "reason", "details"),
     Count: ("counts",),
 }
-
-Report = Change | Count | Verdict
 
 
 class Message(NamedTuple):
@@ -81,9 +79,10 @@ class Destination:
     def availability(self) -> str:
         return f"{self.topic}/availability"
 
-    def messages(self, report: Report) -> Iterator[Message]:
+    def messages(self, event: Event) -> Iterator[Message]:
         """The availability comes last, so that no earlier run's state passes for the present."""
-        zone, payload = getattr(report, "zone", None), encode(report)
+        report, payload = event.report, encode(event)
+        zone = getattr(report, "zone", None)
         state = self.topic if zone is None else f"{self.topic}/zones/{_level_of(zone)}"
         if self.discovery:
             yield from self._entities(report, zone, state)
@@ -130,8 +129,8 @@ class Destination:
             yield sensor(f"answer {zone}", zone or "Answer", answer, **attributes)
 
 
-def encode(report: Report) -> bytes:
-    return dumps({"v": VERSION, **shapes.changed(report)}).encode()
+def encode(event: Event) -> bytes:
+    return dumps({"v": VERSION, **event.record()}).encode()
 
 
 def _prefix_of(text: str) -> str | None:

@@ -6,7 +6,8 @@ import secrets
 import threading
 from collections import deque
 
-from edge_sdk.camera.messages import OFFLINE, Destination, Message, Report
+from edge_sdk.camera.events import Event
+from edge_sdk.camera.messages import OFFLINE, Destination, Message
 from edge_sdk.errors import InputError
 from edge_sdk.mqtt.client import CONNECT_TIMEOUT_S, Link, LinkError
 from edge_sdk.mqtt.tls import TlsFiles
@@ -51,14 +52,14 @@ class Publisher:
             self._complain(error)
         self._thread.start()
 
-    def send(self, change: Report) -> None:
+    def send(self, event: Event) -> None:
         """When too many wait, the oldest is dropped."""
         with self._news:
             full = len(self._waiting) == self._waiting.maxlen
             if full and not self._dropping:
                 log.warning("Too many changes wait for the broker, so the oldest are dropped.")
             self._dropping = bool(self._waiting) and (full or self._dropping)
-            messages = self._destination.messages(change)
+            messages = self._destination.messages(event)
             self._waiting.append(news := [m for m in messages if self._retained.get(m.topic) != m])
             for message in (one for one in news if one.retain):
                 self._retained.pop(message.topic, None)

@@ -2,7 +2,6 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from functools import partial
@@ -12,7 +11,9 @@ from edge_sdk.base.arrays import Floats, Pixels
 from edge_sdk.camera.scene import Scene
 from edge_sdk.camera.steadying import Answer, CountSteadier, LabelSteadier, Steadier, Vote
 from edge_sdk.device import Device, readiness_of
+from edge_sdk.device.arguments import check_vector
 from edge_sdk.errors import ImageError, InputError
+from edge_sdk.home.answering.figures import counted
 from edge_sdk.home.answering.policy import Question
 from edge_sdk.images.loading import Region, view_pixels
 from edge_sdk.recognition.cuts import Cuts
@@ -23,6 +24,8 @@ SETTLE_S = 1.0
 """A scene that has come to rest gets one more look after this long, for the lens to focus."""
 REFRESH_S = 60.0
 """And then one this often, so that a change too faint to be noticed is late and not lost."""
+_COUNT_EVERY_S = 5.0
+"""The running figures get the look at a scene that has come to rest, or else one this often."""
 
 Report = TypeVar("Report")
 _Said = TypeVar("_Said", covariant=True)
@@ -45,6 +48,8 @@ class Change:
     reason: Reason | None = None
     details: dict[str, str] = field(default_factory=dict, hash=False)
     retired: bool = False
+    knowledge: str = ""
+    """Empty while the source is lost."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,7 @@ class Count:
     position_s: float
     reported_at: datetime
     connected: bool = True
+    knowledge: str = ""
 
 
 class Following(Protocol[_Said, _Told]):
@@ -77,6 +83,7 @@ class Watcher(ABC, Generic[Answer, Report]):
         self._nothing = nothing
         self._scene = Scene()
         self._due_s = math.inf
+        self._counted_s = -math.inf
         self.latest = nothing
         """The answer for the last frame, steady or not."""
 
@@ -96,7 +103,10 @@ class Watcher(ABC, Generic[Answer, Report]):
         moving = self._scene.differs(view_pixels(frame_bgr, self._region))
         due = position_s >= self._due_s
         if moving or due or self._knows_better():
-            self.latest = self._look(frame_bgr[..., ::-1])
+            counts = position_s >= self._counted_s + _COUNT_EVERY_S if moving else due
+            self._counted_s = position_s if counts else self._counted_s
+            with counted(counts):
+                self.latest = self._look(frame_bgr[..., ::-1])
             self._scene.remember()
         if moving or due:
             self._due_s = position_s + (SETTLE_S if moving else REFRESH_S)
@@ -125,35 +135,38 @@ class LabelWatcher(Watcher[Prediction, Change]):
         steadier = LabelSteadier(partial(_cuts, device, question))
         super().__init__(region, steadier, NOTHING_KNOWN)
         self._device = device
-        self._options: Mapping[str, Any] = question._asdict()
+        self._question = question
         self._zone = zone
         self._vector: Floats | None = None
 
     def _knows_better(self) -> bool:
         """What it says of the last vector is not used: the encoder may be what has changed."""
         try:
-            vector = self._vector
-            return (
-                vector is not None and self._device.classify(vector, **self._options) != self.latest
-            )
+            with counted(False):
+                return self._vector is not None and self._classify(self._vector) != self.latest
         except InputError:
             return True
 
     def _look(self, pixels: Pixels) -> Prediction:
         try:
             self._vector = self._device.embed(pixels, region=self._region)
-            return self._device.classify(self._vector, **self._options)
+            return self._classify(self._vector)
         except ImageError:  # Some encoders have no vector for a black frame.
             self._vector = None
             return self._nothing
         except InputError:  # A roll-out came between the two calls. Any other cause is raised here.
-            return self._device.predict(pixels, region=self._region, **self._options)
+            return self._device.predict(pixels, region=self._region, **self._question._asdict())
+
+    def _classify(self, vector: Floats) -> Prediction:
+        snapshot = (ready := readiness_of(self._device)).snapshot()
+        vector = check_vector(vector, snapshot.encoder.info.dimensions)
+        return ready.answer(snapshot, vector, self._question, self._region)
 
     def _report(self, answer: Prediction, *when: Any) -> Change:
         position_s, now, connected = when
         said = answer.label, answer.score, answer.candidates
-        rest = answer.reason, answer.details, answer.retired
-        return Change(*said, position_s, now, connected, self._zone, *rest)
+        rest = {name: vars(answer)[name] for name in ("reason", "details", "retired", "knowledge")}
+        return Change(*said, position_s, now, connected, self._zone, **rest)
 
 
 class CountWatcher(Watcher[Found, Count]):
@@ -180,7 +193,8 @@ class CountWatcher(Watcher[Found, Count]):
             return self._nothing
 
     def _report(self, answer: Found, *when: Any) -> Count:
-        return Count(answer.objects, answer.counts, *when)
+        position_s, now, connected = when
+        return Count(answer.objects, answer.counts, position_s, now, connected, answer.knowledge)
 
 
 def _cuts(device: Device, question: Question) -> Cuts:

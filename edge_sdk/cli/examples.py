@@ -150,6 +150,9 @@ def forget(
     frame: Annotated[
         str | None, Option(metavar="ID", help="One frame and its boxes, by its id in `examples`.")
     ] = None,
+    lesson: Annotated[
+        str | None, Option(metavar="ID", help="One lesson, held or not, by its id in `lessons`.")
+    ] = None,
     yes: YesFlag = False,
     device: OpenDevice,
     as_json: JsonFlag = False,
@@ -163,10 +166,13 @@ def forget(
       edge-sdk forget --example 3f9c2a71b04e88d5
       edge-sdk forget --class cat
     """
-    if [label, example, frame].count(None) != 2:
-        raise UsageError("Give either --class, --example or --frame.")
-    count = 1
-    if example is not None:
+    if [label, example, frame, lesson].count(None) != 3:
+        raise UsageError("Give either --class, --example, --frame or --lesson.")
+    count, noun = 1, "example" if frame is None else "frame"
+    if lesson is not None:
+        labels = [one.label for one in device.lessons() if one.id == lesson.strip().lower()]
+        count, noun = device.forget_lesson(lesson), "frame" if labels == [None] else noun
+    elif example is not None:
         device.forget_example(example)
     elif frame is not None:
         device.forget_frame(frame)
@@ -177,5 +183,5 @@ def forget(
     if as_json:
         say_json(shapes.forgotten(count))
     else:
-        say(f"Forgot {counted(count, 'example' if frame is None else 'frame')}.")
+        say(f"Forgot {counted(count, noun)}.")
     share_briefly(device, as_json)

@@ -50,6 +50,8 @@ def share_briefly(device: "Device", as_json: bool) -> None:
         note(error)
     else:
         tell(f"Shared with the fleet in {device.status().bytes_sent - before.bytes_sent:,} bytes.")
+        if device.status().suspended > before.suspended:
+            note("The fleet has suspended lessons of this device, or waits to approve them.")
 
 
 @command()

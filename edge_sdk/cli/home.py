@@ -58,6 +58,8 @@ def status(device: OpenDevice, as_json: JsonFlag = False) -> None:
             "fleet": f"{now.fleet} as {now.name}" if now.fleet else "none",
             "queued": now.queued,
             "refused": now.refused or None,
+            "held lessons": now.held or None,
+            "suspended lessons": now.suspended or None,
             "last sync": show_time(now.last_sync),
             "last error": now.last_error,
             "warning": now.warning,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -53,6 +53,13 @@ def learn(
         bool, Option("--good", help="The items are undamaged. Teach `inspect` too.")
     ] = False,
     false_rejects: FalseRejectsOption = None,
+    hold: Annotated[
+        bool, Option("--hold", help="Teach this device alone, until `share` or `forget`.")
+    ] = False,
+    by: Annotated[str | None, Option(metavar="WHO", help="For the list of lessons.")] = None,
+    remark: Annotated[
+        str | None, Option("--note", metavar="TEXT", help="For that list too.")
+    ] = None,
     frames: Annotated[
         int,
         Option(
@@ -88,10 +95,14 @@ def learn(
       edge-sdk learn products/
       edge-sdk learn --boxes shelves/
       edge-sdk learn --class bottle --good good/
+      edge-sdk learn --class dent --hold --by 'day shift' dents/
     """
     from edge_sdk.camera.sources import is_source
+    from edge_sdk.device.arguments import check_call
     from edge_sdk.device.lessons import Lesson, by_subfolder, learn_each
 
+    check_call(hold, by, remark)
+    call: dict[str, Any] = {"hold": hold, "by": by, "note": remark}
     if not good:
         refuse_with("without --good", false_rejects=false_rejects)
     elif label is None or boxes:
@@ -103,8 +114,10 @@ def learn(
             raise InputError("A camera or a video has no boxes. Give a data set.")
         for path in paths:
             with progress_bars() as progress:
-                _report_frames(device.learn_boxes(path, tiles=tiles, progress=progress), as_json)
-        share_briefly(device, as_json)
+                _report_frames(
+                    device.learn_boxes(path, tiles=tiles, progress=progress, **call), as_json
+                )
+        _pass_on(device, hold, as_json)
         return
     refuse_with("without --boxes", tiles=tiles)
     sources, lessons, filmed = list(filter(is_source, paths)), list[Lesson](), None
@@ -124,13 +137,25 @@ def learn(
             picked = [one for source in sources for one in _pick(source, frames, duration, region)]
             lessons.append(filmed := Lesson(label, picked))
     with progress_bars() as progress:
-        for lesson, outcome in learn_each(device, lessons, progress, variant=variant, good=good):
+        outcomes = learn_each(device, lessons, progress, variant=variant, good=good, **call)
+        for lesson, outcome in outcomes:
             if isinstance(outcome, ImageError):
                 note(outcome)
             else:
                 outcome = _at_rate(device, outcome, false_rejects) if false_rejects else outcome
                 _report(outcome, "frame" if lesson is filmed else "image", as_json)
-    share_briefly(device, as_json)
+    _pass_on(device, hold, as_json)
+
+
+def _pass_on(device: "Device", hold: bool, as_json: bool) -> None:
+    if not hold:
+        share_briefly(device, as_json)
+    elif held := [one.id for one in device.lessons() if one.state == "held"]:
+        which = held[0] if len(held) == 1 else "ID"
+        (note if as_json else say)(
+            f"This device holds {counted(len(held), 'lesson')}. Try with `edge-sdk evaluate`, then "
+            f"run `edge-sdk share` or `edge-sdk forget --lesson {which}`."
+        )
 
 
 def _at_rate(device: "Device", learned: Learned, false_rejects: float) -> Learned:

@@ -10,6 +10,7 @@ from edge_sdk import shapes
 from edge_sdk.cli.console import (
     JsonFlag,
     command,
+    counted,
     note,
     progress_bars,
     require_reader,
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from edge_sdk.device import Device
 
 _OFFERED = 3
+_LESSONS_SHOWN = 10
 _Answer = TypeVar("_Answer")
 _Paths = Annotated[list[str], Argument(metavar="PATH...")]
 
@@ -46,7 +48,11 @@ def predict(
     min_probability: MinProbabilityOption = None,
     labels: LabelsOption = None,
     explain: Annotated[
-        bool, Option("--explain", help="Show this device's nearest examples.")
+        bool,
+        Option(
+            "--explain",
+            help="Show the lessons behind the class, and this device's nearest examples.",
+        ),
     ] = False,
     region: RegionOption = None,
     zones: ZonesOption,
@@ -81,6 +87,8 @@ def predict(
                 say_json(shapes.predicted(path, result, explain=explain, zone=zone))
                 continue
             say(f"{path}: {f'{zone}: ' if zone else ''}{_describe(result)}")
+            if explain:
+                _say_lessons(result)
             for near in result.neighbours:
                 source = sources().get(near.id) or ""
                 say(f"  {near.id}  {near.label}  distance {near.distance:.2f}  {source}".rstrip())
@@ -114,10 +122,11 @@ def answers(
 
     `needs` are the flags of `Device.warm_up`.
     """
+    from edge_sdk.device import readiness_of
     from edge_sdk.device.asking import ask_each, list_images
 
     images, warnings = list_images(paths)
-    for warning in warnings:
+    for warning in filter(None, [*warnings, readiness_of(device).silence()]):
         warn(warning)
     with progress_bars() as progress:
         device.warm_up(**needs, progress=progress)
@@ -143,6 +152,16 @@ def _unless_for_watch(ask: Callable[[str], _Answer], path: str) -> _Answer:
         else:
             raise
         raise ImageError(f"{problem} `edge-sdk watch`.") from None
+
+
+def _say_lessons(result: Prediction) -> None:
+    say(f"  knowledge {result.knowledge}")
+    for one in result.lessons[:_LESSONS_SHOWN]:
+        name = f"lesson {one.lesson}" if one.lesson else "too many lessons to list"
+        examples = f"{counted(one.count, 'example')} of {result.candidates[0].label}"
+        say(f"  {name}  {examples}{f'  from {one.device}' if one.device else ''}")
+    if rest := result.lessons[_LESSONS_SHOWN:]:
+        say(f"  and {counted(len(rest), 'smaller lesson')}, which --json lists")
 
 
 def _describe(result: Prediction) -> str:

@@ -2,18 +2,23 @@
 
 import logging
 import os
+import platform
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from edge_sdk import shapes
+from edge_sdk.base.labels import clean_label
 from edge_sdk.cli.console import (
     FILE,
+    FOLDER,
     KeyFileOption,
     UsageError,
+    above_zero,
     command,
     counted,
     interruptible,
@@ -40,12 +45,14 @@ from edge_sdk.mqtt.tls import TlsFiles
 from edge_sdk.mqtt.url import FleetUrl
 
 if TYPE_CHECKING:
-    from edge_sdk.camera import Camera, Change, Count, Verdict
+    from edge_sdk.camera import Camera
+    from edge_sdk.camera.events import Event, Report
     from edge_sdk.camera.window import Window
     from edge_sdk.device import Device
     from edge_sdk.images.loading import Region
 
 _TAUGHT_FRAMES, _TEACHING_S = 5, 2.0
+_SNAPSHOTS_CAP_MB = 500
 _FLUSH_S, _LAST_FLUSH_S = 10.0, 1.0
 
 
@@ -74,6 +81,22 @@ def watch(
     show: Annotated[
         bool, Option("--show", help="Show the answer in a window, where you can teach.")
     ] = False,
+    name: Annotated[
+        str | None,
+        Option(metavar="TEXT", help="The source's name in each message.  [default: its address]"),
+    ] = None,
+    snapshots: Annotated[
+        Path | None,
+        Option(click_type=FOLDER, metavar="DIR", help="Keep the frame of each message there."),
+    ] = None,
+    snapshots_cap_mb: Annotated[
+        float | None,
+        Option(
+            click_type=above_zero(1e9),
+            metavar="MB",
+            help=f"The oldest go when they take more.  [default: {_SNAPSHOTS_CAP_MB}]",
+        ),
+    ] = None,
     publish: Annotated[
         str | None,
         Option(
@@ -98,6 +121,7 @@ def watch(
 
     SOURCE is a camera's index, a video file or an RTSP address. A file is read to its end; a live
     source is watched until stopped, through any outage. A joined device syncs meanwhile.
+    The last message says that it has stopped.
 
     $EDGE_SDK_SOURCE and $EDGE_SDK_PUBLISH keep passwords out of the list of processes.
 
@@ -110,6 +134,8 @@ def watch(
       edge-sdk watch rtsp://camera.local/live --publish mqtt://hub.local/line-3/seen
     """
     from edge_sdk.camera import Camera
+    from edge_sdk.camera.camera import moment_of
+    from edge_sdk.camera.events import Event, FrameFolder
     from edge_sdk.camera.feeds import open_feed
     from edge_sdk.camera.sources import Source
 
@@ -126,12 +152,18 @@ def watch(
         refuse_with("without --inspect", false_rejects=false_rejects)
     if zones:
         refuse_with("with --zone", region=region)
+    if snapshots is None:
+        refuse_with("without --snapshots", snapshots_cap_mb=snapshots_cap_mb)
+    name = None if name is None else clean_label(name, "source's name")
     logging.getLogger("edge_sdk").setLevel(logging.INFO)
     with _until_stopped(device), ExitStack() as stack:
         chosen, status = Source.parse(source), device.status()
-        listeners: list[Callable[[Change | Count | Verdict], None]] = [_say_change]
-        if publish is not None:
-            listeners.append(stack.enter_context(_publishing(publish, tls, status.fleet)))
+        origin = status.name or platform.node(), name or chosen.name
+        cap_bytes = round(1e6 * (snapshots_cap_mb or _SNAPSHOTS_CAP_MB))
+        frames = FrameFolder(snapshots, cap_bytes) if snapshots else None
+        listeners: list[Callable[[Event], None]] = [_say_event]
+        if publish is not None:  # It goes first, since nobody may be reading stdout any more.
+            listeners.insert(0, stack.enter_context(_publishing(publish, tls, status.fleet)))
         window = stack.enter_context(closing(_window(chosen.name, region, zones))) if show else None
         with progress_bars() as progress:
             device.warm_up(find=find, inspect=inspect, progress=progress)
@@ -142,7 +174,7 @@ def watch(
         feed = open_feed(chosen, play=show)
         camera = stack.enter_context(Camera(feed, region))
 
-        def changes() -> "Iterator[Change | Count | Verdict]":
+        def changes() -> "Iterator[Report]":
             if inspect:
                 return camera.inspect(
                     device,
@@ -165,18 +197,29 @@ def watch(
 
         def report() -> None:
             for change in changes():
+                event, frame = Event(change, *origin), moment_of(camera).frame_bgr
+                if frames and frame is not None and change.connected:
+                    event = replace(event, snapshot=frames.keep(event, frame))
                 for listener in listeners:
-                    listener(change)
+                    listener(event)
+                if window:
+                    window.show(change)
 
-        if window:
-            listeners.append(window.show)
-            window.run(feed, report, lambda label: _teach(device, camera, label))
-        else:
-            report()
+        try:
+            if window:
+                window.run(feed, report, lambda label: _teach(device, camera, label))
+            else:
+                report()
+        finally:
+            last = [Event(one, *origin, stopped=True) for one in moment_of(camera).losses()]
+            told = listeners.copy()
+            listeners.clear()  # The window's thread may not have ended.
+            for listener, event in product(told, last):
+                listener(event)
 
 
-def _say_change(change: "Change | Count | Verdict") -> None:
-    say_json(shapes.changed(change))
+def _say_event(event: "Event") -> None:
+    say_json(event.record())
     require_reader()
 
 
@@ -195,9 +238,7 @@ def _until_stopped(device: "Device") -> Iterator[None]:
 
 
 @contextmanager
-def _publishing(
-    url: str, tls: TlsFiles, fleet: str | None
-) -> Iterator[Callable[["Change | Count | Verdict"], None]]:
+def _publishing(url: str, tls: TlsFiles, fleet: str | None) -> Iterator[Callable[["Event"], None]]:
     from edge_sdk.camera.messages import Destination
     from edge_sdk.camera.publishing import Publisher
 
@@ -240,8 +281,6 @@ def _window(title: str, region: "Region | None", zones: dict[str, "Region"]) -> 
 
 
 def _teach(device: "Device", camera: "Camera", text: str) -> str:
-    from edge_sdk.base.labels import clean_label
-
     learned = device.learn(clean_label(text), camera.pick(_TAUGHT_FRAMES, duration_s=_TEACHING_S))
     outcome = f"Learned {learned.label} from {counted(len(learned.example_ids), 'frame')}."
     said = " ".join([outcome, *map(with_flags, learned.warnings)])

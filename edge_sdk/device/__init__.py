@@ -2,8 +2,8 @@
 
 import math
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from edge_sdk.base.checks import check_flag, check_number, check_path, check_pro
 from edge_sdk.base.labels import clean_label
 from edge_sdk.base.progress import Progress, no_progress
 from edge_sdk.device.arguments import (
+    check_call,
     check_file_or_size,
     check_labels,
     check_question,
@@ -27,6 +28,7 @@ from edge_sdk.device.readiness import Readiness
 from edge_sdk.device.status import left_out, read_status
 from edge_sdk.encoder.metadata import read_info
 from edge_sdk.errors import EdgeError, InputError, Notice
+from edge_sdk.home.answering.figures import RunningFigures
 from edge_sdk.home.answering.snapshots import Snapshots
 from edge_sdk.home.cataloguing import catch_up_catalogue
 from edge_sdk.home.knowledge import list_classes
@@ -37,18 +39,21 @@ from edge_sdk.home.spaces import switching
 from edge_sdk.home.spaces.default import DefaultEncoder
 from edge_sdk.home.spaces.files import Runtime
 from edge_sdk.home.spaces.installed import InstalledEncoders
+from edge_sdk.home.suspending import catch_up_suspensions
 from edge_sdk.images.kept import KEPT_SIDE
 from edge_sdk.images.loading import ImageInput, Region, Scaled, blaming, check_region
 from edge_sdk.mqtt.tls import TlsFiles
 from edge_sdk.mqtt.url import FleetUrl
 from edge_sdk.protocol.items.details import Amendment, check_details
 from edge_sdk.results import (
+    ClassFigures,
     ClassInfo,
     Example,
     Found,
     Inspection,
     Learned,
     LearnedFrames,
+    LessonInfo,
     Prediction,
     ReferenceInfo,
     Settings,
@@ -90,7 +95,8 @@ class Device:
             sync_service = SyncService(home, ledger, encoders, snapshots)
             renewal = Renewal(ledger, reader, snapshots, sync_service.wake)
             default = DefaultEncoder(store, encoders)
-            return Parts(encoders, default, ledger, snapshots, sync_service, renewal, reader)
+            rest = renewal, reader, RunningFigures(store, sync_service.wake)
+            return Parts(encoders, default, ledger, snapshots, sync_service, *rest)
 
         self._home = home
         self._reader = reader
@@ -126,6 +132,7 @@ class Device:
             undo.callback(reader.close)
             copy_settings(folder, store)
             catch_up_catalogue(store)
+            catch_up_suspensions(store)
             runtime = Runtime(provider, provider_options, threads)
             device = cls(folder, store, reader, partial(InstalledEncoders, folder, store, runtime))
             if encoder is not None:
@@ -141,6 +148,7 @@ class Device:
     def close(self) -> None:
         """Stop syncing and release the home. Whatever is queued stays queued."""
         self.stop_sync()
+        self._parts.get().figures.close()
         self._renewal.stop()
         self._snapshots.close()
         self._parts.get().release_patch_encoder()
@@ -163,13 +171,17 @@ class Device:
         variant: str | None = None,
         region: Region | None = None,
         good: bool = False,
+        hold: bool = False,
+        by: str | None = None,
+        note: str | None = None,
         progress: Progress = no_progress,
     ) -> Learned:
         """Teach a class from images or folders. It is on the disk and in use when this returns.
 
         An image that this device was taught under another label or variant moves to this one.
         Unusable images are reported in the result; if there is no other, this raises `ImageError`.
-        With `good`, they also show `inspect` what an undamaged item looks like.
+        With `good`, they also show `inspect` what an undamaged item looks like. With `hold`, the
+        lesson stays on this device until `share`. `by` and `note` are for the operator's list.
         """
         from edge_sdk.home.teaching import Subject, Teaching
 
@@ -177,8 +189,8 @@ class Device:
         check_flag("good", good)
         check_progress(progress)
         look = "" if variant is None else clean_label(variant, "variant")
-        before = self._ready.for_teaching(progress)
-        about = Subject(self._ledger, before, self._snapshots.changing, label, look)
+        call, before = check_call(hold, by, note), self._ready.for_teaching(progress)
+        about = Subject(self._ledger, before, self._snapshots.changing, call, label, look)
         if good:
             learned = self._parts.get().inspecting.learn(about, images, region, progress)
         else:
@@ -206,7 +218,8 @@ class Device:
         """
         question = check_question(labels, threshold, min_probability, explain)
         snapshot = self._ready.snapshot()
-        return snapshot.answer(snapshot.encoder.embed(image, region=region), question)
+        vector = snapshot.encoder.embed(image, region=region)
+        return self._ready.answer(snapshot, vector, question, check_region(region))
 
     def predict_zones(
         self,
@@ -238,7 +251,8 @@ class Device:
         """As `predict`, for a vector that `embed` gave with the present encoder."""
         question = check_question(labels, threshold, min_probability, explain)
         snapshot = self._ready.snapshot()
-        return snapshot.answer(check_vector(vector, snapshot.encoder.info.dimensions), question)
+        vector = check_vector(vector, snapshot.encoder.info.dimensions)
+        return self._ready.answer(snapshot, vector, question)
 
     def warm_up(
         self, *, find: bool = False, inspect: bool = False, progress: Progress = no_progress
@@ -262,6 +276,9 @@ class Device:
         boxes: Iterable[tuple[str, Sequence[float]]] | None = None,
         *,
         tiles: int | None = None,
+        hold: bool = False,
+        by: str | None = None,
+        note: str | None = None,
         progress: Progress = no_progress,
     ) -> LearnedFrames:
         """Teach a frame, with a label and an (x, y, width, height) for every object in it.
@@ -269,7 +286,7 @@ class Device:
         Each box's crop becomes an example. An empty list teaches background, and teaching a frame
         again replaces its boxes. Without `boxes`, `image` is the folder, data.yaml or JSON file of
         a YOLO, VOC or COCO data set, whose training split is taught. Small objects get `tiles`
-        by themselves.
+        by themselves. The other keywords are as in `learn`.
         """
         from edge_sdk.device.finding import check_tiles, frames_to_teach
         from edge_sdk.home.finding.teaching import FrameTeaching
@@ -277,9 +294,11 @@ class Device:
         check_tiles(tiles)
         check_progress(progress)
         data, finding = frames_to_teach(image, boxes), self._parts.get().finding
-        before = self._ready.for_teaching(progress)
+        call, before = check_call(hold, by, note), self._ready.for_teaching(progress)
         encoder = finding.patch_encoder.get(progress)
-        teaching = FrameTeaching(self._ledger, before, self._snapshots.changing, encoder, tiles)
+        teaching = FrameTeaching(
+            self._ledger, before, self._snapshots.changing, encoder, tiles, call
+        )
         learned = teaching.run(data, progress)
         finding.sketching.catch_up(progress)
         more = (
@@ -317,7 +336,9 @@ class Device:
         def name(crop: ImageInput) -> Prediction:
             return snapshot.answer(snapshot.encoder.embed(crop), question)
 
-        return find_objects(image, region, encoder, finder, name, tiles=tiles, least=least)
+        found = find_objects(image, region, encoder, finder, name, tiles=tiles, least=least)
+        self._parts.get().figures.note_objects(snapshot, found)
+        return replace(found, knowledge=snapshot.knowledge)
 
     def frames(self) -> list[TaughtFrame]:
         """The frames that this device was taught."""
@@ -372,8 +393,11 @@ class Device:
         inspecting, scaled = self._parts.get().inspecting, Scaled.open(image, KEPT_SIDE, region)
         with blaming(image):
             if (label := label or self._ready.recognise(scaled.picture)) is None:
-                return Inspection(None, "unknown", reason="unrecognised")
-            return inspecting.judge(scaled, region, label, self._ready.for_inspecting(label), *cut)
+                said = Inspection(None, "unknown", reason="unrecognised")
+            else:
+                standard = self._ready.for_inspecting(label)
+                said = inspecting.judge(scaled, region, label, standard, *cut)
+        return replace(said, knowledge=self._snapshots.knowledge())
 
     def references(self) -> list[ReferenceInfo]:
         """The classes that this device can inspect without a network."""
@@ -413,6 +437,19 @@ class Device:
         """What this device was taught, of one class or of all."""
         with self._store.reading():
             return self._store.examples.listing(None if label is None else clean_label(label))
+
+    def lessons(self) -> list[LessonInfo]:
+        """What this device was taught, by lesson, the oldest first."""
+        with self._store.reading():
+            return self._store.lessons.listing()
+
+    def share(self, lessons: Collection[str] | None = None) -> list[LessonInfo]:
+        """Queue these held lessons for the fleet, or all of them, and return those."""
+        return self._keeper.share(lessons)
+
+    def forget_lesson(self, lesson: str) -> int:
+        """Withdraw one of this device's lessons, held or not, and count its examples or frames."""
+        return self._keeper.forget_lesson(lesson)
 
     def picture(self, example_id: str) -> bytes | None:
         """An example's kept picture, as the bytes of a JPEG or a PNG. None if it was not kept."""
@@ -464,7 +501,16 @@ class Device:
 
     def status(self) -> Status:
         """What is known and queued, and how the last sync went. This touches no network."""
+        self._parts.get().figures.write()
         return read_status(self._home, self._store, self._encoders, fault=self._sync_service.fault)
+
+    def figures(self) -> list[ClassFigures]:
+        """How each class has been answered lately, and whether its scores have fallen."""
+        return self._parts.get().figures.listing()
+
+    def reset_figures(self) -> None:
+        """Start them afresh, after a change that is meant to stay. That ends any alarm."""
+        self._parts.get().figures.reset()
 
     # Settings
 
@@ -572,6 +618,7 @@ class Device:
         if timeout_s is not None and not timeout_s > 0:
             raise InputError(f"The timeout must be above 0 seconds, not {timeout_s}.")
         left_s = timeout_s or math.inf
+        self._parts.get().figures.write()
         if self._ready.joined():
             self._ready.try_to_resketch(progress)
             self._renewal.begin(self._ready.space())
@@ -669,3 +716,12 @@ def parts_of(device: Device) -> Parts:
 
 def readiness_of(device: Device) -> Readiness:
     return device._ready
+
+
+@contextmanager
+def without_held(device: Device) -> Iterator[Device]:
+    """For asking only: the device as it would answer without its held lessons."""
+    with closing(Store.open_reader(device._home.database, without_held=True)) as reader:
+        before = Device(device._home, device._store, reader, lambda: device._encoders)
+        with closing(before._snapshots):
+            yield before

@@ -15,6 +15,7 @@ from edge_sdk.encoder.runtime import MAX_THREADS, candidates
 from edge_sdk.errors import InputError
 from edge_sdk.home.answering.policy import Question
 from edge_sdk.images.loading import Region, check_region
+from edge_sdk.store.lessons import Call
 
 MAX_ZONES = 1000
 # Far beyond any encoder's, and yet the sum of the squares fits into float32.
@@ -52,6 +53,18 @@ def check_question(
         if cut is not None and not 0 <= cut <= 1:
             raise InputError(f"The {name} runs from 0 to 1; {cut} is outside.")
     return Question(check_labels(labels), threshold, min_probability, explain)
+
+
+def check_call(hold: bool, by: str | None, note: str | None) -> Call:
+    """An empty name or note, as from an unset variable, is none."""
+    check_flag("hold", hold)
+    signed = (
+        ""
+        if text is None or (isinstance(text, str) and not text.strip())
+        else clean_label(text, what)
+        for text, what in ((by, "teacher's name"), (note, "note"))
+    )
+    return Call.now(*signed, hold=bool(hold))
 
 
 def check_labels(labels: Any) -> list[str] | None:

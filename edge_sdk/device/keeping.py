@@ -1,16 +1,17 @@
 """What `Device` does to keep its classes in order. It loads at the first such call."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 
+from edge_sdk.base.checks import wrong
 from edge_sdk.base.labels import clean_label
 from edge_sdk.device.parts import Parts
 from edge_sdk.device.readiness import Readiness
 from edge_sdk.errors import InputError, Notice
-from edge_sdk.home import editing
+from edge_sdk.home import editing, holding
 from edge_sdk.protocol.items.details import Amendment
 from edge_sdk.recognition.spelling import spelling_warnings
-from edge_sdk.results import Learned
+from edge_sdk.results import Learned, LessonInfo
 
 
 class Keeper:
@@ -54,6 +55,18 @@ class Keeper:
                 )
             self._ledger.forget(examples)
         return len(examples)
+
+    def share(self, lessons: Iterable[str] | None) -> list[LessonInfo]:
+        if not (lessons is None or isinstance(lessons, Iterable)):
+            raise wrong("lessons", "a list of lessons' ids", lessons)
+        with self._changing():
+            return holding.share(self._store, [lessons] if isinstance(lessons, str) else lessons)
+
+    def forget_lesson(self, lesson: str) -> int:
+        with self._changing():
+            count = holding.forget(self._ledger, lesson)
+        Readiness(self._parts).try_to_resketch()
+        return count
 
     def describe(self, amendments: Collection[Amendment], command: str) -> list[Amendment]:
         with self._alone(command):

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from edge_sdk.base.interrupts import Turns
+from edge_sdk.home.answering.figures import RunningFigures
 from edge_sdk.home.answering.snapshots import Snapshots
 from edge_sdk.home.ledger import Ledger
 from edge_sdk.home.renewal import Renewal
@@ -36,6 +37,7 @@ class Parts:
     sync_service: SyncService
     renewal: Renewal
     reader: Store
+    figures: RunningFigures
 
     # These are imported late, since they would slow every start.
 

@@ -1,14 +1,16 @@
 """Gets a device what a call needs: its encoder, fresh vectors, a finder or a reference."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
+from edge_sdk.base.arrays import Floats
 from edge_sdk.base.progress import Progress, no_progress
 from edge_sdk.device.parts import Parts
-from edge_sdk.device.status import left_behind
+from edge_sdk.device.status import left_behind, silence_warning
 from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.errors import EncoderError, ImageError, Notice, SyncError
 from edge_sdk.home.answering.policy import Question
@@ -17,6 +19,7 @@ from edge_sdk.home.spaces import switching
 from edge_sdk.home.spaces.reembedding import catch_up
 from edge_sdk.images.views import Picture
 from edge_sdk.protocol.items.finder import Finder
+from edge_sdk.results import Prediction
 
 if TYPE_CHECKING:
     from edge_sdk.home.inspection.recalling import Standard
@@ -46,6 +49,10 @@ class Readiness:
     def joined(self) -> bool:
         return self._parts.encoders.home.membership.exists()
 
+    def silence(self) -> Notice | None:
+        with self._parts.reader.reading():
+            return silence_warning(self._parts.encoders.home, self._parts.reader.state.get())
+
     def renew(self, space: str | None, progress: Progress = no_progress) -> bool:
         """Give outdated vectors a few seconds, once. True if any may have changed."""
         if begun := self._parts.renewal.begin(space):
@@ -57,6 +64,19 @@ class Readiness:
         if self.renew(snapshot.encoder.info.space, progress):
             return self.obtain(self._parts.snapshots.current, progress)
         return snapshot
+
+    def answer(
+        self, snapshot: Snapshot, vector: Floats, question: Question, view: Hashable = None
+    ) -> Prediction:
+        """An answer for a caller, which counts in the running figures."""
+        said = snapshot.answer(vector, question)
+        self._parts.figures.note(snapshot, vector, said, view)
+        if not (question.explain and said.candidates):
+            return said
+        from edge_sdk.home.answering.origins import origins_of
+
+        best = said.candidates[0].label
+        return replace(said, lessons=origins_of(self._parts.reader, snapshot.recall.space, best))
 
     def fresh_snapshot(self) -> Snapshot:
         """Its classifier was built afresh, so its memory is tidy."""
@@ -113,7 +133,7 @@ class Readiness:
     def recognise(self, picture: Picture) -> str | None:
         snapshot = self.snapshot()
         try:
-            return snapshot.answer(snapshot.encoder.embed_picture(picture), Question()).label
+            return self.answer(snapshot, snapshot.encoder.embed_picture(picture), Question()).label
         except ImageError:  # Some encoders have no vector for a black picture.
             return None
 

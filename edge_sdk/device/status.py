@@ -1,5 +1,6 @@
 """Gathers what `Device.status` reports."""
 
+import time
 from collections.abc import Mapping
 from datetime import datetime, timezone
 
@@ -9,12 +10,15 @@ from edge_sdk.home.settings import cuts_in_force
 from edge_sdk.home.spaces.files import lost
 from edge_sdk.home.spaces.installed import InstalledEncoders
 from edge_sdk.home.spaces.switching import crossing_warning
+from edge_sdk.protocol.drift_report import DriftReport
 from edge_sdk.results import Status
 from edge_sdk.store import Store
 from edge_sdk.store.layout import Home
+from edge_sdk.store.state import State
 from edge_sdk.sync.membership import Membership
 
 _LABELS_SHOWN = 10
+_MOST_SILENT_HOURS = 2
 
 
 def read_status(
@@ -30,7 +34,9 @@ def read_status(
         state, verdicts = store.state.get(), open_verdicts(store)
         knowledge = Knowledge.read(store, state.space)
         examples, spared = store.examples.total(), knowledge.spare_counts()
-        warnings = [state.warning, crossing_warning(store, encoders), left_behind(store)]
+        drift, (held, suspended) = drift_warning(state), store.lessons.totals()
+        warnings = [state.warning, crossing_warning(store, encoders), left_behind(store), drift]
+        warnings.append(silence_warning(home, state))
         if spared and joined and state.plan and not state.next_space:
             cause = f"The server lacks examples that this device knows: {_some(spared)}."
             advice = (
@@ -70,7 +76,30 @@ def read_status(
         if patches
         else None,
         **cuts._asdict(),
+        held=held,
+        suspended=suspended,
+        drift=drift,
     )
+
+
+def drift_warning(state: State) -> Notice | None:
+    if not (alarm := DriftReport.decode(state.drift).alarm):
+        return None
+    advice = "Look for an untaught kind of thing, a changed camera or light, and a bad lesson."
+    return Notice("drift", alarm, advice)
+
+
+def silence_warning(home: Home, state: State) -> Notice | None:
+    """For a device whose fleet may have learned much without it."""
+    try:
+        joined_at = home.membership.stat().st_mtime
+    except OSError:
+        return None
+    if (hours := (time.time() - (state.last_sync or joined_at)) / 3600) < _MOST_SILENT_HOURS:
+        return None
+    span = f"{hours / 24:,.0f} days" if hours >= 48 else f"{hours:.0f} hours"
+    cause = f"This device has not heard from its fleet for {span}, so it may lack lessons."
+    return Notice("out-of-touch", cause, "`sync` or `start_sync` brings them.")
 
 
 def left_behind(store: Store) -> Notice | None:

@@ -17,10 +17,13 @@ from edge_sdk.protocol.items.edits import EVERY_EXAMPLE, withdrawn_ids
 from edge_sdk.protocol.merging.looks import Sample, are_apart
 from edge_sdk.store import Store
 from edge_sdk.store.examples import Lesson
+from edge_sdk.store.lessons import Call
 
 BATCH_EXAMPLES = 64
 """Adding or forgetting one example seals and sends its whole batch again, so batches are small."""
 UNPOOLED_LESSONS = 8
+_POOL_OPEN_MS = 15 * 60_000
+"""A pool is listed and suspended as one lesson, with the time of its first."""
 
 _Key = tuple[str, str, int]
 """A label, a variant and the latest rename's counter."""
@@ -30,6 +33,12 @@ class _Waiting(NamedTuple):
     lessons: int
     last: Batch
     pooled: bool
+
+
+def is_spent(store: Store, batch: bytes, size: int) -> bool:
+    """Whether a batch is gone, and what is taught afresh under its id would not count either."""
+    gone = withdrawn_ids(store.edits.of_batch(batch))
+    return EVERY_EXAMPLE in gone or (len(gone) >= size and store.lessons.is_suspended(batch))
 
 
 class Batching:
@@ -42,27 +51,44 @@ class Batching:
         self._waiting: dict[_Key, _Waiting] = {}
 
     def place(
-        self, label: str, variant: str, space: str, new: Sequence[Lesson], lesson: bytes | None
+        self,
+        name: tuple[str, str],
+        space: str,
+        new: Sequence[Lesson],
+        lesson: bytes | None,
+        call: Call,
     ) -> list[Batch]:
-        """A stored batch for each new example. `lesson` is the id of one that they continue."""
-        key = label, variant, self._store.edits.renames().latest
+        """A stored batch for each new example. `lesson` is the id of one that they continue.
+
+        `name` is a label and a variant.
+        """
+        key = *name, self._store.edits.renames().latest
         waiting = self._waiting.get(key)
         size = self._store.examples.size_if_unshared(waiting.last.id) if waiting else None
         lessons = waiting.lessons if waiting and size else 0
         # Alone in a batch, a picture gives away more than the spread that is to stay private.
         discreet = len(new) == 1 and not self._store.settings.get().share_spread
-        small = lesson is None and len(new) < BATCH_EXAMPLES
+        small = lesson is None and len(new) < BATCH_EXAMPLES and not call.hold
         if pooled := small and (discreet or lessons >= UNPOOLED_LESSONS):
             pool = waiting.last if waiting and waiting.pooled and size else None
+            pool = pool if pool and self._is_open(pool, call) else None
             batches = [self._pool(key, pool, size or 0, space, new)] * len(new)
+            is_first = not pool or pool.lesson != batches[0].lesson
         else:
-            batches = []
+            batches, is_first = [], lesson is None
             for start in range(0, len(new), BATCH_EXAMPLES):
                 part = new[start : start + BATCH_EXAMPLES]
                 batches += [self._named(key, part, lesson)] * len(part)
                 lesson = batches[0].lesson
-        self._waiting[key] = _Waiting(lessons + 1, batches[-1], pooled)
+        if is_first:
+            self._store.lessons.begin(batches[0].id, call)
+        if not call.hold:
+            self._waiting[key] = _Waiting(lessons + 1, batches[-1], pooled)
         return batches
+
+    def _is_open(self, pool: Batch, call: Call) -> bool:
+        first, now = self._store.lessons.signature(pool.id), call.signature
+        return first[1:] == now[1:] and abs(now.stamp - first.stamp) < _POOL_OPEN_MS
 
     def _named(self, key: _Key, part: Sequence[Lesson], lesson: bytes | None) -> Batch:
         label, variant, _ = key
@@ -70,12 +96,11 @@ class Batching:
         name = label, variant, self._store.edits.renames().last_from(label)
         pictures = sorted(one.pixel_hash for one in part)
         ids = (batch_id(msgpack.packb([*name, pictures, attempt]), lesson) for attempt in count())
-        return self._add(Batch(next(id_ for id_ in ids if self._is_free(id_, label)), *key))
+        free = (id_ for id_ in ids if not is_spent(self._store, id_, len(part)))
+        return self._add(Batch(next(id_ for id_ in free if self._is_free(id_, label)), *key))
 
     def _is_free(self, batch: bytes, label: str) -> bool:
         examples = self._store.examples
-        if EVERY_EXAMPLE in withdrawn_ids(self._store.edits.of_batch(batch)):
-            return False
         held = examples.batch(batch)
         return not held or not (
             held.foreign or examples.label_of(batch) != label or examples.keys(batch)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from edge_sdk.home import cataloguing, sparing
+from edge_sdk.home import cataloguing, sparing, suspending
 from edge_sdk.protocol.items.contribution import Batch
 from edge_sdk.protocol.items.edits import EVERY_EXAMPLE, Rename, Withdrawal, decode_edit
 from edge_sdk.store import Store
@@ -53,6 +53,7 @@ def bring_classes(store: Store, fleet: bytes | None) -> None:
             store.prototypes.expect_everything(space)
             store.spaces.set(space, cursor=0, metric=None)
         store.results.clear()
+        store.lessons.unstore()
         for queue in store.queues().values():
             queue.requeue_all()
         _belong(store, fleet)
@@ -108,6 +109,7 @@ def take_fleets_labels(store: Store, space: str) -> bool:
 def _delete_edits(store: Store, bodies: Collection[bytes] | None = None) -> None:
     with cataloguing.keeping(store):
         store.edits.delete(bodies)
+    suspending.outlast_edits(store)
 
 
 def _belong(store: Store, fleet: bytes | None) -> None:

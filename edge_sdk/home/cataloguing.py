@@ -7,9 +7,10 @@ from dataclasses import replace
 from edge_sdk.errors import StorageError
 from edge_sdk.protocol.items.contribution import Batch
 from edge_sdk.protocol.items.details import Amendment
-from edge_sdk.protocol.items.edits import OWN, Description, Edit, Rename, Renames
+from edge_sdk.protocol.items.edits import OWN, Description, Edit, Rename
 from edge_sdk.protocol.merging import catalogue
 from edge_sdk.protocol.merging.catalogue import Entry, Place
+from edge_sdk.protocol.merging.renames import Renames
 from edge_sdk.store import Store
 
 

@@ -15,6 +15,7 @@ from edge_sdk.protocol.items.edits import OWN, Rename
 from edge_sdk.protocol.items.registry import sketch_kinds
 from edge_sdk.protocol.merging.catalogue import Place, before_renaming, changes
 from edge_sdk.store import Store
+from edge_sdk.store.lessons import Call
 
 _MOVED_AT_ONCE = 256
 
@@ -60,6 +61,7 @@ def remove(ledger: Ledger, label: str) -> int:
         for kind in sketch_kinds():
             store.results.drop_part(kind.name, label)
         store.goods.delete_calibration(label)
+        store.figures.delete(label)
         # This travels in packs, so it must not take the details from another teacher.
         if len(own) == count and label in store.catalogue:
             cataloguing.describe(store, [Amendment(label, afresh=True)])
@@ -73,6 +75,10 @@ def move(ledger: Ledger, examples: Sequence[bytes], label: str, variant: str) ->
     store, moved = ledger.store, list[bytes]()
     with store.writing():
         space = store.state.get().space or ""
+        batches = filter(None, map(store.examples.batch_of, examples))
+        if len(held := {store.lessons.is_held(batch.id) for batch in batches}) > 1:
+            raise InputError("Some of these are held and some are not, so move them separately.")
+        call = Call.now(hold=any(held))
         for start in range(0, len(examples), _MOVED_AT_ONCE):
             some = {id_: store.examples.lessons(id_) for id_ in examples[start:][:_MOVED_AT_ONCE]}
             if stuck := [id_ for id_, lessons in some.items() if space not in lessons]:
@@ -81,7 +87,10 @@ def move(ledger: Ledger, examples: Sequence[bytes], label: str, variant: str) ->
                     "move. Teach its image again."
                 )
             here = [lessons.pop(space) for lessons in some.values()]
-            ids = [one.id for one in ledger.teach(label, variant, space, here, *moved[:1])]
+            ids = [
+                one.id
+                for one in ledger.teach(label, variant, space, here, next(iter(moved), None), call)
+            ]
             for other in {other for lessons in some.values() for other in lessons}:
                 pairs = zip(ids, some.values(), strict=True)
                 ledger.add_vectors(other, {k: v[other].vector for k, v in pairs if other in v})

@@ -10,6 +10,7 @@ import numpy as np
 
 from edge_sdk.base.arrays import Floats
 from edge_sdk.protocol.merging.catalogue import Entry
+from edge_sdk.protocol.merging.fingerprints import fingerprint
 from edge_sdk.protocol.merging.looks import stands_apart, variant_of
 from edge_sdk.protocol.merging.prototype import Prototype
 from edge_sdk.protocol.merging.reckoning import Reckoning, Remainder
@@ -94,6 +95,14 @@ class Knowledge:
         for _, remainder in self.remainders:
             counts[remainder.label] += remainder.count
         return +counts
+
+    def fingerprints(self) -> dict[str, int]:
+        """By label."""
+        width, found = len(self._means) // (len(self.labels) or 1), dict[str, int]()
+        for row, one in enumerate(zip(self.labels, self.variants, self.sizes, strict=True)):
+            mean = bytes(self._means[row * width : (row + 1) * width])
+            found[one[0]] = found.get(one[0], 0) ^ fingerprint(*one, mean)
+        return found
 
     def means(self, dimensions: int) -> Floats:
         return np.frombuffer(self._means, "<f2").astype(np.float32).reshape(-1, dimensions)

@@ -14,14 +14,15 @@ import numpy as np
 
 from edge_sdk.base.arrays import Floats
 from edge_sdk.errors import FormatError
-from edge_sdk.home import cataloguing, sparing
-from edge_sdk.home.batching import Batching
+from edge_sdk.home import cataloguing, sparing, suspending
+from edge_sdk.home.batching import Batching, is_spent
 from edge_sdk.protocol.items.contribution import (
     EXAMPLE_ID_BYTES,
     Batch,
     Contribution,
     batch_id,
     example_id,
+    lesson_of,
 )
 from edge_sdk.protocol.items.edits import (
     Edit,
@@ -39,6 +40,7 @@ from edge_sdk.protocol.merging.spares import Spare
 from edge_sdk.store import Store
 from edge_sdk.store.examples import Lesson, Twin
 from edge_sdk.store.frames import Shot
+from edge_sdk.store.lessons import Call
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +67,7 @@ class Ledger:
         space: str,
         lessons: Sequence[Lesson],
         continuing: bytes | None = None,
+        call: Call | None = None,
     ) -> list[Taught]:
         """Store lessons as examples. An image that stands under another name is moved.
 
@@ -85,7 +88,7 @@ class Ledger:
                 for lesson, some, moved in zip(lessons, twins, strays, strict=True)
                 if some == moved and firsts[lesson.pixel_hash] is lesson
             ]
-            added = self._add(label, variant, space, list(dict.fromkeys(new)), continuing)
+            added = self._add((label, variant), space, list(dict.fromkeys(new)), continuing, call)
             ids = [examples.twins(one.pixel_hash, one.file_hash)[0].id for one in lessons]
             # An image taught again fills in what its example lacks, such as this space.
             for id_, picture in zip(ids, pictures, strict=True):
@@ -135,16 +138,24 @@ class Ledger:
             self._withdraw(ids)
             self.forget_frames(self.store.frames.bare())
 
-    def add_frames(self, shots: Sequence[Shot]) -> list[bytes]:
+    def add_frames(
+        self, shots: Sequence[Shot], continuing: bytes | None = None, call: Call | None = None
+    ) -> list[bytes]:
         """Store them as a batch, in place of earlier ones of the same pictures. Gives their ids.
 
         The batch is named after its content, so that two teachers of it count once.
+        `continuing` is an earlier frame of the same call.
         """
         frames, content = self.store.frames, sorted(one[:3] for one in shots)
         with self.store.writing():
             earlier = [id_ for one in shots for id_ in frames.twins(one.pixel_hash)]
-            names = (batch_id(msgpack.packb([content, attempt])) for attempt in count())
-            batch = next(name for name in names if frames.keys(name).keys() <= {*earlier})
+            before = frames.batch_of(continuing) if continuing else None
+            lesson = before and lesson_of(before)
+            names = (batch_id(msgpack.packb([content, attempt]), lesson) for attempt in count())
+            free = (name for name in names if not is_spent(self.store, name, len(shots)))
+            batch = next(name for name in free if frames.keys(name).keys() <= {*earlier})
+            if not lesson:
+                self.store.lessons.begin(batch, call or Call.now())
             ids = [self._new_id(batch) for _ in shots]
             for (id_, key), shot in zip(ids, shots, strict=True):
                 frames.add(id_, key, batch, shot, time.time())
@@ -191,12 +202,12 @@ class Ledger:
 
     def add_sketch(self, kind: SketchKind[Any], body: bytes) -> bool:
         """Keep and queue a sketch, if it is new and all that it was made from counts here."""
-        store, basis = self.store, kind.basis(kind.decode(body))
+        store, basis = self.store, kind.basis(sketch := kind.decode(body))
         with store.writing():
             if added := (
                 kind.rests_on(basis, store.contributions.of_batch(basis.batch).values())
                 and not basis.is_withdrawn(store.edits.of_batch(basis.batch))
-                and store.sketches(kind).add(body, basis)
+                and store.sketches(kind).add(body, basis, kind.cause(sketch))
             ):
                 store.state.touch()
         return added
@@ -223,19 +234,27 @@ class Ledger:
             if self.store.edits.add(body, edit) and edit:
                 new.append(edit)
         if new:
+            suspending.follow(self.store, new)
             self._carry_out(new)
             sparing.carry_out(self.store, new)
             cataloguing.follow(self.store, new)
         return new
 
     def _add(
-        self, label: str, variant: str, space: str, new: Sequence[Lesson], continuing: bytes | None
+        self,
+        name: tuple[str, str],
+        space: str,
+        new: Sequence[Lesson],
+        continuing: bytes | None,
+        call: Call | None,
     ) -> dict[Lesson, bytes]:
         examples, ids = self.store.examples, {}
         before = examples.batch_of(continuing) if continuing else None
         lesson = before.lesson if before else None
         ordered = sorted(new, key=lambda one: one.pixel_hash)  # The same batches in any order.
-        placed = self._batching.place(label, variant, space, ordered, lesson) if new else []
+        placed = (
+            self._batching.place(name, space, ordered, lesson, call or Call.now()) if new else []
+        )
         batches = dict(zip(ordered, placed, strict=True))
         for one in new:
             ids[one], key = self._new_id(batches[one].id)
@@ -277,6 +296,7 @@ class Ledger:
                 self._reseal(held)
             for sketches in map(self.store.sketches, sketch_kinds()):
                 sketches.drop_withdrawn(id_, partial(self.store.edits.of_batch, id_))
+            self.store.lessons.drop_if_empty(id_)
         renamed = labels_of(edit for edit in edits if isinstance(edit, Rename))
         for label in sorted(renames.kin(renamed)):
             for batch in examples.batches(label):
@@ -290,11 +310,13 @@ class Ledger:
         """What is kept under a class's name, and not under its batches."""
         for rename in sorted(edit for edit in edits if isinstance(edit, Rename)):
             self.store.goods.rename_calibration(rename.label, rename.to)
+            self.store.figures.rename(rename.label, rename.to)
             for kind in sketch_kinds():
                 self.store.results.rename_part(kind.name, rename.label, rename.to)
         for edit in edits:
             if isinstance(edit, Removal):
                 self.store.goods.delete_calibration(edit.label)
+                self.store.figures.delete(edit.label)
 
     def _reseal(self, batch: Batch) -> None:
         """Replace the contributions that hold a withdrawn example.
@@ -314,7 +336,7 @@ class Ledger:
             part = Prototype.of(old, store.examples.label_of(batch.id))
             if withdrawn.union(sealed[old.space].ids if old.space in sealed else ()) >= {*old.ids}:
                 sparing.take_out(store, old.space, part)
-            else:
+            elif not (store.lessons.is_suspended(batch.id) or store.lessons.is_held(batch.id)):
                 normalised = store.spaces.get(old.space).space.normalised
                 store.spares.replace(old.space, {}, [Spare(part, normalised)])
 
@@ -330,7 +352,8 @@ class Ledger:
                 sealed = Contribution.seal(
                     batch, space, list(vectors), matrix, share_spread=share_spread
                 )
-                self.store.contributions.put(sealed, sealed.encode())
+                signed = replace(sealed, signature=self.store.lessons.signature(batch.id))
+                self.store.contributions.put(signed, signed.encode())
 
 
 def _read_edit(body: bytes) -> Edit | None:

@@ -1,6 +1,7 @@
 """Puts what a device knows into a pack, and takes one in."""
 
 from collections.abc import Sequence
+from itertools import filterfalse
 from pathlib import Path
 
 from edge_sdk.errors import EncoderError, FormatError, InputError
@@ -32,7 +33,8 @@ def make_pack(store: Store) -> Pack:
         if (space := state.space) is None:
             raise FormatError("This device knows nothing yet, so there is nothing to pack.")
         row = store.spaces.get(space)
-        store.examples.mark_shared([batch.id for batch in store.examples.unshared_batches()])
+        unshared = [batch.id for batch in store.examples.unshared_batches()]
+        store.examples.mark_shared(filterfalse(store.lessons.is_held, unshared))
         labels = {one.label for one in store.prototypes.all(space, "merged")}
         return Pack(
             row.space,

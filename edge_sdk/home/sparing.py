@@ -2,12 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Container, Iterable, Sequence
-from dataclasses import replace
 
 from edge_sdk.home.knowledge import Knowledge, merged_part
 from edge_sdk.protocol.items.edits import (
     Edit,
-    Withdrawal,
+    OfBatch,
+    batches_of,
     labels_of,
     unnamed_batches,
     without_repeats,
@@ -68,11 +68,9 @@ def updated(
     """
     if not spares:
         return []
-    others = (edit for batch in _batches(news) for edit in store.edits.of_batch(batch))
+    others = (edit for batch in batches_of(news) for edit in store.edits.of_batch(batch))
     news = [
-        replace(edit, aside=True)
-        if isinstance(edit, Withdrawal) and edit.batch in retracted
-        else edit
+        edit.set_aside() if isinstance(edit, OfBatch) and edit.batch in retracted else edit
         for edit in without_repeats(news, others)
     ]
     return follow_edits(spares, news, store.edits.renames())
@@ -90,7 +88,7 @@ def of_merged(
         if keys is None or look.key in keys
     ]
     news = store.edits.unsettled(row.settled) if spares else []
-    return updated(store, spares, news, set(filter(store.examples.batch, _batches(news))))
+    return updated(store, spares, news, set(filter(store.examples.batch, batches_of(news))))
 
 
 def outlasting(store: Store, space: str, incoming: Sequence[Prototype]) -> list[Spare]:
@@ -178,7 +176,3 @@ def keep_with_metric(
 
 def _covers(new: Prototype, old: Prototype) -> bool:
     return new.holds(old) if new.roster and old.roster else new.count >= old.count
-
-
-def _batches(edits: Iterable[Edit]) -> set[bytes]:
-    return {edit.batch for edit in edits if isinstance(edit, Withdrawal)}

@@ -19,6 +19,7 @@ from edge_sdk.base.files import sha256_of
 from edge_sdk.base.progress import Progress
 from edge_sdk.errors import ImageError, InputError, Notice
 from edge_sdk.home.answering.snapshots import Briefing
+from edge_sdk.home.holding import standstills
 from edge_sdk.home.keeping import Keeping
 from edge_sdk.home.ledger import Ledger
 from edge_sdk.images.listing import find_images
@@ -26,7 +27,8 @@ from edge_sdk.images.loading import ImageInput, Region, blaming, skipping
 from edge_sdk.images.views import Picture, is_large, pixel_bytes
 from edge_sdk.recognition.spelling import spelling_warnings
 from edge_sdk.results import Learned, Skipped
-from edge_sdk.store.examples import Lesson
+from edge_sdk.store.examples import Lesson, Twin
+from edge_sdk.store.lessons import Call
 
 LEARNING = "Learning"
 """The task under which a lesson reports its progress."""
@@ -34,6 +36,7 @@ GROUP = 256
 """Images stored in one transaction. This bounds the memory, and what a power cut undoes."""
 _REASONS_SHOWN = 10
 _JPEG = (".jpg", ".jpeg")
+HELD_MOVES_NOTHING = "a held lesson changes no other."
 _DUPLICATE = "the class has this image already."
 
 
@@ -50,6 +53,7 @@ class Subject(NamedTuple):
     ledger: Ledger
     before: Briefing
     changing: Callable[[], AbstractContextManager[None]]
+    call: Call
     label: str
     variant: str = ""
 
@@ -58,7 +62,7 @@ class Teaching:
     """What one call of `learn` or `learn_boxes` teaches one class."""
 
     def __init__(self, subject: Subject, keeping: Keeping | None = None) -> None:
-        ledger, before, changing, label, variant = subject
+        ledger, before, changing, self._call, label, variant = subject
         self._keeping = keeping or Keeping(ledger.store)
         self._ledger = ledger
         self._store = ledger.store
@@ -72,6 +76,9 @@ class Teaching:
         self._skipped: list[Skipped] = []
         self._warnings: list[Notice] = []
         self._moved: dict[bytes, str] = {}
+        self._first: bytes | None = None
+        self._batches: set[bytes] = set()
+        """Those that hold its images, new or not."""
 
     def run(
         self, images: ImageInput | Iterable[ImageInput], region: Region | None, progress: Progress
@@ -101,8 +108,13 @@ class Teaching:
         ]
         known = self._reviewer.memory
         spelling = spelling_warnings(self._label, known.labels, known.knows)
-        warnings = dict.fromkeys(filter(None, [*spelling, *moves, *more, *self._warnings]))
-        return Learned(self._label, tuple(self._ids), tuple(self._skipped), tuple(warnings))
+        with self._store.reading():
+            batch = self._store.examples.batch_of(self._first) if self._first else None
+            self._batches |= {batch.id} if batch else set()
+            idle = standstills(self._store, self._batches, self._call)
+        warnings = dict.fromkeys(filter(None, [*spelling, *moves, *idle, *more, *self._warnings]))
+        outcome = tuple(self._ids), tuple(self._skipped), tuple(warnings)
+        return Learned(self._label, *outcome, batch.lesson.hex() if batch else None)
 
     def _expand(self, images: ImageInput | Iterable[ImageInput]) -> Iterable[ImageInput]:
         """Replace folders by their images. A generator stays one, so its frames never pile up."""
@@ -149,6 +161,15 @@ class Teaching:
                 and (not self._keeping.is_on or examples.picture(twin.id) is not None)
                 for twin in twins
             )
+            fitting = [twin for twin in twins if twin.fits(self._label, self._variant)]
+            fixed = [twin for twin in twins if twin not in fitting and not self._may_change(twin)]
+        self._batches.update(twin.batch for twin in fitting)
+        if fixed:
+            there = _describe(fixed[0].label, fixed[0].variant)
+            self._skipped.append(
+                Skipped(name, f"it is taught as {there}, and {HELD_MOVES_NOTHING}")
+            )
+            return
         if complete:
             self._skipped.append(Skipped(name, _DUPLICATE, duplicate=True))
             return
@@ -158,19 +179,24 @@ class Teaching:
         if len(self._pending) >= GROUP:
             self.flush()
 
+    def _may_change(self, twin: Twin) -> bool:
+        """A held lesson must leave the fleet as it is, and be undone by forgetting it."""
+        return not self._call.hold or self._store.lessons.is_held(twin.batch)
+
     def flush(self) -> None:
         if not self._pending:
             return
         lessons = [lesson for _, lesson in self._pending]
-        space, first = self._encoder.info.space, self._ids[:1]
+        space = self._encoder.info.space
         with self._changing():
             taught = self._ledger.teach(
-                self._label, self._variant, space, lessons, *map(bytes.fromhex, first)
+                self._label, self._variant, space, lessons, self._first, self._call
             )
         names, vectors = [], []
         for (name, lesson), (id_, is_new, moved_from) in zip(self._pending, taught, strict=True):
             if is_new:
                 self._ids.append(id_.hex())
+                self._first = self._first or id_
             else:
                 self._skipped.append(Skipped(name, _DUPLICATE, duplicate=True))
             self._moved |= {one.id: _describe(one.label, one.variant) for one in moved_from}

@@ -1,28 +1,36 @@
 # What the server and the exporter may use of this package. Names load at their first use.
 
 from .chunks import CHUNK_BYTES as CHUNK_BYTES, MAX_FILE_BYTES as MAX_FILE_BYTES, FileRef as FileRef
+from .drift_report import OUTCOMES as OUTCOMES, DriftReport as DriftReport
 from .items.contribution import (
     BATCH_ID_BYTES as BATCH_ID_BYTES,
-    LESSON_ID_BYTES as LESSON_ID_BYTES,
+    EXAMPLE_ID_BYTES as EXAMPLE_ID_BYTES,
     MAX_BATCH_EXAMPLES as MAX_BATCH_EXAMPLES,
     MAX_RENAMES as MAX_RENAMES,
     Contribution as Contribution,
     is_keyed as is_keyed,
+    lesson_of as lesson_of,
+    read_lesson_id as read_lesson_id,
 )
 from .items.details import Amendment as Amendment
 from .items.edits import (
+    EVERY_DEVICE as EVERY_DEVICE,
     EVERY_EXAMPLE as EVERY_EXAMPLE,
+    MAX_EDIT_BYTES as MAX_EDIT_BYTES,
     NONCE_BYTES as NONCE_BYTES,
     Configuration as Configuration,
     Description as Description,
     Edit as Edit,
+    OfBatch as OfBatch,
     Removal as Removal,
     Rename as Rename,
-    Renames as Renames,
     Ruling as Ruling,
+    Suspension as Suspension,
     Withdrawal as Withdrawal,
+    batches_of as batches_of,
     decode_edit as decode_edit,
     labels_of as labels_of,
+    suspended_batches as suspended_batches,
     unnamed_batches as unnamed_batches,
     withdrawn_ids as withdrawn_ids,
     without_repeats as without_repeats,
@@ -35,6 +43,7 @@ from .items.registry import (
     in_order as in_order,
     sketch_kinds as sketch_kinds,
 )
+from .items.signature import Signature as Signature
 from .items.spread import principal_axes as principal_axes
 from .merging.catalogue import (
     Entry as Entry,
@@ -46,6 +55,11 @@ from .merging.catalogue import (
     in_turn as in_turn,
     lacking as lacking,
     next_stamp as next_stamp,
+)
+from .merging.fingerprints import (
+    classes_id as classes_id,
+    fingerprint as fingerprint,
+    read_classes_id as read_classes_id,
 )
 from .merging.inventory import (
     Inventory as Inventory,
@@ -69,6 +83,7 @@ from .merging.prototype import (
     combine_hashes as combine_hashes,
 )
 from .merging.reckoning import Reckoning as Reckoning
+from .merging.renames import Renames as Renames
 from .merging.spares import Spare as Spare, follow_edits as follow_edits
 from .messages import (
     DISOWNED as DISOWNED,

@@ -116,6 +116,12 @@ class SyncRequest(_Message):
     """The id of the fleet that the home belongs to, once it knows it."""
     handed_on: bytes = b""
     """The places of the items that were taught under another device's name."""
+    again: bytes = b""
+    """The places of the items whose lessons a server of this fleet has stored before."""
+    clock: Count = 0
+    """The device's time in seconds, if there are items."""
+    drift: bytes | None = None
+    """An encoded `DriftReport`, if the device has anything to report."""
     version: int = VERSION
 
     def _fields(self) -> dict[str, Any]:
@@ -132,7 +138,8 @@ class SyncRequest(_Message):
         if sum(map(len, items.values())) > MAX_ITEMS:
             raise FormatError(f"The request holds over {MAX_ITEMS} items.")
         outlook = fields.get("outlook", bytes, b"")[:MAX_OUTLOOK_BYTES] or None
-        request = super().read(fields, space=None, items=items, outlook=outlook)
+        drift = fields.get("drift", bytes, b"")[:MAX_OUTLOOK_BYTES] or None
+        request = super().read(fields, space=None, items=items, outlook=outlook, drift=drift)
         return replace(request, space=Space.read(fields)) if "space" in fields else request
 
 

@@ -3,19 +3,21 @@
 import hashlib
 import os
 import time
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 from edge_sdk.base.files import open_regular, write_file
 from edge_sdk.errors import FormatError, InputError, StorageError
 from edge_sdk.protocol.items.contribution import Contribution, check_mean
-from edge_sdk.protocol.items.edits import OWN, Edit, Renames, Withdrawal
+from edge_sdk.protocol.items.edits import OWN, Edit, Withdrawal, suspended_batches
+from edge_sdk.protocol.items.kinds import Kind, SketchKind
 from edge_sdk.protocol.items.registry import (
     CONTRIBUTIONS,
     EDITS,
+    KINDS,
     Bodies,
     by_kind,
     check_result,
@@ -25,6 +27,7 @@ from edge_sdk.protocol.items.registry import (
 )
 from edge_sdk.protocol.merging.catalogue import Entry, catalogue_of, lacking
 from edge_sdk.protocol.merging.prototype import Prototype
+from edge_sdk.protocol.merging.renames import Renames
 from edge_sdk.protocol.merging.spares import Spare
 from edge_sdk.protocol.metric import Metric
 from edge_sdk.protocol.plan import Space
@@ -68,6 +71,7 @@ class Pack:
         """Its classes, under their present names, for somebody who holds these edits.
 
         Of its other edits, only what teachers forgot themselves comes along, without labels.
+        What they have suspended stays behind.
         """
         edits = {body: edit for body, edit in self.edits.items() if body in held}
         for body, edit in self.edits.items():
@@ -81,8 +85,25 @@ class Pack:
                 return body
             return replace(part, batch=replace(batch, foreign=True)).encode()
 
-        changed = {CONTRIBUTIONS.name: [*map(pinned, self.contributions)], EDITS.name: [*edits]}
-        return replace(self, items={**self.items, **changed}, fleet=None)
+        items = self._without(self._suspended - suspended_batches(edits.values()))
+        parts = [*map(pinned, items.get(CONTRIBUTIONS.name, ()))]
+        changed = {CONTRIBUTIONS.name: parts, EDITS.name: [*edits]}
+        return replace(self, items={**items, **changed}, fleet=None)
+
+    @cached_property
+    def _suspended(self) -> set[bytes]:
+        return suspended_batches(self.edits.values())
+
+    def _without(self, batches: Set[bytes]) -> Bodies:
+        def stays(kind: Kind[Any], body: bytes) -> bool:
+            item = kind.decode(body)
+            if isinstance(kind, SketchKind):
+                return batches.isdisjoint((kind.basis(item).batch, kind.cause(item)))
+            return not (isinstance(item, Contribution) and item.batch.id in batches)
+
+        if not batches:
+            return self.items
+        return {k.name: [b for b in self.items.get(k.name, ()) if stays(k, b)] for k in KINDS}
 
     def for_a_fleet(self) -> "Pack":
         """Without what its packer decided alone, of which only the classes' names stay."""
@@ -109,6 +130,7 @@ class Pack:
         return [
             Spare(Prototype.of(part, renames.label_of(part.batch)), self.space.normalised)
             for part in parts
+            if part.batch.id not in self._suspended
         ]
 
     def encode(self) -> bytes:

@@ -17,9 +17,11 @@ from edge_sdk.store.disk.failures import Translating
 from edge_sdk.store.disk.file import DatabaseFile, create_schema
 from edge_sdk.store.disk.integrity import check_integrity
 from edge_sdk.store.examples import Examples
+from edge_sdk.store.figures import Figures
 from edge_sdk.store.frames import Frames
 from edge_sdk.store.goods import Goods
 from edge_sdk.store.layout import Home
+from edge_sdk.store.lessons import Lessons
 from edge_sdk.store.outbox import Contributions, Edits
 from edge_sdk.store.prototypes import Prototypes
 from edge_sdk.store.queue import Queue
@@ -31,7 +33,7 @@ __all__ = ["Home", "Store", "connect", "create_schema"]
 
 _LEARNED = (
     "frames examples contributions sketches batches edits prototypes retractions spares "
-    "calibrations"
+    "calibrations lessons suspended figures"
 )
 
 
@@ -39,8 +41,15 @@ class Store:
     """One connection. Use its tables inside `reading` or `writing`, which threads take in turn."""
 
     def __init__(
-        self, connection: sqlite3.Connection, name: str, file: DatabaseFile | None = None
+        self,
+        connection: sqlite3.Connection,
+        name: str,
+        file: DatabaseFile | None = None,
+        *,
+        without_held: bool = False,
     ) -> None:
+        """`without_held` gives a reader that answers as if no lesson were held."""
+        self._without_held = without_held
         self._connection = connection
         self._name = name
         self._file = file
@@ -51,10 +60,12 @@ class Store:
         self.state = StateRow(connection)
         self.settings = SettingRows(connection)
         self.spaces = Spaces(connection)
-        self.examples = Examples(connection)
+        self.examples = Examples(connection, without_held)
+        self.lessons = Lessons(connection)
+        self.figures = Figures(connection)
         self.frames = Frames(connection)
         self.goods = Goods(connection)
-        self.contributions = Contributions(connection)
+        self.contributions = Contributions(connection, without_held)
         self.edits = Edits(connection)
         self.catalogue = Catalogue(connection)
         self.prototypes = Prototypes(connection)
@@ -62,7 +73,7 @@ class Store:
         self.results = Results(connection)
 
     def sketches(self, kind: Kind[Any]) -> Sketches:
-        return Sketches(self._connection, kind.name)
+        return Sketches(self._connection, kind.name, self._without_held)
 
     def queues(self) -> dict[str, Queue]:
         """Each kind's, by its name and in its order."""
@@ -78,12 +89,12 @@ class Store:
         return cls._on(DatabaseFile(path, writable=True), create=afresh)
 
     @classmethod
-    def open_reader(cls, path: Path) -> "Store":
-        return cls._on(DatabaseFile(path, writable=False), create=False)
+    def open_reader(cls, path: Path, *, without_held: bool = False) -> "Store":
+        return cls._on(DatabaseFile(path, writable=False), create=False, without_held=without_held)
 
     @classmethod
-    def _on(cls, file: DatabaseFile, *, create: bool) -> "Store":
-        store = cls(file.connection, str(file.path), file)
+    def _on(cls, file: DatabaseFile, *, create: bool, without_held: bool = False) -> "Store":
+        store = cls(file.connection, str(file.path), file, without_held=without_held)
         try:
             with store._turns.take(), store._translating:
                 file.open(create=create)
@@ -108,12 +119,19 @@ class Store:
         """A consistent view, which no writer holds up."""
         return self._translating if self._turns.mine else self._transaction(writing=False)
 
-    def writing(self) -> AbstractContextManager[None]:
-        """All or nothing, and on the disk when the block ends. Nested blocks join the outer one."""
-        return self._translating if self._turns.mine else self._transaction(writing=True)
+    def writing(self, patience_s: float | None = None) -> AbstractContextManager[None]:
+        """All or nothing, and on the disk when the block ends. Nested blocks join the outer one.
+
+        `patience_s` is how long it waits for another process's.
+        """
+        if self._turns.mine:
+            return self._translating
+        return self._transaction(writing=True, patience_s=patience_s)
 
     @block
-    def _transaction(self, *, writing: bool) -> Generator[None, None, None]:
+    def _transaction(
+        self, *, writing: bool, patience_s: float | None = None
+    ) -> Generator[None, None, None]:
         file = self._file
         with self._turns.take(), self._translating:
             if self._closed:
@@ -121,13 +139,23 @@ class Store:
             if file:
                 file.prepare(writing=writing)
             with ensuring(self._roll_back):
-                self._connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+                self._begin("IMMEDIATE" if writing else "DEFERRED", patience_s)
                 yield
                 if file and file.inherited:
                     forks.refuse_inherited(file.path)
                 self._connection.commit()
             if file and writing:
                 self._tidy_log(file.path)
+
+    def _begin(self, mode: str, patience_s: float | None) -> None:
+        execute = self._connection.execute
+        if patience_s is None:
+            execute(f"BEGIN {mode}")
+            return
+        ((usual_ms,),) = execute("PRAGMA busy_timeout").fetchall()
+        with ensuring(lambda: execute(f"PRAGMA busy_timeout = {usual_ms}").fetchall()):
+            execute(f"PRAGMA busy_timeout = {1000 * patience_s:.0f}").fetchall()
+            execute(f"BEGIN {mode}")
 
     def _tidy_log(self, path: Path) -> None:
         """If a reader keeps deleted content in the log, every process's later commits try again."""
@@ -146,6 +174,7 @@ class Store:
             self._connection.execute(f"DELETE FROM {table}")
         self.results.clear()
         self.catalogue.clear()
+        self.state.set(drift=None)
         self._connection.execute(
             "UPDATE spaces SET cursor = 0, settled = 0, metric = NULL, spare_metric = NULL"
         )

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from edge_sdk.base.arrays import Floats
-from edge_sdk.protocol.items.contribution import Batch
+from edge_sdk.protocol.items.contribution import Batch, lesson_of
 from edge_sdk.results import Example
+from edge_sdk.store.lessons import counts
 
 _BATCH = "b.id, b.taught_label, b.variant, b.renames, b.revision, b.is_foreign"
 _EXAMPLES = "examples e JOIN batches b ON b.id = e.batch"
@@ -37,6 +38,7 @@ class Twin(NamedTuple):
     id: bytes
     label: str
     variant: str
+    batch: bytes
 
     def fits(self, label: str, variant: str) -> bool:
         """Whether teaching the image under these names would leave it where it is."""
@@ -46,6 +48,7 @@ class Twin(NamedTuple):
 @dataclass
 class Examples:
     _db: sqlite3.Connection
+    _without_held: bool
 
     def add_batch(self, batch: Batch, label: str, *, taught: bool) -> None:
         """One that is not `taught` here has come in a pack, and so has been shared."""
@@ -169,7 +172,8 @@ class Examples:
 
     def twins(self, pixel_hash: bytes, file_hash: bytes | None) -> list[Twin]:
         rows = self._db.execute(
-            "SELECT e.id, b.label, b.variant FROM examples e CROSS JOIN batches b ON b.id = e.batch"
+            "SELECT e.id, b.label, b.variant, b.id"
+            " FROM examples e CROSS JOIN batches b ON b.id = e.batch"
             " WHERE pixel_hash = ? OR file_hash = ?",
             (pixel_hash, file_hash),
         )
@@ -186,7 +190,9 @@ class Examples:
         return [id_ for (id_,) in self._db.execute(query, (label,))]
 
     def counts(self) -> dict[str, int]:
-        return dict(self._db.execute(f"SELECT b.label, count(*) FROM {_EXAMPLES} GROUP BY 1"))
+        """Without those that are suspended."""
+        query = f"SELECT b.label, count(*) FROM {_EXAMPLES} WHERE {self._counts} GROUP BY 1"
+        return dict(self._db.execute(query))
 
     def counts_without(self, space: str) -> dict[str, int]:
         """By label, the examples that have neither a vector in a space nor a picture to embed."""
@@ -201,7 +207,7 @@ class Examples:
     def listing(self, label: str | None) -> list[Example]:
         rows = self._db.execute(
             "SELECT e.id, b.label, b.variant, e.source, e.taught_at,"
-            f" e.id IN (SELECT example FROM goods) FROM {_EXAMPLES}"
+            f" e.id IN (SELECT example FROM goods), e.batch FROM {_EXAMPLES}"
             " WHERE :label IS NULL OR b.label = :label ORDER BY b.label, e.rowid",
             {"label": label},
         )
@@ -213,8 +219,9 @@ class Examples:
                 None if source is None else os.fsdecode(source),
                 datetime.fromtimestamp(taught_at, timezone.utc),
                 bool(good),
+                lesson_of(batch).hex(),
             )
-            for id_, owner, variant, source, taught_at, good in rows
+            for id_, owner, variant, source, taught_at, good, batch in rows
         ]
 
     def add_vector(self, example: bytes, space: str, vector: Floats) -> bool:
@@ -256,12 +263,12 @@ class Examples:
         return count
 
     def vectors(self, space: str, ids: Iterable[bytes] | None = None) -> Iterator[VectorRow]:
-        """Of all examples in the order taught, or of those of these that exist."""
+        """Of all examples that count, in the order taught, or of those among these."""
         # Joined in this order, the rows need no sorting, which would hold them all in memory.
         query = (
             "SELECT e.rowid, e.id, b.label, v.vector FROM examples e"
             " CROSS JOIN vectors v ON v.example = e.id CROSS JOIN batches b ON b.id = e.batch"
-            " WHERE v.space = ?"
+            f" WHERE v.space = ? AND {self._counts}"
         )
         if ids is None:
             return self._db.execute(f"{query} ORDER BY e.rowid", (space,))
@@ -299,6 +306,10 @@ class Examples:
             " WHERE v.space = ? AND outdated AND e.id IN (SELECT example FROM pictures)",
             space,
         )
+
+    @property
+    def _counts(self) -> str:
+        return counts("e.batch", without_held=self._without_held)
 
     def _by_batch(self, query: str, space: str) -> list[list[bytes]]:
         batches: dict[bytes, list[bytes]] = {}

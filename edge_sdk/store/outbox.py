@@ -8,9 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_sdk.protocol.items.contribution import Contribution
-from edge_sdk.protocol.items.edits import OWN, Edit, Rename, Renames, Withdrawal, decode_edit
+from edge_sdk.protocol.items.edits import OWN, Edit, OfBatch, Rename, decode_edit
 from edge_sdk.protocol.merging.prototype import Key, Prototype, decode_roster
+from edge_sdk.protocol.merging.renames import Renames
 from edge_sdk.protocol.wire import digest
+from edge_sdk.store.lessons import counts, is_held
 from edge_sdk.store.queue import OPEN, Queue
 
 _JOINED = "contributions c JOIN batches b ON b.id = c.batch"
@@ -57,9 +59,11 @@ class Prospect(NamedTuple):
     acknowledged: bool
 
 
+@dataclass
 class Contributions(Queue):
     """For each batch and space, the one contribution that this device would count."""
 
+    _without_held: bool
     _table = "contributions"
 
     def put(self, contribution: Contribution, body: bytes) -> None:
@@ -106,7 +110,7 @@ class Contributions(Queue):
         """The bodies of the contributions with the lowest batch ids, each after its class."""
         return self._db.execute(
             "SELECT b.label, c.body FROM contributions c CROSS JOIN batches b ON b.id = c.batch"
-            " WHERE c.space = ? ORDER BY c.batch LIMIT ?",
+            f" WHERE c.space = ? AND {self._counts} ORDER BY c.batch LIMIT ?",
             (space, limit),
         ).fetchall()
 
@@ -127,7 +131,8 @@ class Contributions(Queue):
         """Note that the merged layer now holds just what was accepted. True if that is news."""
         before = self._db.total_changes
         for statement in (
-            "UPDATE contributions SET covered = 1 WHERE space = ? AND NOT covered AND verdict = ''",
+            "UPDATE contributions SET covered = 1 WHERE space = ? AND NOT covered AND verdict = ''"
+            " AND batch NOT IN suspended",
             f"UPDATE contributions SET covered = 0 WHERE space = ? AND covered AND {OPEN}",
             "DELETE FROM retractions WHERE space = ?",
         ):
@@ -162,13 +167,17 @@ class Contributions(Queue):
             f" FROM retractions WHERE {chosen}"
             f" UNION ALL SELECT label, {Source.UNCOVERED:d}, variant, count, mean, batch, variance,"
             f" b.rowid FROM {_JOINED if label is None else _BY_LABEL}"
-            f" WHERE {chosen} AND NOT covered ORDER BY 1, 2, 8",
+            f" WHERE {chosen} AND NOT covered AND {self._counts} ORDER BY 1, 2, 8",
             {"space": space, "label": label},
         )
         return (Term._make(row[:-1]) for row in rows)
 
+    @property
+    def _counts(self) -> str:
+        return counts("c.batch", without_held=self._without_held)
+
     def _scope(self, spaces: Collection[str]) -> tuple[str, Collection[str]]:
-        return f"space IN ({', '.join('?' * len(spaces))})", spaces
+        return f"space IN ({', '.join('?' * len(spaces))}) AND NOT {is_held('batch')}", spaces
 
 
 def kind_of(edit: Edit) -> str:
@@ -189,7 +198,7 @@ class Edits(Queue):
             (
                 digest(body),
                 edit and kind_of(edit),
-                edit.batch if isinstance(edit, Withdrawal) else None,
+                edit.batch if isinstance(edit, OfBatch) else None,
                 body,
                 edit is not None and edit.seal == OWN,
             ),
@@ -200,6 +209,14 @@ class Edits(Queue):
         """Rulings concern one server's devices, so no pack holds them."""
         query = "SELECT body FROM edits WHERE kind != 'ruling' ORDER BY rowid"
         return [body for (body,) in self._db.execute(query)]
+
+    def unfiled(self) -> dict[bytes, Edit]:
+        """The suspensions that an earlier version kept unread, by their bodies."""
+        query = "SELECT body FROM edits WHERE kind = 'suspension' AND batch IS NULL ORDER BY rowid"
+        return {body: decode_edit(body) for (body,) in self._db.execute(query)}
+
+    def file(self, body: bytes, batch: bytes) -> None:
+        self._db.execute("UPDATE edits SET batch = ? WHERE digest = ?", (batch, digest(body)))
 
     def own(self) -> list[bytes]:
         """Those that were made without a fleet."""
@@ -257,6 +274,10 @@ class Edits(Queue):
         """By their bodies, in the order in which they came."""
         rows = self._db.execute("SELECT body FROM edits WHERE kind IS NOT NULL ORDER BY rowid")
         return {body: decode_edit(body) for (body,) in rows if body not in unless}
+
+    @property
+    def _due(self) -> str:
+        return "1"
 
     def _scope(self, spaces: Collection[str]) -> tuple[str, Collection[str]]:
         return "NOT private", ()

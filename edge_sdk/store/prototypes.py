@@ -5,9 +5,16 @@ from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import msgpack
 import numpy as np
 
-from edge_sdk.protocol.merging.prototype import Key, Prototype, decode_roster, encode_roster
+from edge_sdk.protocol.merging.prototype import (
+    Key,
+    Prototype,
+    decode_roster,
+    encode_roster,
+    teachers_of,
+)
 
 Layer = Literal["merged", "incoming"]
 
@@ -31,14 +38,24 @@ class Prototypes:
     def expect(self, space: str, prototype: Prototype, digest: bytes) -> None:
         """Put it in the incoming layer."""
         self._db.execute(
-            f"INSERT OR REPLACE INTO prototypes (space, layer, digest, {COLUMNS})"
-            " VALUES (?, 'incoming', ?, ?, ?, ?, ?, ?)",
-            (space, digest, *row_of(prototype)),
+            f"INSERT OR REPLACE INTO prototypes (space, layer, digest, teachers, {COLUMNS})"
+            " VALUES (?, 'incoming', ?, ?, ?, ?, ?, ?, ?)",
+            (space, digest, msgpack.packb(prototype.places()), *row_of(prototype)),
         )
 
     def merged(self, space: str, label: str) -> list[Prototype]:
         rows = self._db.execute(f"{_OF_LAYER} AND label = ?", (space, "merged", label))
         return list(map(prototype_of, rows))
+
+    def teachers(self, space: str, label: str) -> dict[bytes, str]:
+        """Of a class's merged batches."""
+        rows = self._db.execute(
+            "SELECT roster, teachers FROM prototypes"
+            " WHERE space = ? AND layer = 'merged' AND label = ? AND teachers NOT NULL",
+            (space, label),
+        )
+        some = (teachers_of(decode_roster(one), msgpack.unpackb(places)) for one, places in rows)
+        return {batch: name for teachers in some for batch, name in teachers.items()}
 
     def all(self, space: str, layer: Layer) -> Iterator[Prototype]:
         return map(prototype_of, self._db.execute(_OF_LAYER, (space, layer)).fetchall())

@@ -21,7 +21,7 @@ class Queue:
         return self._select("body", "1", [space])
 
     def unsent(self, spaces: Collection[str], limit: int) -> list[bytes]:
-        return self._select("body", f"{OPEN} AND verdict IS NULL", spaces, limit)
+        return self._select("body", f"{OPEN} AND verdict IS NULL AND {self._due}", spaces, limit)
 
     def open_verdicts(self, spaces: Collection[str]) -> list[str | None]:
         return self._select("verdict", OPEN, spaces)
@@ -40,6 +40,12 @@ class Queue:
         self._db.execute(
             f"UPDATE {self._table} SET verdict = NULL WHERE {OPEN} AND verdict IS NOT NULL"
         )
+
+    @property
+    def _due(self) -> str:
+        """What is suspended goes after its suspension, so that no server ever counts it."""
+        unsent = f"SELECT 1 FROM edits e WHERE e.batch = {self._table}.batch AND e.verdict IS NULL"
+        return f"NOT (batch IN suspended AND EXISTS ({unsent}))"
 
     def _scope(self, spaces: Collection[str]) -> tuple[str, Collection[str]]:
         """The condition, and its values, for the rows that concern a fleet with these spaces."""

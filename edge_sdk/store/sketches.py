@@ -11,8 +11,10 @@ from edge_sdk.protocol.items.index import part_name, read_index, split_name
 from edge_sdk.protocol.items.kinds import Basis
 from edge_sdk.protocol.items.registry import is_index
 from edge_sdk.protocol.wire import digest
+from edge_sdk.store.lessons import counts, is_held
 from edge_sdk.store.queue import Queue
 
+_BATCHES = "batch", "coalesce(cause, batch)"
 _MAY_LEAVE = "NOT EXISTS (SELECT 1 FROM settings WHERE name = 'share_sketches' AND value = 'false')"
 
 
@@ -21,24 +23,25 @@ class Sketches(Queue):
     """Those of one kind."""
 
     _kind: str
+    _without_held: bool
     _table = "sketches"
 
-    def add(self, body: bytes, basis: Basis) -> bool:
+    def add(self, body: bytes, basis: Basis, cause: bytes | None = None) -> bool:
         """False if it is here already."""
         added = self._db.execute(
-            "INSERT OR IGNORE INTO sketches (digest, kind, batch, ids, body)"
-            " VALUES (?, ?, ?, ?, ?)",
-            (digest(body), self._kind, basis.batch, b"".join(basis.ids), body),
+            "INSERT OR IGNORE INTO sketches (digest, kind, batch, ids, body, cause)"
+            " VALUES (?, ?, ?, ?, ?, ?)",
+            (digest(body), self._kind, basis.batch, b"".join(basis.ids), body, cause),
         )
         return added.rowcount > 0
 
     def digests(self) -> list[bytes]:
-        """Of all that are held, whether or not they may leave the device."""
-        query = "SELECT digest FROM sketches WHERE kind = ? ORDER BY digest"
+        """Of all that count, whether or not they may leave the device."""
+        query = f"SELECT digest FROM sketches WHERE kind = ? AND {self._counts} ORDER BY digest"
         return [item for (item,) in self._db.execute(query, (self._kind,))]
 
-    def held(self) -> Iterator[bytes]:
-        query = "SELECT body FROM sketches WHERE kind = ?"
+    def counting(self) -> Iterator[bytes]:
+        query = f"SELECT body FROM sketches WHERE kind = ? AND {self._counts}"
         return (body for (body,) in self._db.execute(query, (self._kind,)))
 
     def of_class(self, label: str) -> dict[bytes, bool]:
@@ -46,7 +49,7 @@ class Sketches(Queue):
         rows = self._db.execute(
             "SELECT s.digest, substr(s.ids, 1, ?) IN (SELECT id FROM examples)"
             " FROM batches b CROSS JOIN sketches s ON s.batch = b.id"
-            " WHERE b.label = ? AND s.kind = ?",
+            f" WHERE b.label = ? AND s.kind = ? AND {self._counts}",
             (EXAMPLE_ID_BYTES, label, self._kind),
         )
         return {item: bool(is_own) for item, is_own in rows}
@@ -80,8 +83,13 @@ class Sketches(Queue):
     def drop(self, batch: bytes) -> None:
         self._db.execute("DELETE FROM sketches WHERE batch = ? AND kind = ?", (batch, self._kind))
 
+    @property
+    def _counts(self) -> str:
+        return " AND ".join(counts(one, without_held=self._without_held) for one in _BATCHES)
+
     def _scope(self, spaces: Collection[str]) -> tuple[str, Collection[str]]:
-        return f"kind = ? AND {_MAY_LEAVE}", [self._kind]
+        held = " OR ".join(map(is_held, _BATCHES))
+        return f"kind = ? AND {_MAY_LEAVE} AND NOT ({held})", [self._kind]
 
 
 @dataclass

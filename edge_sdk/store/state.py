@@ -34,6 +34,7 @@ class State(NamedTuple):
     bytes_received: int
     fleet: bytes | None
     name: str | None
+    drift: bytes | None
 
 
 @dataclass

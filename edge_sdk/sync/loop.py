@@ -14,6 +14,7 @@ from edge_sdk.home.ledger import Ledger
 from edge_sdk.home.spaces.installed import InstalledEncoders
 from edge_sdk.mqtt import diagnosis
 from edge_sdk.mqtt.client import Inbox, LinkError, wake
+from edge_sdk.protocol.drift_report import DriftReport
 from edge_sdk.sync.connection import Connection
 from edge_sdk.sync.headway import Headway
 from edge_sdk.sync.membership import Membership
@@ -56,7 +57,7 @@ class SyncLoop:
         self._conversation = Conversation(self._replica, ledger.chance, self._rounds)
         self._rollout = Rollout(ledger, encoders)
         self._serving: int | None = None
-        self._asked_for: str | None = None
+        self._asked_for: tuple[str | None, str | None] = None, None
         self._reported: object = None
         self._headway = Headway()
         self._activity_at = -math.inf
@@ -136,18 +137,19 @@ class SyncLoop:
 
     def _notice_requests(self) -> None:
         with self._store.reading():
-            asked, space = self._store.state.get().syncs_asked, self._replica.space()
+            state, space = self._store.state.get(), self._replica.space()
             in_fleet = self._replica.space_is_wanted()
-        if asked != self._serving:
-            self._serving = asked
+        alarm = DriftReport.decode(state.drift).alarm
+        if state.syncs_asked != self._serving:
+            self._serving = state.syncs_asked
             self._replica.requeue_refused()
             self._connection.hurry()
             self._conversation.ask()
-        elif space != self._asked_for or (
+        elif (space, alarm) != self._asked_for or (
             self._conversation.finished and in_fleet and self._replica.has_unsent()
         ):
             self._conversation.ask()
-        self._asked_for = space
+        self._asked_for = space, alarm
 
     def _connect(self, deadline: float) -> None:
         connection, conversation, began = self._connection, self._conversation, time.monotonic()

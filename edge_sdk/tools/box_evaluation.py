@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from edge_sdk.base.progress import Progress, no_progress
-from edge_sdk.device import Device
+from edge_sdk.device import Device, readiness_of
 from edge_sdk.errors import ImageError
 from edge_sdk.home.teaching import nothing_usable
 from edge_sdk.images.boxes.boxed import Boxed
@@ -181,6 +182,6 @@ def _cautions(device: Device, outcomes: Sequence[Outcome]) -> Iterable[str]:
     if seen := sum(Path(str(one.frame.image)).resolve() in taught for one in outcomes):
         yield f"This device was taught {seen:,} of these frames, which flatters its figures."
     labels = {label for one in outcomes for label, _ in one.frame.boxes}
-    if untaught := sorted(labels - {one.label for one in device.classes()}):
+    if untaught := sorted(filterfalse(readiness_of(device).snapshot().recall.memory.knows, labels)):
         more = f" and {len(untaught) - 3:,} more" if len(untaught) > 3 else ""
         yield f"This device has no class {', '.join(map(repr, untaught[:3]))}{more}: AP 0."

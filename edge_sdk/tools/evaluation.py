@@ -1,18 +1,23 @@
 """How well a device does on a folder of labelled images."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 from edge_sdk.base.progress import Progress, no_progress
-from edge_sdk.device import Device, readiness_of
+from edge_sdk.device import Device, readiness_of, without_held
 from edge_sdk.errors import InputError
+from edge_sdk.home.answering.figures import counted
 from edge_sdk.images.loading import Region
 from edge_sdk.recognition.cuts import Cuts
 from edge_sdk.results import Reason, Skipped
-from edge_sdk.tools.labelled import Labelled, embed_folder, known_classes, was_taught
+from edge_sdk.tools.labelled import Labelled, embed_folder, explained, was_taught
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,8 @@ class Evaluation:
     outcomes: Sequence[Outcome]
     cuts: Cuts
     skipped: Sequence[Skipped] = ()
+    before: "Evaluation | None" = None
+    """The same images without the held lessons, if there are any and it knew a class before."""
 
     def at(self, threshold: float) -> "Evaluation":
         """The same images under another threshold."""
@@ -139,6 +146,9 @@ class Evaluation:
             )
         return found
 
+    def accuracy_of(self, label: str) -> float | None:
+        return None if label in self.untaught_labels else self.by_class[label].accuracy
+
     def _tally(self, outcomes: Sequence[Outcome]) -> Tally:
         unknown = sum(self.answer(one) is None for one in outcomes)
         right = sum(self.answer(one) == one.truth for one in outcomes)
@@ -160,7 +170,8 @@ class Evaluation:
                 {
                     "label": label,
                     "taught": label not in self.untaught_labels,
-                    "accuracy": None if label in self.untaught_labels else tally.accuracy,
+                    "accuracy": self.accuracy_of(label),
+                    **({"accuracy_before": self.before.accuracy_of(label)} if self.before else {}),
                     **asdict(tally),
                 }
                 for label, tally in self.by_class.items()
@@ -183,14 +194,31 @@ def evaluate(
 
     Unusable images are reported in the result. Raises `InputError` if nothing can be evaluated.
     """
-    seen, known = embed_folder(device, folder, region, progress), known_classes(device)
-    outcomes = [_outcome(device, one, taught=one.truth in known) for one in seen.images]
-    cuts = readiness_of(device).snapshot().policy.cuts.unless(threshold, min_probability)
-    return Evaluation(outcomes, cuts, seen.skipped)
+    seen = embed_folder(device, folder, region, progress)
+
+    def tried(on: Device) -> Evaluation:
+        snapshot = readiness_of(on).snapshot()
+        known = set(filter(snapshot.recall.memory.knows, {one.truth for one in seen.images}))
+        outcomes = [_outcome(on, one, taught=one.truth in known) for one in seen.images]
+        cuts = snapshot.policy.cuts.unless(threshold, min_probability)
+        return Evaluation(outcomes, cuts, seen.skipped)
+
+    now, before = before_and_after(device, tried)
+    return replace(now, before=before)
+
+
+def before_and_after(device: Device, measure: Callable[[Device], _T]) -> tuple[_T, _T | None]:
+    """With the held lessons, and without them. That is None if none is held, or nothing is left."""
+    with counted(False):
+        now = measure(device)
+        if device.status().held:
+            with suppress(InputError), without_held(device) as earlier:
+                return now, measure(earlier)
+    return now, None
 
 
 def _outcome(device: Device, image: Labelled, *, taught: bool) -> Outcome:
-    prediction = device.classify(image.vector, explain=True)
+    prediction = explained(device, image)
     if not prediction.candidates:
         raise InputError("The device's classes were forgotten during the evaluation.")
     best, figures = prediction.candidates[0], (prediction.score, was_taught(image, prediction))

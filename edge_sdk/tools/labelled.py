@@ -7,9 +7,11 @@ import numpy as np
 
 from edge_sdk.base.arrays import Floats
 from edge_sdk.base.progress import Progress
-from edge_sdk.device import Device
+from edge_sdk.device import Device, readiness_of
+from edge_sdk.device.arguments import check_vector
 from edge_sdk.errors import ImageError, InputError
 from edge_sdk.folders import class_folders
+from edge_sdk.home.answering.policy import Question
 from edge_sdk.images.loading import Region, skipping
 from edge_sdk.results import Prediction, Skipped
 
@@ -53,6 +55,13 @@ def embed_folder(
     return Embedded(images, skipped)
 
 
-def was_taught(image: Labelled, explained: Prediction) -> bool:
+def explained(device: Device, image: Labelled) -> Prediction:
+    """With its neighbours. It does not count in the running figures."""
+    snapshot = readiness_of(device).snapshot()
+    vector = check_vector(image.vector, snapshot.encoder.info.dimensions)
+    return snapshot.answer(vector, Question(explain=True))
+
+
+def was_taught(image: Labelled, said: Prediction) -> bool:
     reach = _SAME_IMAGE * float(np.linalg.norm(image.vector))
-    return any(one.distance <= reach for one in explained.neighbours)
+    return any(one.distance <= reach for one in said.neighbours)

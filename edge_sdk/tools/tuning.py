@@ -16,7 +16,7 @@ from edge_sdk.recognition.needs import Needs
 from edge_sdk.recognition.trials import Trials, leave_out_examples, try_vectors
 from edge_sdk.recognition.tuning import Figures, Tuner
 from edge_sdk.results import Skipped
-from edge_sdk.tools.labelled import Labelled, embed_folder, known_classes, was_taught
+from edge_sdk.tools.labelled import Labelled, embed_folder, explained, known_classes, was_taught
 
 DEFAULT_RIGHT = 0.95
 # To trust a share of mistakes, the trials must be enough to hold this many.
@@ -95,9 +95,7 @@ def tune(
 
 
 def _unseen(device: Device, images: list[Labelled], warnings: list[Notice]) -> list[Labelled]:
-    fresh = [
-        one for one in images if not was_taught(one, device.classify(one.vector, explain=True))
-    ]
+    fresh = [one for one in images if not was_taught(one, explained(device, one))]
     if not fresh:
         raise InputError(
             "This device was taught all of these images, so they are no test. Give other ones, or "

@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
+from flask import request
 from werkzeug import Response
 from werkzeug.exceptions import RequestEntityTooLarge
 
@@ -17,10 +18,19 @@ from edge_sdk.device import Device, parts_of, readiness_of
 from edge_sdk.device.arguments import check_question
 from edge_sdk.device.asking import ask_zones
 from edge_sdk.errors import ImageError, InputError, Notice
+from edge_sdk.home.answering.figures import counted
 from edge_sdk.images.kept import suffix_of
 from edge_sdk.images.loading import Region, skipping
 from edge_sdk.protocol.items.finder import MAX_TILES
-from edge_sdk.results import ClassInfo, Example, Inspection, Learned, LearnedFrames, Status
+from edge_sdk.results import (
+    ClassInfo,
+    Example,
+    Inspection,
+    Learned,
+    LearnedFrames,
+    LessonInfo,
+    Status,
+)
 from edge_sdk.tools.review import DEFAULT_PHOTOS, Advice, review
 from edge_sdk.web.bodies import Forgotten, Inspected, Objects, Predicted, one_or_many
 from edge_sdk.web.inbox import Inbox
@@ -48,6 +58,11 @@ _CUTS = (
     number("min_probability", "Say unsure under this probability.", 0, 1.0),
 )
 _TILES = number("tiles", "Cut the shorter side into so many tiles.", 1, MAX_TILES)
+_CALL = (
+    flag("hold", "Teach this device alone, until the lesson is shared."),
+    Parameter("by", "Who teaches, for the list of lessons."),
+    Parameter("note", "A remark for that list."),
+)
 _PAGING = (
     number("offset", "Pass over so many.", 0, _MANY),
     number("limit", "Give so many at most. The header X-Total-Count has them all.", 0, _MANY),
@@ -70,7 +85,7 @@ class Api:
 
     @route(
         *("POST", "/v1/predict", _AMONG, *_CUTS, _REGION, _ZONES),
-        flag("explain", "Also give this device's nearest examples."),
+        flag("explain", "Also give the class's lessons, and this device's nearest examples."),
         answer=one_or_many(Predicted),
         takes_images=True,
         lane="predicting",
@@ -132,6 +147,7 @@ class Api:
     @route(
         *("POST", "/v1/examples", CLASS, _VARIANT, _REGION),
         flag("good", "The items are undamaged. Teach inspection too."),
+        *_CALL,
         answer=Learned,
         status=201,
         takes_images=True,
@@ -157,6 +173,7 @@ class Api:
             repeatable=True,
         ),
         flag("empty", "The frame has no object, and teaches background."),
+        *_CALL,
         answer=LearnedFrames,
         status=201,
         takes_images=True,
@@ -231,6 +248,23 @@ class Api:
         """Give examples to another class. They get new ids."""
         return asdict(parts_of(self._device).keeper.move_examples(ids, label, variant))
 
+    @route("GET", "/v1/lessons", *_PAGING, answer=list[LessonInfo])
+    def lessons(self, **paging: int) -> Response:
+        """List this device's lessons, and which are held or suspended."""
+        return _page(self._device.lessons(), **paging)
+
+    @route(
+        "POST", "/v1/share", replace(IDS, required=False), answer=list[LessonInfo], lane="teaching"
+    )
+    def share(self, ids: list[str] | None = None) -> Any:
+        """Queue these held lessons for the fleet, or all of them."""
+        return list(map(asdict, self._device.share(ids)))
+
+    @route("DELETE", "/v1/lessons/<id>", answer=Forgotten, lane="teaching")
+    def forget_lesson(self, id: str) -> Any:
+        """Withdraw a lesson, held or not."""
+        return shapes.forgotten(self._device.forget_lesson(id))
+
     @route(
         *("GET", "/v1/review", number("photos", "How many you would take.", 0, 100_000), *_PAGING),
         answer=list[Advice],
@@ -260,6 +294,7 @@ def _answers(
     """One record for each image and zone. The only image's only record stands alone."""
     if region and zones:
         raise InputError("Give zones or a region, but not both.")
+    is_program = "Authorization" in request.headers
 
     def said_of(image: Upload) -> Iterable[tuple[str | None, _T]]:
         try:
@@ -270,7 +305,8 @@ def _answers(
             raise ImageError(f"{image.name}: {skipping('', error).reason}") from error
 
     def records() -> list[shapes.Record]:
-        return [shape(one.name, said, zone=zone) for one in images for zone, said in said_of(one)]
+        with counted(is_program):  # People try things out in front of the page.
+            return [shape(one.name, it, zone=zone) for one in images for zone, it in said_of(one)]
 
     if (count := len(images) * len(zones or [None])) > MAX_IMAGES:
         raise RequestEntityTooLarge(f"A request may ask for {MAX_IMAGES:,} answers.")

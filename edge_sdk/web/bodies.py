@@ -5,7 +5,7 @@ from typing import Any, get_type_hints
 
 import msgspec
 
-from edge_sdk.results import Found, Inspection, Neighbour, Prediction
+from edge_sdk.results import Found, Inspection, Neighbour, Origin, Prediction
 
 
 def _shape(name: str, result: type, **optional: Any) -> Any:
@@ -16,7 +16,9 @@ def _shape(name: str, result: type, **optional: Any) -> Any:
     return msgspec.defstruct(name, [("path", str), *always, *sometimes])
 
 
-Predicted = _shape("Predicted", Prediction, neighbours=list[Neighbour], zone=str)
+Predicted = _shape(
+    "Predicted", Prediction, neighbours=list[Neighbour], lessons=list[Origin], zone=str
+)
 Objects = _shape("Objects", Found)
 Inspected = _shape("Inspected", Inspection, heat=list[list[float]] | None, zone=str)
 

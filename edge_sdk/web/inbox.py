@@ -58,7 +58,8 @@ class Inbox:
     ) -> Prediction:
         """As `Device.predict`. If the inbox is on, it gets a view that has no label."""
         snapshot = readiness_of(self._device).snapshot()
-        said = snapshot.answer(vector := snapshot.encoder.embed(image, region=region), question)
+        vector = snapshot.encoder.embed(image, region=region)
+        said = readiness_of(self._device).answer(snapshot, vector, question, region)
         if (
             said.label is None
             and snapshot.policy.has_inbox

@@ -8,8 +8,9 @@ from werkzeug import Response
 from werkzeug.exceptions import NotFound
 
 from edge_sdk.device import Device, parts_of, readiness_of
+from edge_sdk.device.status import drift_warning, silence_warning
 from edge_sdk.encoder.preprocess import MOST_CROPPED_ASPECT
-from edge_sdk.errors import InputError
+from edge_sdk.errors import InputError, Notice, together
 from edge_sdk.sync.rules.replica import open_verdicts
 from edge_sdk.web.api import CLASS, IDS, Api, picture_response
 from edge_sdk.web.filming import Lens, as_jpeg
@@ -49,12 +50,16 @@ class Page:
             "refusal": next(filter(None, verdicts), None),
             "trouble": parts.sync_service.fault or state.last_error,
         }
+        silent = silence_warning(self._home, state)
         is_ready, teaches = self._preparation.ready.is_set(), g.role == TEACHER
         return {
             "teaches": teaches,
             "ready": is_ready,
             "activity": (activity := self._preparation.activity) and activity._asdict(),
             "trouble": self._preparation.trouble,
+            "warning": together(
+                [drift_warning(state), silent and Notice(silent.kind, silent.cause)]
+            ),
             "generation": state.generation,
             "classes": len(self._api.known_classes()),
             "fleet": fleet if ready.joined() else None,

@@ -18,7 +18,8 @@ from edge_sdk.web.requests import Parameter, read_images, read_query
 
 TEACHER, ASKER = "teach", "ask"
 """The roles that the two tokens give."""
-_STATUSES = {"no-example": 404, "no-frame": 404, "no-picture": 404, "no-room": 507}
+_STATUSES = dict.fromkeys(["no-example", "no-frame", "no-lesson", "no-picture"], 404)
+_STATUSES |= {"no-room": 507}
 _STATUSES |= dict.fromkeys(["in-fleet", "no-finder", "patch-encoder"], 409)
 _KINDS = {401: "unauthorized", 403: "forbidden", 404: "not-found", 413: "too-large"}
 

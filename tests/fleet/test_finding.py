@@ -165,7 +165,7 @@ def test_a_server_refuses_a_harmful_sketch_and_one_beyond_the_quota(
     site = make_site("embedded", running=["--quota-mb", "0.008"]).start()
     (device := member_with_patches(site, "till")).learn_boxes(*tray(0))
     with device._store.writing():
-        first = next((sketches := device._store.sketches(FINDERS)).held())
+        first = next((sketches := device._store.sketches(FINDERS)).counting())
         (fields := msgpack.unpackb(first))["boxes"]["weights"] = np.full(
             97 * 4, np.nan, "<f2"
         ).tobytes()

@@ -104,3 +104,30 @@ def test_a_new_device_keeps_its_queue_until_the_server_is_upgraded(fleet, releas
         fleet.sync(this, "till")
         assert this.fleet_counts(fleet / "server") == DELIVERED | {"new": 3}
         assert this.ask("status", fleet / "till")[0]["queued"] == 0
+
+
+def test_the_releases_lessons_are_listed_and_a_released_device_follows_a_suspension_once_upgraded(
+    fleet, release, this
+):
+    listed = [one for one in this.survey("lessons", fleet / "server") if one["count"]]
+    assert sorted((one["label"], one["device"], one["count"]) for one in listed) == [
+        ("cat", "scale", 3),
+        ("cat", "till", 3),
+        ("hound", "till", 3),
+        ("owl", "scale", 2),
+    ]
+    assert {(one["taught_at"], one["state"]) for one in listed} == {(None, "active")}
+    with fleet.serving(this):
+        fleet.sync(release, "till", "scale", "till")
+        said = fleet.operate(this, "suspend", "--device", "scale", "--yes")
+        assert "Version 0.1.0 cannot follow" in said.stderr
+        fleet.sync(release, "till", "scale")
+        fleet.sync(this, "till", "scale")
+        for name in ("till", "scale"):
+            assert without_spares(this.counts(fleet / name)) == {"cat": 2, "hound": 3, "queued": 2}
+        fleet.operate(this, "resume", "--device", "scale", "--yes")
+        fleet.sync(this, "scale")
+        assert this.counts(fleet / "scale") == DELIVERED
+        (said,) = this.ask("predict", fleet / "scale", "--explain", fleet / "pictures/dog-0/0.png")
+        assert [one["device"] for one in said["lessons"]] == ["till"]
+        assert this.survey("lessons", fleet / "server", "--knowledge", said["knowledge"])

@@ -69,7 +69,7 @@ export function devicesView() {
   return [card("Devices", hint, list), joiningCard()];
 }
 
-function filter([only, title, count]) {
+export function filter([only, title, count]) {
   const attributes = { ...sets({ only, page: "" }), "aria-pressed": String(get("only") === only) };
-  return h("button", attributes, title, h("small", number(count)));
+  return h("button", attributes, title, count !== null && h("small", number(count)));
 }

@@ -90,6 +90,9 @@ function aDevice(name) {
         ? `${counted(one.examples, "example")} of ${counted(one.classes, "class")}`
         : "nothing",
       "Frames for the finder": one.frames > 0 && number(one.frames),
+      Answers:
+        one.answers &&
+        ["named", "unsure", "unknown"].map((as) => `${number(one.answers[as])} ${as}`).join(", "),
       "Stored here": bytes(one.stored_bytes),
     });
   const taught = teachings("device", name, "class", "What it taught", (one) =>

@@ -3,6 +3,7 @@
 import { classesView } from "./classes.js";
 import { devicesView } from "./devices.js";
 import { showDrawer } from "./drawer.js";
+import { historyView } from "./history.js";
 import { catchUp } from "./live.js";
 import { rolloutView } from "./rollout.js";
 import { currentView } from "./state.js";
@@ -12,6 +13,7 @@ import { trainingView } from "./training.js";
 const VIEWS = {
   classes: classesView,
   devices: devicesView,
+  history: historyView,
   rollout: rolloutView,
   training: trainingView,
 };

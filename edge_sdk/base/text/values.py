@@ -1,12 +1,17 @@
 """Values as they are typed, on a command line or in a URL. Each parser raises `InputError`."""
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
+from datetime import datetime, timedelta
 from urllib.parse import urlsplit
 
 from edge_sdk.errors import InputError
 
 _Box = tuple[int, int, int, int]
+_DAYS_AGO = {"today": 0, "yesterday": 1}
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_AGO = re.compile(r"(\d+(?:\.\d+)?) *([smhdw]|min|(?:second|minute|hour|day|week)s?)(?: ago)?")
 
 
 def region(text: str) -> _Box:
@@ -41,6 +46,22 @@ def share(text: str) -> float:
         if 0 <= (value := float(number) / (1 if number == text.strip() else 100)) <= 1:
             return value
     raise InputError(f"{text!r} is not a share. Write 5% or 0.05.")
+
+
+def moment(text: str) -> datetime:
+    """A date or a time, which is local unless it has an offset; or so long ago."""
+    word, now = text.strip().lower(), datetime.now()
+    with suppress(ValueError, OverflowError, OSError):
+        if word in _DAYS_AGO:
+            day = now.date() - timedelta(_DAYS_AGO[word])
+            return datetime(day.year, day.month, day.day).astimezone()
+        if ago := _AGO.fullmatch(word):
+            return now.astimezone() - timedelta(**{_UNITS[ago[2][0]]: float(ago[1])})
+        return datetime.fromisoformat(word.upper().replace("Z", "+00:00")).astimezone()
+    raise InputError(
+        f"{text!r} is not a time. Write 2026-03-14, '2026-03-14 06:30', today, yesterday, "
+        "or how long ago: 45m, 8h, 2d."
+    )
 
 
 def flag(text: str) -> bool:

@@ -7,6 +7,7 @@ from .catalogue import (
     LabelsArgument as LabelsArgument,
     SheetArgument as SheetArgument,
     UndoFlag as UndoFlag,
+    describe_changes as describe_changes,
     import_sheet as import_sheet,
     refuse_both as refuse_both,
     say_classes as say_classes,
@@ -23,6 +24,7 @@ from .output import (
     require_reader as require_reader,
 )
 from .programs import Commands as Commands, command as command, program as program
+from .records import say_records as say_records
 from .saying import (
     JsonFlag as JsonFlag,
     YesFlag as YesFlag,

@@ -10,6 +10,7 @@ ADVICE = {
     "fleet or a pack.",
     "force": "Add --force to switch all the same; the old vectors stay, for switching back.",
     "has-boxes": "Add --boxes.",
+    "held": "`edge-sdk share {lesson}` sends it.",
     "keep-pictures": "Run `edge-sdk configure --keep-pictures`, and teach the same images again.",
     "lone-key": "Add --cert-file.",
     "lost-encoder": "Give it again with --encoder FILE; `edge-sdk sync` fetches it if the fleet's "
@@ -40,10 +41,12 @@ ADVICE = {
     "other-size": "To move its classes, run `edge-sdk switch-encoder --size {size}`.",
     "other-space": "Leave out --encoder to keep the old one, use another --home, or move the "
     "classes with `edge-sdk switch-encoder`.",
+    "out-of-touch": "Run `edge-sdk sync`, or keep `edge-sdk sync --follow` running.",
     "patch-encoder": "Give it with `edge-sdk configure --patch-encoder FILE`.",
     "picture-cap": "`edge-sdk configure --picture-cap-mb` raises the cap.",
     "size-download": "Add --size 224 to download them.",
     "stay-or-force": "To do without them, run `edge-sdk switch-encoder --force {file}`.",
+    "suspended": "The operator can run `broker-server resume {lesson}`.",
     "too-many-files": "Run `edge-sdk sync --follow` beside it instead.",
     "two-labels": "If that was wrong, run `edge-sdk forget --example {example}`.",
     "unknown-ca": "It comes from an unknown CA; give that CA's certificate with --ca-file.",

@@ -1,6 +1,5 @@
 """What the catalogue's commands have in common, on a device and on a server."""
 
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, BadParameter, Option
 
 from edge_sdk.base.labels import clean_label
-from edge_sdk.cli.console.output import echo
-from edge_sdk.cli.console.saying import counted, printable_lines, say, say_table, warn
+from edge_sdk.cli.console.records import say_csv
+from edge_sdk.cli.console.saying import counted, say, say_table, warn
 from edge_sdk.cli.console.values import EXISTING_FILE
 from edge_sdk.cli.console.vendored import UsageError
 
@@ -37,11 +36,7 @@ def refuse_both(*, as_csv: bool, as_json: bool) -> None:
 def say_sheet(classes: Sequence["Listed"]) -> None:
     from edge_sdk.protocol.class_sheets import class_sheet
 
-    sheet = class_sheet(classes)
-    if sys.stdout and sys.stdout.isatty():  # A terminal would act on a label's control characters.
-        echo(printable_lines(sheet.decode("utf-8-sig").replace("\r\n", "\n").rstrip("\n")))
-    else:
-        echo(sheet)
+    say_csv(class_sheet(classes))
 
 
 def say_classes(classes: Sequence["Listed"], columns: Mapping[str, Sequence[object]]) -> None:
@@ -95,6 +90,10 @@ def import_sheet(amend: Amend, file: Path, classes: Sequence["Listed"]) -> None:
 
 
 def _say_changes(changes: Sequence["Amendment"]) -> None:
+    say(describe_changes(changes))
+
+
+def describe_changes(changes: Sequence["Amendment"]) -> str:
     values = [value for one in changes for _, value in one.details]
     flags = [one.retired for one in changes]
     deeds = {
@@ -104,4 +103,4 @@ def _say_changes(changes: Sequence["Amendment"]) -> None:
         ("brought back", "class"): flags.count(False),
     }
     said = ", ".join(f"{verb} {counted(n, noun)}" for (verb, noun), n in deeds.items() if n)
-    say(f"{said.capitalize()}." if said else "Nothing had to change.")
+    return f"{said.capitalize()}." if said else "Nothing had to change."

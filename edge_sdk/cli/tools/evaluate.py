@@ -1,5 +1,6 @@
 """`edge-sdk evaluate`."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -79,7 +80,8 @@ def evaluate(
 
     Each subfolder of FOLDER is a class. Images of a class that the device does not know should be
     unknown, and are counted apart. With --boxes, the data set's validation split is used.
-    With --good and --bad, items fail above --threshold.
+    With --good and --bad, items fail above --threshold. If the device holds lessons, this also
+    shows the figures without them.
 
     \b
     Examples:
@@ -95,6 +97,7 @@ def evaluate(
     from edge_sdk.tools.report.page import render_report
 
     result: Evaluation | BoxEvaluation | InspectionEvaluation
+    before: Evaluation | BoxEvaluation | InspectionEvaluation | None
     options: dict[str, Any] = {"min_confidence": min_confidence, "tiles": tiles}
     cuts: dict[str, Any] = {"threshold": threshold, "min_probability": min_probability}
     if not (inspected := [*(good or ()), *(bad or ())]):
@@ -104,20 +107,25 @@ def evaluate(
             refuse_with("with --good or --bad", boxes=boxes or None, **options)
             refuse_with("with --good or --bad", min_probability=min_probability)
             options = {"threshold": threshold, "false_rejects": false_rejects, "region": region}
-            result = inspection_evaluation.evaluate_inspection(
-                device, label, good or (), bad or (), progress=progress, **options
+            result, before = evaluation.before_and_after(
+                device,
+                lambda on: inspection_evaluation.evaluate_inspection(
+                    on, label, good or (), bad or (), progress=progress, **options
+                ),
             )
             render = partial(render_inspection, result, folder=inspected[0].parent, region=region)
-            say_figures = partial(_say_inspection, result)
+            say_figures = partial(_say_both, _say_inspection, before, result)
         elif inspected or folder is None:
             raise UsageError("Give either a FOLDER, or --class with --good and --bad.")
         elif boxes:
             refuse_with("with --boxes", region=region)
-            result = box_evaluation.evaluate_boxes(
-                device, folder, progress=progress, **cuts, **options
+            options |= cuts
+            result, before = evaluation.before_and_after(
+                device,
+                lambda on: box_evaluation.evaluate_boxes(on, folder, progress=progress, **options),
             )
             render = partial(render_boxes, result, path=folder)
-            say_figures = partial(_say_boxes, result)
+            say_figures = partial(_say_both, _say_boxes, before, result)
         else:
             refuse_with("without --boxes", **options)
             refuse_boxes(folder)
@@ -125,12 +133,12 @@ def evaluate(
             render = partial(
                 render_report, result, folder=folder, region=region, command_for=_storing
             )
-            say_figures = partial(_say_figures, result)
+            before, say_figures = result.before, partial(_say_figures, result)
     for skipped in result.skipped:
         note(f"Skipped {skipped.source}: {skipped.reason}")
     # The figures come first, so that a report that cannot be written does not lose them.
     if as_json:
-        say_json(result.record())
+        say_json({**result.record(), "before": before and before.record()})
     else:
         say_figures()
     for caution in result.cautions:
@@ -147,17 +155,28 @@ def _storing(cuts: tuple[float, float]) -> str:
     return "edge-sdk configure --threshold {:g} --min-probability {:g}".format(*cuts)
 
 
+def _say_both(say_one: Callable[[Any], None], before: object, result: object) -> None:
+    if before:
+        say("Before the held lessons:")
+        say_one(before)
+        say("")
+        say("With them:")
+    say_one(result)
+
+
 def _say_figures(result: "Evaluation") -> None:
     """The totals come last, where a long list of classes does not push them off the screen."""
     from edge_sdk.tools.evaluation import percent
 
-    rows = []
+    rows, before = [], result.before
+    columns = {"before": before, "after": result} if before else {"accuracy": result}
     for label, tally in result.by_class.items():
-        accuracy = "untaught" if label in result.untaught_labels else percent(tally.accuracy)
+        shares = (one.accuracy_of(label) for one in columns.values())
+        cells = ["untaught" if share is None else percent(share) for share in shares]
         rows.append(
-            (label, accuracy, tally.right, tally.wrong, tally.unknown - tally.unsure, tally.unsure)
+            (label, *cells, tally.right, tally.wrong, tally.unknown - tally.unsure, tally.unsure)
         )
-    say_table(("class", "accuracy", "right", "wrong", "unknown", "unsure"), rows)
+    say_table(("class", *columns, "right", "wrong", "unknown", "unsure"), rows)
     if worst := result.confusions[:_CONFUSIONS_SHOWN]:
         say("")
         pairs = [(one.truth, one.predicted, one.count) for one in worst]
@@ -166,6 +185,8 @@ def _say_figures(result: "Evaluation") -> None:
     taught, untaught, totals = result.taught, result.untaught, {}
     if taught.images:
         totals["accuracy"] = f"{percent(taught.accuracy)} of {counted(taught.images, 'image')}"
+        if before and (old := before.taught).images:
+            totals["before the held lessons"] = f"{percent(old.accuracy)} of {old.images:,}"
         totals["unknown or unsure"] = f"{percent(taught.unknown_rate)} at {result.say_cuts()}"
         totals["right, of the answers"] = percent(taught.precision)
         totals["accuracy at threshold 0"] = percent(result.at(0).taught.accuracy)

@@ -3,10 +3,14 @@
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import reduce
+from operator import xor
 
 import numpy as np
 
 from edge_sdk.home.knowledge import Knowledge
+from edge_sdk.protocol.merging.fingerprints import classes_id, knowledge_id
+from edge_sdk.recognition.cuts import Cuts
 from edge_sdk.recognition.rows import Growing, Memory
 from edge_sdk.store import Store
 from edge_sdk.store.examples import VectorRow
@@ -23,12 +27,14 @@ class Recall:
     memory: Memory
     local_leads: Counter[str]
     """As `Knowledge.local_lead`."""
+    fingerprints: dict[str, int]
 
     @classmethod
     def read(cls, store: Store, space: str) -> "Recall":
         knowledge, rows = Knowledge.read(store, space), store.examples.vectors(space)
         memory = _memory(store, space, knowledge, rows, store.examples.total())
-        return cls(space, store.state.last_change(), memory, knowledge.local_lead)
+        sums = knowledge.local_lead, knowledge.fingerprints()
+        return cls(space, store.state.last_change(), memory, *sums)
 
     def revised(self, store: Store) -> "Recall | None":
         """None if so much has changed that reading it all is as good."""
@@ -45,7 +51,13 @@ class Recall:
         )
         memory = self.memory.revised(labels, {id_.hex() for id_ in ids}, new)
         leads = _replaced(self.local_leads, labels, knowledge.local_lead)
-        return Recall(self.space, store.state.last_change(), memory, leads)
+        prints = self.fingerprints | dict.fromkeys(labels, 0) | knowledge.fingerprints()
+        return Recall(self.space, store.state.last_change(), memory, leads, prints)
+
+    def knowledge(self, distance: bytes, cuts: Cuts) -> str:
+        """`distance` stands for the metric, which means nothing without classes."""
+        prints = reduce(xor, self.fingerprints.values(), 0)
+        return knowledge_id(classes_id(self.space, prints), distance if prints else b"", cuts)
 
     @property
     def mostly_local(self) -> bool:

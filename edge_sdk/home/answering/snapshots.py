@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,7 +18,10 @@ from edge_sdk.errors import EdgeError
 from edge_sdk.home.answering.local_metric import Evidence, LocalMetric
 from edge_sdk.home.answering.policy import Policy, Question
 from edge_sdk.home.answering.recalling import Recall
+from edge_sdk.home.settings import cuts_in_force
 from edge_sdk.home.spaces.installed import InstalledEncoders
+from edge_sdk.protocol.metric import Metric
+from edge_sdk.protocol.wire import digest
 from edge_sdk.recognition.classifier import Classifier
 from edge_sdk.recognition.fitting import MAX_FIT_CONTRIBUTIONS, fit_variance, group_by_variant
 from edge_sdk.recognition.lesson_checks import Reviewer
@@ -54,11 +58,18 @@ class Briefing:
 class Snapshot(Briefing):
     classifier: Classifier
     policy: Policy
+    distance: bytes
+    """A digest of the classifier's metric."""
     revised: bool = False
     """The classifier has every change, but an earlier metric and calibration."""
 
+    @cached_property
+    def knowledge(self) -> str:
+        return self.recall.knowledge(self.distance, self.policy.cuts)
+
     def answer(self, vector: Floats, question: Question) -> Prediction:
-        return self.policy.answer(self.classifier, vector, question)
+        said = self.policy.answer(self.classifier, vector, question)
+        return replace(said, knowledge=self.knowledge)
 
 
 class Snapshots:
@@ -74,6 +85,7 @@ class Snapshots:
         self._briefing: Briefing | None = None
         self._latest: Snapshot | None = None
         """None until somebody predicts, and from then on kept up to date."""
+        self._knowledge: tuple[int, str] | None = None
         self._watcher: threading.Thread | None = None
         self._closing = threading.Event()
 
@@ -94,6 +106,16 @@ class Snapshots:
         if self._latest:
             return snapshot.encoder if (snapshot := self.current()) else None
         return self._unless_busy(self._present_encoder, self._encoder)
+
+    def knowledge(self) -> str:
+        """What a prediction would say that it rests on. This starts no encoder."""
+        if self._latest and (snapshot := self.current()):
+            return snapshot.knowledge
+        with self._turns.take(), self._store.reading():
+            state = self._store.state.get()
+            if state.space and not (self._knowledge and self._knowledge[0] == state.generation):
+                self._knowledge = state.generation, self._read_knowledge(state.space)
+            return self._knowledge[1] if self._knowledge else ""
 
     def briefing(self) -> Briefing | None:
         """For teaching."""
@@ -131,6 +153,15 @@ class Snapshots:
         return self._build(
             old.generation, old.encoder, old.recall, evidence, old.policy, plain=plain
         )
+
+    def _read_knowledge(self, space: str) -> str:
+        store, recall = self._store, Recall.read(self._store, space)
+        evidence = Evidence.read(store, recall, MAX_FIT_CONTRIBUTIONS)
+        metric = self._local_metric.get(evidence, store.spaces.get(space).space.dimensions)
+        return recall.knowledge(_distance(metric, self._is_plain()), cuts_in_force(store))
+
+    def _is_plain(self) -> bool:
+        return self._store.settings.get().classifier == "euclidean"
 
     def _present_encoder(self) -> Encoder | None:
         with self._store.reading():
@@ -173,13 +204,13 @@ class Snapshots:
     def _next(self, state: State, last: Briefing | None) -> Snapshot | None:
         if not (encoder := self._use_encoder(state.space)):
             return None
-        plain = self._store.settings.get().classifier == "euclidean"
-        recall = self._revise(last, encoder)
+        plain, recall = self._is_plain(), self._revise(last, encoder)
         policy = Policy.read(self._store, last.policy if isinstance(last, Snapshot) else None)
-        held = last.classifier if isinstance(last, Snapshot) and _is_large(last) else None
-        if recall and held and held.plain == plain:
-            quick = held.revised(recall.memory)
-            return Snapshot(state.generation, encoder, recall, quick.reviewer, quick, policy, True)
+        held = last if isinstance(last, Snapshot) and _is_large(last) else None
+        if recall and held and held.classifier.plain == plain:
+            quick = held.classifier.revised(recall.memory)
+            rest = quick.reviewer, quick, policy, held.distance
+            return Snapshot(state.generation, encoder, recall, *rest, revised=True)
         recall = recall or Recall.read(self._store, encoder.info.space)
         evidence = Evidence.read(self._store, recall, MAX_FIT_CONTRIBUTIONS)
         return self._build(state.generation, encoder, recall, evidence, policy, plain=plain)
@@ -195,14 +226,16 @@ class Snapshots:
         plain: bool,
     ) -> Snapshot:
         info, recall = encoder.info, replace(recall, memory=recall.memory.tidied())
+        metric = self._local_metric.get(evidence, info.dimensions)
         classifier = Classifier(
             recall.memory,
-            metric=self._local_metric.get(evidence, info.dimensions),
+            metric=metric,
             normalised=info.normalised,
             plain=plain,
             background=info.background,
         )
-        return Snapshot(generation, encoder, recall, classifier.reviewer, classifier, policy)
+        rest = classifier.reviewer, classifier, policy, _distance(metric, plain)
+        return Snapshot(generation, encoder, recall, *rest)
 
     def _rebuild(self) -> None:
         """Replace a revised classifier by a fresh one. Lessons go on while that is built."""
@@ -222,6 +255,10 @@ class Snapshots:
 
     def _watched(self) -> bool:
         return self._watcher is not None and self._watcher.is_alive()
+
+
+def _distance(metric: Metric | None, plain: bool) -> bytes:
+    return digest(bytes([plain]) + (metric or Metric(0)).encode())
 
 
 def _is_large(snapshot: Snapshot) -> bool:

@@ -29,14 +29,14 @@ class Finders:
                 merged = read_result(result) if result else []
                 live = [(one, [*filter(self._counts, members)]) for one, members in merged]
                 version = sketches.digests(), result, [members for _, members in live]
-                bodies = list(sketches.held()) if version != seen else None
+                bodies = list(sketches.counting()) if version != seen else None
             if bodies is not None:  # Outside the transaction, which predictions would wait for.
                 finders = _merge(bodies, live)
             self._last = generation, version, finders
         return finders
 
     def _counts(self, member: Basis) -> bool:
-        return not member.is_withdrawn(self._store.edits.of_batch(member.batch))
+        return member.counts(self._store.edits.of_batch(member.batch))
 
 
 def _merge(bodies: list[bytes], fleets: list[tuple[Finder, list[Basis]]]) -> dict[str, Finder]:

@@ -31,7 +31,8 @@ class Sketch(NamedTuple):
         frames = ledger.store.frames
         with ledger.store.writing():
             if all(batches := list(map(frames.batch_of, self.ids))):
-                for body in sketch(self.finder, Basis(batches[0] or b"", tuple(self.ids))):
+                basis = Basis(batches[0] or b"", tuple(self.ids))
+                for body in sketch(self.finder, basis, ledger.store.lessons.signature(basis.batch)):
                     ledger.add_sketch(FINDERS, body)
                 frames.mark_sketched(self.ids, self.finder.space)
 

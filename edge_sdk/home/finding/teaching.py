@@ -14,6 +14,7 @@ from edge_sdk.home.finding.sketching import Sketch, add_frame
 from edge_sdk.home.keeping import Keeping
 from edge_sdk.home.ledger import Ledger
 from edge_sdk.home.teaching import (
+    HELD_MOVES_NOTHING,
     LEARNING,
     Reading,
     Subject,
@@ -25,10 +26,12 @@ from edge_sdk.home.teaching import (
 from edge_sdk.images.boxes.boxed import Boxed, DataSet, inside
 from edge_sdk.images.loading import Scaled, blaming, skipping
 from edge_sdk.images.views import Picture
+from edge_sdk.protocol.items.contribution import lesson_of
 from edge_sdk.protocol.items.finder import BATCH_FRAMES
 from edge_sdk.recognition.finder import Tally, rarities_of
 from edge_sdk.results import LearnedFrames, Skipped
 from edge_sdk.store.frames import Share, Shot
+from edge_sdk.store.lessons import Call
 
 
 class FrameTeaching:
@@ -41,7 +44,9 @@ class FrameTeaching:
         changing: Callable[[], AbstractContextManager[None]],
         patch_encoder: Encoder,
         tiles: int | None,
+        call: Call,
     ) -> None:
+        self._call = call
         self._ledger = ledger
         self._store = ledger.store
         self._before = before
@@ -71,8 +76,15 @@ class FrameTeaching:
         if not (self._ids or any(one.duplicate for one in self._skipped)):
             raise nothing_usable("No frame could be learned", self._skipped)
         classes = tuple(self._classes[label].outcome() for label in sorted(self._classes))
-        notices = filter(None, [*data.warnings, self._keeping.warning])
-        return LearnedFrames(tuple(self._ids), classes, tuple(self._skipped), tuple(notices))
+        notices = tuple(filter(None, [*data.warnings, self._keeping.warning]))
+        with self._store.reading():
+            batch = self._store.frames.batch_of(self._first) if self._first else None
+        lesson = lesson_of(batch).hex() if batch else None
+        return LearnedFrames(tuple(self._ids), classes, tuple(self._skipped), notices, lesson)
+
+    @property
+    def _first(self) -> bytes | None:
+        return bytes.fromhex(self._ids[0]) if self._ids else None
 
     def _take(self, name: str, frame: Boxed) -> None:
         picture, size = Scaled.open(frame.image, DECODED_SIDE)
@@ -80,6 +92,10 @@ class FrameTeaching:
             pixel_hash, boxes = hash_pixels(picture), list(self._usable(name, frame, size))
             if frame.boxes and not boxes:  # As background, it would teach the opposite.
                 raise ImageError("none of its boxes can be used.")
+        if self._call.hold and self._is_shared(pixel_hash):
+            reason = f"this frame is taught already, and {HELD_MOVES_NOTHING}"
+            self._skipped.append(Skipped(name, reason))
+            return
         if boxes and not self._given_tiles:  # A frame without any goes by the one before.
             self._tiles = tiles_needed(self._patch_encoder.info, picture, [b for _, b in boxes])
         if self._tiles > 1 and picture.size != size:
@@ -119,12 +135,17 @@ class FrameTeaching:
     ) -> bytes:
         """Gives the crop's pixel hash."""
         if label not in self._classes:
-            subject = Subject(self._ledger, self._before, nullcontext, label)
+            subject = Subject(self._ledger, self._before, nullcontext, self._call, label)
             self._classes[label] = Teaching(subject, self._keeping)
         crop = squared(crop_of(frame, box))
         reading = Reading(crop, hash_pixels(crop), None, source)
         self._classes[label].take(f"a box in {name}", crop, reading)
         return reading.pixel_hash
+
+    def _is_shared(self, pixel_hash: bytes) -> bool:
+        with self._store.reading():
+            batches = map(self._store.frames.batch_of, self._store.frames.twins(pixel_hash))
+            return not all(map(self._store.lessons.is_held, filter(None, batches)))
 
     def _is_known(self, shot: Shot) -> bool:
         frames, space = self._store.frames, self._patch_encoder.info.space
@@ -144,7 +165,8 @@ class FrameTeaching:
             for teaching in self._classes.values():
                 teaching.flush()
             if finder:
-                Sketch(ids := self._ledger.add_frames(self._shots), finder).store(self._ledger)
+                ids = self._ledger.add_frames(self._shots, self._first, self._call)
+                Sketch(ids, finder).store(self._ledger)
                 self._ids += map(bytes.hex, ids)
         self._shots, self._tally = [], self._new_tally()
 

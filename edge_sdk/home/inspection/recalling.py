@@ -120,7 +120,7 @@ class References:
         return _Recalled(generation, (held, result, live, sent), standard)
 
     def _counts(self, member: Member) -> bool:
-        return not member.basis.is_withdrawn(self._store.edits.of_batch(member.basis.batch))
+        return member.basis.counts(self._store.edits.of_batch(member.basis.batch))
 
     def _is_own(self, member: Member) -> bool:
         """Whether it was taught here, be it forgotten since."""

@@ -122,8 +122,11 @@ class GoodSketching:
             self._recent += ((id_, label, seen[id_].thumbnail.tobytes()) for id_ in ids)
         return odd
 
-    def rescore(self, label: str, progress: Progress) -> list[bytes]:
-        """Score a class's first pictures against the later ones. Gives those that look damaged."""
+    def rescore(self, label: str, cause: bytes | None, progress: Progress) -> list[bytes]:
+        """Score a class's first pictures against the later ones. Gives those that look damaged.
+
+        `cause` is the batch that has just been taught. If that is suspended, so are the new scores.
+        """
         odd, encoder = list[bytes](), self._patch_encoder.get(progress)
         standard = self.references.get(label, space := encoder.info.space)
         own = standard.sketches if standard else {}
@@ -136,7 +139,7 @@ class GoodSketching:
                     others = merge_references([one for at, one in own.items() if at != member])
                     new, strays = rescored(old, goods, others)
                     odd += map(list(seen).__getitem__, strays)
-                    self._keep(new, member)
+                    self._keep(new, member, cause)
         return odd
 
     def _kept(self, encoder: Encoder, example: bytes) -> Seen | None:
@@ -189,12 +192,12 @@ class GoodSketching:
             }
         return [np.frombuffer(one, np.uint8).reshape(THUMBNAIL_SHAPE) for one in held]
 
-    def _keep(self, reference: Reference, member: Member) -> None:
+    def _keep(self, reference: Reference, member: Member, cause: bytes | None = None) -> None:
         """Unless one of its examples has gone meanwhile."""
         goods, ids = self._store.goods, member.basis.ids
         with self._store.writing():
             if all(map(goods.get, ids)):
-                first, *rest = sketch(reference, member)
+                first, *rest = sketch(reference, member, cause)
                 for body in (first, *rest):
                     self._ledger.add_sketch(REFERENCES, body)
                 if self._store.sketches(REFERENCES).has(digest(first)):

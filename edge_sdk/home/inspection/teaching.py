@@ -58,7 +58,10 @@ class GoodTeaching(Teaching):
                     self._store.goods.add(id_, thumbnail, correction=excess > cut)
                     seen[id_], self._names[id_.hex()] = one, name
         odd = self._sketching.add(self._patch_encoder, seen, self._progress, are_new=True)
-        odd += self._sketching.rescore(self._label, self._progress)
+        if not self._call.hold:
+            with self._store.reading():
+                batch = self._store.examples.batch_of(self._first) if self._first else None
+            odd += self._sketching.rescore(self._label, batch.id if batch else None, self._progress)
         self._warnings += self._about([*map(bytes.hex, odd)])
         self._tell_new()
 
@@ -85,7 +88,8 @@ class GoodTeaching(Teaching):
 
     def _examples_of(self, reading: Reading) -> list[bytes]:
         twins = self._store.examples.twins(reading.pixel_hash, reading.file_hash)
-        return [twin.id for twin in twins if twin.fits(self._label, self._variant)]
+        fitting = (twin for twin in twins if twin.fits(self._label, self._variant))
+        return [twin.id for twin in fitting if self._may_change(twin)]
 
     def _is_known(self, reading: Reading) -> bool:
         space = self._patch_encoder.info.space

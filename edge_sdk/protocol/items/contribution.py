@@ -1,13 +1,15 @@
 """A contribution: the immutable summary of some examples of one class."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from edge_sdk.base.arrays import Floats, Halves
-from edge_sdk.errors import FormatError
+from edge_sdk.errors import FormatError, InputError
+from edge_sdk.protocol.items.signature import UNSIGNED, Signature
 from edge_sdk.protocol.items.spread import Spread, measure_spread
 from edge_sdk.protocol.plan import Space
 from edge_sdk.protocol.wire import MAX_DIMENSIONS, Fields, digest, encode
@@ -36,11 +38,22 @@ def is_keyed(batch: bytes) -> bool:
     return batch.startswith(_KEYED, LESSON_ID_BYTES)
 
 
+def lesson_of(batch: bytes) -> bytes:
+    return batch[:LESSON_ID_BYTES]
+
+
 def batch_id(content: bytes, lesson: bytes | None = None) -> bytes:
     """The id of a lesson's first batch or, given the lesson's id, of a further one."""
     if lesson is None:
         return digest(content)[:LESSON_ID_BYTES] + _KEYED + _FIRST_PART
     return lesson + _KEYED + digest(content)[: len(_FIRST_PART)]
+
+
+def read_lesson_id(text: str) -> bytes:
+    """As it is typed. That of one batch will do too."""
+    if not (isinstance(text, str) and re.fullmatch("([0-9a-fA-F]{16}){1,2}", text.strip())):
+        raise InputError(f"{text!r} is not a lesson's id, which looks like 3f9c2a71b04e88d5.")
+    return bytes.fromhex(text)
 
 
 @dataclass(frozen=True, order=True)
@@ -60,7 +73,7 @@ class Batch:
 
     @property
     def lesson(self) -> bytes:
-        return self.id[:LESSON_ID_BYTES]
+        return lesson_of(self.id)
 
     @property
     def is_sequel(self) -> bool:
@@ -78,6 +91,7 @@ class Contribution:
     ids: tuple[bytes, ...]
     mean: Halves
     spread: Spread
+    signature: Signature = UNSIGNED
 
     @property
     def count(self) -> int:
@@ -112,6 +126,7 @@ class Contribution:
             ids=b"".join(self.ids),
             mean=self.mean.tobytes(),
             **self.spread.fields(),
+            **self.signature.fields(),
         )
 
     @classmethod
@@ -129,7 +144,7 @@ class Contribution:
         if not 1 <= mean.size <= MAX_DIMENSIONS:
             raise fields.wrong("mean", f"has {mean.size} dimensions, not 1 to {MAX_DIMENSIONS}")
         spread = Spread.read(fields, count=len(ids), dimensions=mean.size)
-        return cls(batch, fields.space("space"), ids, mean, spread)
+        return cls(batch, fields.space("space"), ids, mean, spread, Signature.read(fields))
 
     def check_fits(self, space: Space) -> None:
         check_mean(self.mean, self.count, space)

@@ -1,14 +1,13 @@
 """Edits: the only way in which a class shrinks, or is named or described. All are kept."""
 
-from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from edge_sdk.protocol.items.contribution import (
     BATCH_ID_BYTES,
     EXAMPLE_ID_BYTES,
+    MAX_BATCH_EXAMPLES,
     MAX_RENAMES,
-    Batch,
     example_id,
     is_keyed,
     read_ids,
@@ -23,6 +22,7 @@ EVERY_EXAMPLE = bytes(EXAMPLE_ID_BYTES)
 """Stands for the ids of a batch that the server knows only from a spare."""
 UNNAMED = "\N{DOUBLE DAGGER}"
 """Stands for the label in a withdrawal that must not give it away."""
+EVERY_DEVICE = ("*",)
 OWN = b"own"
 """The seal on what a device without a fleet has decided for itself. No server gets it."""
 
@@ -55,6 +55,9 @@ class Withdrawal:
             for id_, key in zip(self.ids, self.keys, strict=True)
         )
 
+    def set_aside(self) -> "Withdrawal":
+        return replace(self, aside=True)
+
     def unnamed(self) -> "Withdrawal":
         return replace(self, label=UNNAMED, aside=True)
 
@@ -69,6 +72,42 @@ class Withdrawal:
             teacher=self.teacher or None,
             seal=self.seal or None,
         )
+
+
+@dataclass(frozen=True)
+class Suspension:
+    """A batch stops counting, and nothing of it is deleted. Of a batch's, the latest holds."""
+
+    batch: bytes
+    stamp: int
+    is_lifted: bool = False
+    label: str = UNNAMED
+    """The batch's label as taught. This and `count` are for spares without a roster."""
+    count: int = 0
+    is_waiting: bool = False
+    """It has never counted, since the fleet's lessons need the operator's approval."""
+    seal: bytes = b""
+
+    def set_aside(self) -> "Suspension":
+        return replace(self, count=0)
+
+    def encode(self) -> bytes:
+        return encode(
+            type="resume" if self.is_lifted else "suspend",
+            batch=self.batch,
+            stamp=self.stamp,
+            label=None if self.label == UNNAMED else self.label,
+            count=self.count or None,
+            waiting=self.is_waiting or None,
+            seal=self.seal or None,
+        )
+
+    @classmethod
+    def latest(cls, edits: Iterable["Edit"]) -> dict[bytes, "Suspension"]:
+        """By batch. At a tie, a batch stays out."""
+        offered = (edit for edit in edits if isinstance(edit, cls))
+        ranked = sorted(offered, key=lambda one: (one.stamp, not one.is_lifted, one.encode()))
+        return {one.batch: one for one in ranked}
 
 
 @dataclass(frozen=True, order=True)
@@ -134,12 +173,17 @@ class Description:
 
 @dataclass(frozen=True)
 class Configuration:
-    """The fleet's cuts. The one with the highest stamp counts, and None stands for the default."""
+    """The fleet's settings. The one with the highest stamp counts, and None is the default."""
 
     stamp: int = 0
     threshold: float | None = None
     min_probability: float | None = None
+    approve: tuple[str, ...] = ()
+    """The devices whose lessons wait for the operator, or `EVERY_DEVICE`."""
     seal: bytes = b""
+
+    def must_approve(self, device: str) -> bool:
+        return device in self.approve or self.approve == EVERY_DEVICE
 
     def encode(self) -> bytes:
         return encode(
@@ -147,6 +191,7 @@ class Configuration:
             stamp=self.stamp,
             threshold=self.threshold,
             min_probability=self.min_probability,
+            approve=self.approve or None,
             seal=self.seal or None,
         )
 
@@ -156,8 +201,9 @@ class Configuration:
         return max(offered, key=lambda one: (one.stamp, one.encode()), default=cls())
 
 
-Edit = Withdrawal | Rename | Removal | Ruling | Description | Configuration
+Edit = Withdrawal | Suspension | Rename | Removal | Ruling | Description | Configuration
 """By its `seal`, a server knows those that its own operator made."""
+OfBatch = Withdrawal | Suspension
 
 
 def decode_edit(body: bytes) -> Edit:
@@ -172,6 +218,16 @@ def decode_edit(body: bytes) -> Edit:
                 fields.get("aside", bool, False),
                 fields.tokens("keys", EXAMPLE_ID_BYTES),
                 fields.get("teacher", str, ""),
+                seal,
+            )
+        case "suspend" | "resume" as kind:
+            return Suspension(
+                fields.token("batch", BATCH_ID_BYTES),
+                fields.integer("stamp"),
+                kind == "resume",
+                fields.label("label", optional=True) or UNNAMED,
+                fields.integer("count", high=MAX_BATCH_EXAMPLES, default=0),
+                fields.get("waiting", bool, False),
                 seal,
             )
         case "rename":
@@ -192,13 +248,22 @@ def decode_edit(body: bytes) -> Edit:
                 fields.number(name, 0, 1) if name in fields else None
                 for name in ("threshold", "min_probability")
             )
-            return Configuration(fields.integer("stamp"), threshold, least, seal)
+            approve = tuple(fields.items("approve", str))
+            return Configuration(fields.integer("stamp"), threshold, least, approve, seal)
     raise fields.wrong("type", "is not a known kind of edit")
 
 
 def unnamed_batches(edits: Iterable[Edit]) -> set[bytes]:
-    """The batches of the withdrawals whose classes only a roster can show."""
-    return {edit.batch for edit in edits if isinstance(edit, Withdrawal) and edit.label == UNNAMED}
+    """The batches of the edits whose classes only a roster can show."""
+    return {edit.batch for edit in edits if isinstance(edit, OfBatch) and edit.label == UNNAMED}
+
+
+def batches_of(edits: Iterable[Edit]) -> set[bytes]:
+    return {edit.batch for edit in edits if isinstance(edit, OfBatch)}
+
+
+def suspended_batches(edits: Iterable[Edit]) -> set[bytes]:
+    return {batch for batch, one in Suspension.latest(edits).items() if not one.is_lifted}
 
 
 def withdrawn_ids(edits: Iterable[Edit]) -> set[bytes]:
@@ -206,12 +271,19 @@ def withdrawn_ids(edits: Iterable[Edit]) -> set[bytes]:
 
 
 def without_repeats(news: Sequence[Edit], others: Iterable[Edit]) -> list[Edit]:
-    """The news, with each example withdrawn once, and not at all if another edit did that."""
+    """The news, with each example withdrawn once, and not at all if another edit did that.
+
+    Of a batch's suspensions, one is left if the batch is out after them all.
+    """
     listed = set(news)
-    seen = withdrawn_ids(edit for edit in others if edit not in listed) - {EVERY_EXAMPLE}
-    trimmed: list[Edit] = []
+    earlier = [edit for edit in others if edit not in listed]
+    seen = withdrawn_ids(earlier) - {EVERY_EXAMPLE}
+    leaving = suspended_batches([*earlier, *news]) - suspended_batches(earlier)
+    latest, trimmed = Suspension.latest(news), list[Edit]()
     for edit in news:
-        if not isinstance(edit, Withdrawal):
+        if isinstance(edit, Suspension):
+            trimmed += [edit] if edit.batch in leaving and latest[edit.batch] is edit else []
+        elif not isinstance(edit, Withdrawal):
             trimmed.append(edit)
         elif ids := tuple(id_ for id_ in edit.ids if id_ not in seen):
             seen.update({*ids} - {EVERY_EXAMPLE})
@@ -219,70 +291,10 @@ def without_repeats(news: Sequence[Edit], others: Iterable[Edit]) -> list[Edit]:
     return trimmed
 
 
-class Renames:
-    """The renames among some edits. The answers do not depend on the order they came in.
-
-    Each costs the renames that it follows, however many others there are.
-    """
-
-    def __init__(self, edits: Iterable[Edit]) -> None:
-        renames = sorted({edit for edit in edits if isinstance(edit, Rename)})
-        self.latest = renames[-1].counter if renames else 0
-        self._from: dict[str, list[Rename]] = {}
-        self._linked: dict[str, set[str]] = {}
-        for rename in renames:
-            self._from.setdefault(rename.label, []).append(rename)
-            self._linked.setdefault(rename.label, set()).add(rename.to)
-            self._linked.setdefault(rename.to, set()).add(rename.label)
-
-    def label_of(self, batch: Batch) -> str:
-        """The class that a batch counts for."""
-        label, last = batch.label, Rename(batch.renames + 1, "", "")
-        while later := self._after(label, last):
-            label, last = later[0].to, later[0]
-        return label
-
-    def pinned(self, batch: Batch, label: str) -> Batch:
-        """The batch, changed if need be so that these renames leave it in that class."""
-        if batch.renames <= self.latest and self.label_of(batch) == label:
-            return batch
-        return replace(batch, label=label, renames=self.latest)
-
-    def last_from(self, label: str) -> int:
-        """The counter of the latest rename that emptied this label, or 0."""
-        return self._from[label][-1].counter if label in self._from else 0
-
-    def concerned_by(self, edits: Iterable[Edit]) -> set[str]:
-        """Every class that these edits could have made smaller."""
-        reached = dict.fromkeys(labels_of(edits), Rename(0, "", ""))
-        waiting = list(reached)
-        while waiting:
-            label = waiting.pop()
-            for rename in self._after(label, reached[label]):
-                if rename.to not in reached or rename < reached[rename.to]:
-                    reached[rename.to] = rename
-                    waiting.append(rename.to)
-        return set(reached)
-
-    def kin(self, labels: Iterable[str]) -> set[str]:
-        """These classes, and all that renames link them to. No batch ever leaves such a group."""
-        found = set(labels)
-        waiting = list(found & self._linked.keys())
-        while waiting:
-            new = self._linked[waiting.pop()] - found
-            found |= new
-            waiting += new
-        return found
-
-    def _after(self, label: str, last: Rename) -> list[Rename]:
-        renames = self._from.get(label, [])
-        return renames[bisect_right(renames, last) :]
-
-
 def labels_of(edits: Iterable[Edit]) -> set[str]:
     """The classes whose examples these edits concern by name."""
     labels = set()
     for edit in edits:
-        if isinstance(edit, Withdrawal | Rename | Removal):
+        if isinstance(edit, OfBatch | Rename | Removal):
             labels |= {edit.label, edit.to} if isinstance(edit, Rename) else {edit.label}
     return labels

@@ -16,6 +16,7 @@ from edge_sdk.protocol.items.kinds import (
     SketchKind,
     largest_spaces,
 )
+from edge_sdk.protocol.items.signature import UNSIGNED, Signature
 from edge_sdk.protocol.merging.regressions import Regression
 from edge_sdk.protocol.wire import Fields, digest, encode
 
@@ -100,6 +101,7 @@ class Piece(NamedTuple):
     finder: Finder | None
     head: str = ""
     axes: Floats | None = None
+    signature: Signature | None = None
 
     @classmethod
     def decode(cls, body: bytes) -> "Piece":
@@ -110,17 +112,17 @@ class Piece(NamedTuple):
         most_gram = len(basis.ids) * _LARGEST_GRAM_A_FRAME
         if "lot" not in fields:
             finder = Finder.read(fields, len(basis.ids), most_gram)
-            return cls(basis, digest(body)[:_LOT_BYTES], finder)
+            return cls(basis, digest(body)[:_LOT_BYTES], finder, signature=Signature.read(fields))
         if (head := fields.get("head", str)) not in HEADS:
             raise fields.wrong("head", "is not one of a finder's")
         axes = _read_axes(fields, _read_inputs(fields), most_gram)
         return cls(basis, fields.token("lot", _LOT_BYTES), None, head, axes)
 
 
-def sketch(finder: Finder, basis: Basis) -> list[bytes]:
+def sketch(finder: Finder, basis: Basis, signature: Signature = UNSIGNED) -> list[bytes]:
     """The bodies of its pieces."""
     about = {"batch": basis.batch, "ids": b"".join(basis.ids)}
-    first = encode(**about, **finder.fields(with_axes=False))
+    first = encode(**about, **finder.fields(with_axes=False), **signature.fields())
     later = {**about, "lot": digest(first)[:_LOT_BYTES], "inputs": finder.inputs}
     step = _PIECE_BYTES // finder.inputs
     return [first] + [
@@ -191,6 +193,7 @@ FINDERS = SketchKind(
     merge=merge_pieces,
     read_result=read_result,
     of_frames=True,
+    signature=lambda piece: piece.signature,
 )
 
 

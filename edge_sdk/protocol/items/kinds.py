@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from edge_sdk.protocol.items.contribution import EXAMPLE_ID_BYTES, Contribution
-from edge_sdk.protocol.items.edits import EVERY_EXAMPLE, Edit, withdrawn_ids
+from edge_sdk.protocol.items.edits import EVERY_EXAMPLE, Edit, suspended_batches, withdrawn_ids
+from edge_sdk.protocol.items.signature import Signature
 from edge_sdk.protocol.plan import Space
 
 MAX_RESULT_BYTES = 16 * 2**20
@@ -37,6 +38,9 @@ class Basis(NamedTuple):
     def is_withdrawn(self, edits: Iterable[Edit]) -> bool:
         """`edits` are those of its batch."""
         return not withdrawn_ids(edits).isdisjoint((*self.ids, EVERY_EXAMPLE))
+
+    def counts(self, edits: Sequence[Edit]) -> bool:
+        return not (self.is_withdrawn(edits) or suspended_batches(edits))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +75,10 @@ class SketchKind(Kind[T]):
     """Raises `FormatError` unless `merge` could have given this."""
     of_frames: bool = False
     """Its basis is frames, of which no contribution tells."""
+    signature: Callable[[T], Signature | None] = lambda item: None
+    """Frames have no contribution, so one piece of their sketch bears this."""
+    cause: Callable[[T], bytes | None] = lambda item: None
+    """Another batch, whose teaching had it made again. It is suspended with that one too."""
     by_class: bool = False
     """Each class has a result of its own, and the kind's result is an index of those."""
 

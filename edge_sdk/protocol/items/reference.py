@@ -137,6 +137,7 @@ class Piece(NamedTuple):
     tag: bytes = b""
     promised: int = 0
     """How many centres the other pieces hold."""
+    cause: bytes | None = None
 
     @classmethod
     def decode(cls, body: bytes) -> "Piece":
@@ -145,19 +146,15 @@ class Piece(NamedTuple):
         if len(basis.ids) > SKETCH_PICTURES:
             raise fields.wrong("ids", f"names over {SKETCH_PICTURES} pictures")
         if "lot" in fields:
-            return cls(
-                basis,
-                fields.token("lot", TAG_BYTES),
-                _read_centres(fields),
-                fields.integer("start"),
-            )
+            lot = fields.token("lot", TAG_BYTES)
+            return cls(basis, lot, _read_centres(fields), fields.integer("start"))
         first = replace(Reference.read(fields, len(basis.ids)), against=fields.integer("against"))
         promised = fields.integer("promised", 1, centres_for(first.centres.shape[1]))
-        tag = fields.token("tag", TAG_BYTES)
-        return cls(basis, digest(body)[:TAG_BYTES], first.centres, 0, first, tag, promised)
+        tag, cause = fields.token("tag", TAG_BYTES), fields.optional_token("cause", BATCH_ID_BYTES)
+        return cls(basis, digest(body)[:TAG_BYTES], first.centres, 0, first, tag, promised, cause)
 
 
-def sketch(reference: Reference, member: Member) -> list[bytes]:
+def sketch(reference: Reference, member: Member, cause: bytes | None = None) -> list[bytes]:
     """The bodies of its pieces."""
     about = {"batch": member.basis.batch, "ids": b"".join(member.basis.ids)}
     steps = to_steps(reference.centres)
@@ -167,6 +164,7 @@ def sketch(reference: Reference, member: Member) -> list[bytes]:
         against=reference.against,
         tag=member.tag,
         promised=len(steps),
+        cause=cause,
     )
     later = {**about, "lot": digest(first)[:TAG_BYTES], "dimensions": steps.shape[1]}
     step = _PIECE_BYTES // steps.shape[1]
@@ -251,6 +249,7 @@ REFERENCES = SketchKind(
     basis=lambda piece: piece.basis,
     merge=merge_pieces,
     read_result=read_result,
+    cause=lambda piece: piece.cause,
     by_class=True,
 )
 

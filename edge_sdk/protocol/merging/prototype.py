@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from edge_sdk.base.arrays import Halves
 from edge_sdk.protocol.items.contribution import BATCH_ID_BYTES, Contribution, plausible_mean
 from edge_sdk.protocol.items.spread import to_halves
+from edge_sdk.protocol.topics import is_name
 from edge_sdk.protocol.wire import Fields, encode
 
 HASH_BYTES = 16
@@ -46,6 +47,12 @@ def read_roster(fields: Fields, name: str) -> dict[bytes, int]:
     return decode_roster(content)
 
 
+def teachers_of(roster: Roster, places: Mapping[str, bytes]) -> dict[bytes, str]:
+    """The inverse of `Prototype.places`."""
+    names = {place: name for name, some in places.items() for place in some}
+    return {batch: names[at] for at, batch in enumerate(sorted(roster)) if at in names}
+
+
 @dataclass(frozen=True, eq=False)
 class Prototype:
     """The merged count and mean of a variant. A count of 0 says that it is gone."""
@@ -56,6 +63,8 @@ class Prototype:
     mean: Halves
     roster: Roster = field(default_factory=dict)
     """Where all its examples come from, so that nobody counts them twice; or else empty."""
+    teachers: Mapping[bytes, str] = field(default_factory=dict)
+    """The devices that taught the roster's batches, as far as the server knows."""
 
     @property
     def key(self) -> Key:
@@ -86,7 +95,16 @@ class Prototype:
             "count": self.count,
             "mean": self.mean.tobytes(),
             "roster": encode_roster(self.roster) or None,
+            "teachers": self.places() or None,
         }
+
+    def places(self) -> dict[str, bytes]:
+        """For each teacher, the places of its batches in the roster."""
+        places: dict[str, bytes] = {}
+        for place, batch in enumerate(sorted(self.roster)[:MAX_ROSTER] if self.teachers else ()):
+            if name := self.teachers.get(batch):
+                places[name] = places.get(name, b"") + bytes([place])
+        return places
 
     def encode(self) -> bytes:
         return encode(**self.fields())
@@ -97,7 +115,11 @@ class Prototype:
         if roster and (sum(roster.values()) != count or not all(roster.values())):
             raise fields.wrong("roster", "does not add up to the count")
         label, variant = fields.label("label"), fields.label("variant", optional=True)
-        return cls(label, variant, count, fields.halves("mean"), roster)
+        places = Fields(fields.get("teachers", dict, {}), "prototype")
+        if not all(type(name) is str and is_name(name) for name in places.values):
+            raise fields.wrong("teachers", "holds what is not a device's name")
+        teachers = teachers_of(roster, {name: places.get(name, bytes) for name in places.values})
+        return cls(label, variant, count, fields.halves("mean"), roster, teachers)
 
     @classmethod
     def decode(cls, body: bytes) -> "Prototype":

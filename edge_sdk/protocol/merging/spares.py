@@ -14,12 +14,14 @@ from edge_sdk.protocol.items.edits import (
     EVERY_EXAMPLE,
     UNNAMED,
     Edit,
+    OfBatch,
     Removal,
     Rename,
-    Renames,
+    Suspension,
     Withdrawal,
 )
 from edge_sdk.protocol.merging.prototype import Prototype, Roster, encode_roster, read_roster
+from edge_sdk.protocol.merging.renames import Renames
 from edge_sdk.protocol.wire import Fields, encode
 
 _UNLISTED = bytes(BATCH_ID_BYTES)
@@ -79,7 +81,7 @@ class Spare:
 
 
 def follow_edits(spares: Iterable[Spare], news: Sequence[Edit], renames: Renames) -> list[Spare]:
-    """What remains of spares after edits that they do not reflect, each given once and in order."""
+    """What remains of spares after edits that they do not reflect, as `without_repeats` gives."""
     by_label = defaultdict[str, list[Spare]](list)
     holders = defaultdict[bytes, set[str]](set)
     for spare in spares:
@@ -94,15 +96,25 @@ def follow_edits(spares: Iterable[Spare], news: Sequence[Edit], renames: Renames
                 for spare in by_label.pop(edit.label, ()):
                     moved = replace(spare.prototype, label=edit.to)
                     by_label[edit.to].append(replace(spare, prototype=moved))
-            case Withdrawal():
-                concerned = set() if edit.aside else renames.concerned_by([edit])
-                count = _MOST_GONE if EVERY_EXAMPLE in edit.ids else len(edit.ids)
+            case Withdrawal() | Suspension():
+                listed, unlisted = _losses(edit)
+                concerned = renames.concerned_by([edit]) if unlisted else set()
                 kin = holders[edit.batch] if edit.label == UNNAMED else [edit.label]
                 for label in renames.kin(kin) & by_label.keys():
                     by_label[label] = [
-                        spare.withdrawing(edit.batch, count)
+                        spare.withdrawing(
+                            edit.batch, listed if spare.prototype.roster else unlisted
+                        )
                         if spare.prototype.roster or label in concerned
                         else spare
                         for spare in by_label[label]
                     ]
     return [spare for group in by_label.values() for spare in group if spare.count > 0]
+
+
+def _losses(edit: OfBatch) -> tuple[int, int]:
+    """The examples that it takes from a spare with a roster, and from one without."""
+    if isinstance(edit, Suspension):
+        return _MOST_GONE, edit.count
+    count = _MOST_GONE if EVERY_EXAMPLE in edit.ids else len(edit.ids)
+    return count, 0 if edit.aside else count

@@ -1,5 +1,6 @@
 """The sync rules that touch the disk: what to send, and what to make of the answer."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from enum import Enum, auto
@@ -10,6 +11,7 @@ from edge_sdk.home import belonging, sparing
 from edge_sdk.home.ledger import Ledger
 from edge_sdk.home.spaces import active
 from edge_sdk.protocol.chunks import FileRef
+from edge_sdk.protocol.drift_report import DriftReport
 from edge_sdk.protocol.items.contribution import check_mean
 from edge_sdk.protocol.items.registry import (
     CONTRIBUTIONS,
@@ -120,10 +122,11 @@ class Replica:
                 trouble=trouble,
                 outlook=outlook,
                 fleet=state.fleet or None,
+                drift=self._drift(state.drift),
             )
             if empty.fleet and not empty.receipt and self.has_unsent():
                 return replace(empty, more=True)  # The server may be another fleet's.
-            widest = replace(empty, handed_on=bytes(MAX_ITEMS))
+            widest = replace(empty, handed_on=bytes(MAX_ITEMS), again=bytes(MAX_ITEMS), clock=2**40)
             page = Page(widest.encode(), most=MAX_ITEMS, limit=size)
             spaces = fleet_spaces(store)
             items = {
@@ -134,8 +137,10 @@ class Replica:
             store.examples.mark_shared(batches)
             teachers = list(map(store.examples.teacher, batches))
             teachers += [state.name] * len(items[EDITS.name])
+            again = [*map(store.lessons.is_stored, batches)] + [False] * len(items[EDITS.name])
             for kind in sketch_kinds():
                 sketched = store.sketches(kind).batches_of(items[kind.name])
+                again += map(store.lessons.is_stored, sketched)
                 teachers += map(
                     (store.frames if kind.of_frames else store.examples).teacher, sketched
                 )
@@ -144,7 +149,14 @@ class Replica:
             items=by_kind(items),
             more=page.overflowed,
             handed_on=bytes(at for at, teacher in enumerate(teachers) if teacher != state.name),
+            again=bytes(at for at, is_stored in enumerate(again) if is_stored),
+            clock=max(int(time.time()), 0) if again else 0,
         )
+
+    def _drift(self, stored: bytes | None) -> bytes | None:
+        if stored and not self.store.settings.get().share_counts:
+            stored = replace(DriftReport.decode(stored), answers={}).encode()
+        return stored or None
 
     def take_reply(self, request: SyncRequest, reply: SyncReply) -> Outcome:
         """Raises `FormatError` for a bad download, after noting the verdicts that came with it."""

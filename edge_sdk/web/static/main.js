@@ -54,7 +54,7 @@ function news({ offline, state }) {
     const { task, done, total } = activity;
     return [h("p", `${task}: ${percent(done, total)}`), bar(done / total)];
   }
-  return fleet?.refusal && `The fleet has refused a lesson. ${fleet.refusal}`;
+  return fleet?.refusal ? `The fleet has refused a lesson. ${fleet.refusal}` : state.warning;
 }
 
 device.addEventListener("change", () => {

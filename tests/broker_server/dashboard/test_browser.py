@@ -2,6 +2,7 @@
 
 import re
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from selenium.webdriver import ActionChains, Keys
@@ -12,11 +13,12 @@ from broker_server.access import Access
 from broker_server.database import Database
 from broker_server.plan.plans import Plans
 from broker_server.worker import Worker
+from edge_sdk.protocol import DriftReport, Signature
 from edge_sdk.web.common import TOKEN_FILE, Tickets
 from tests.broker_server.dashboard.conftest import TOKEN
 from tests.broker_server.dashboard.fleets import NEXT, lesson, send, stage, train
 from tests.browsers import Page, chromium
-from tests.commands import eventually, teach
+from tests.commands import eventually, operator, teach
 
 HTML = '<img src=x   onerror="document.title=1"><b>&amp;'
 SCRIPT = "</script><script>document.title=1</script>#?&name=%s"
@@ -184,3 +186,27 @@ def the_map_names_and_opens_its_points(page):
     name = page.driver.execute_script(f"return (async () => {{{sweep}}})()", page.find("canvas"))
     page.shows(re.sub(" · .*", "", name), "#drawer-title")
     page.find("[aria-label=Close]").click()
+
+
+def test_the_history_shows_lessons_and_actions_as_text(page, home):
+    with closing(Database.open(home)) as database, serving(home, free_port()):
+        worker = Worker(database, Plans(home), Access(home.access))
+        send(worker, "till-1", *(lesson(f"item {n}", seed=n) for n in range(30)))
+        operator("configure", "--approve", "till-2", "--home", home.path)
+        drift = DriftReport((HTML,), 0, {"named": 1200, "unsure": 3, "unknown": 4}).encode()
+        signed = replace(lesson(SCRIPT), signature=Signature(1, HTML, SCRIPT))
+        send(worker, "till-2", signed, drift=drift)
+        page.driver.get(Tickets(home.tickets).link(home.settings().dashboard_url))
+        page.go("history")
+        page.shows("of 31", ".pager")
+        page.shows("Set approve to till-2.", "td")
+        page.find(".filters button:last-child").click()
+        page.shows("of 1", ".pager")
+        page.shows(HTML, "td")
+        page.shows("on arrival", "td")
+        page.assert_fits_a_phone()
+        page.find("td:nth-child(4) .link").click()
+        page.shows("Drift: scores have fallen", "dialog")
+        page.shows("1,200 named, 3 unsure, 4 unknown", "dialog")
+        page.assert_only_text()
+        assert page.errors() == []

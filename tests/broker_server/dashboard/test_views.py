@@ -6,6 +6,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from broker_server.access import Access
 from broker_server.admin import edits
+from broker_server.admin.catalogue import configure
 from broker_server.admin.reports import describe_rollout
 from broker_server.dashboard import fleet, views
 from broker_server.dashboard.app import make_app
@@ -13,6 +14,7 @@ from broker_server.database import Database
 from broker_server.database.survey import Survey
 from broker_server.plan.plans import Plans
 from broker_server.rounds.shelf import Shelf
+from edge_sdk.protocol import DriftReport
 from tests.broker_server.dashboard.conftest import TOKEN
 from tests.broker_server.dashboard.fleets import NEXT, lesson, send, stage, train
 from tests.broker_server.requests import SPACE, seal, unit_vectors
@@ -233,3 +235,17 @@ def test_a_lesson_that_stands_apart_is_named_and_counts_for_its_class(api, worke
     cat = api("class", name="cat")
     assert (cat["examples"], cat["variants"]["total"]) == (25, 0)
     assert api("map")["variants"] == ["", "(look 2)", ""]
+
+
+def test_the_metrics_tell_of_drift_answers_and_waiting_lessons(client, worker, database):
+    configure(database, {"approve": ("a",)})
+    counts = {"named": 5, "unsure": 2, "unknown": 1}
+    send(worker, "a", lesson("cat"), drift=DriftReport(("cat",), 0, counts).encode())
+    send(worker, "b", lesson("dog"), drift=DriftReport(answers=counts).encode())
+    send(worker, "c", drift=b"\xc1 is no report")
+    lines = client.get("/metrics").text.splitlines()
+    assert {
+        "edge_fewshot_drifting_devices 1.0",
+        "edge_fewshot_waiting_lessons 1.0",
+        'edge_fewshot_answers{outcome="unsure"} 4.0',
+    } <= set(lines)

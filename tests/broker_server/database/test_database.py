@@ -9,15 +9,17 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from broker_server.access import Access
-from broker_server.admin import edits, unpacking
+from broker_server.admin import edits, history, unpacking
 from broker_server.admin.moving import serving
 from broker_server.database import Database, _backend_at, postgres as postgres_backend, tables
+from broker_server.database.past_metrics import PastMetrics
 from broker_server.database.sketches import Sketches
 from broker_server.home import ServerHome
+from broker_server.merging.merge import make_edits
 from broker_server.plan.plans import Plans
 from broker_server.worker import Worker
 from edge_sdk import InputError, StorageError
-from edge_sdk.protocol import Basis
+from edge_sdk.protocol import Basis, Suspension
 from edge_sdk.protocol.merging.prototype import Prototype
 from edge_sdk.protocol.merging.spares import Spare
 from edge_sdk.protocol.metric import Metric
@@ -113,6 +115,9 @@ def test_a_moved_database_has_every_row_and_devices_notice_nothing(home, postgre
         with before.writing() as transaction:
             transaction.vouch([bytes(16)])
             Sketches(transaction).add("notes", b"a note", Basis(bytes(16), (bytes(8),)))
+            PastMetrics(transaction).keep(transaction.spaces()[SPACE.id], b"a metric")
+            make_edits(transaction, [Suspension(bytes(16), 1)])
+        history.record(home, before, "retire", "Retired 1 class.", ["cat"])
         rows = every_row(before)
     assert all(rows.values())
     moved = operator("move-database", "-", "--home", home.path, stdin=url + "\r\n")
@@ -143,11 +148,11 @@ def test_a_backup_is_a_home_that_needs_no_database_server(home, database, worker
     ask(worker, sync(seal("cat")))
     home.remember(mosquitto_folder=str(tmp_path / "in service"))
     operator("backup", "--home", home.path, "--output", tmp_path / "backup")
-    operator("enroll", "drill", "--home", tmp_path / "backup")
-    assert not (tmp_path / "in service").exists()
     with closing(Database.open(ServerHome(tmp_path / "backup"))) as copy:
         assert copy.name == str(tmp_path / "backup" / "merge.db")
-        assert every_row(copy) == every_row(database)
+        assert every_row(copy) == every_row(database) | {"actions": set()}
+    operator("enroll", "drill", "--home", tmp_path / "backup")
+    assert not (tmp_path / "in service").exists()
 
 
 def test_the_workers_of_a_home_cannot_use_different_databases(home, database, tmp_path, caplog):

@@ -9,6 +9,7 @@ from datetime import datetime, timezone
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from edge_sdk.camera import Change, Count, Verdict
+from edge_sdk.camera.events import Event
 from edge_sdk.camera.messages import Destination
 
 HOSTILE = "'}} {{ 7*7 }} \\ 猫🐈"
@@ -29,7 +30,9 @@ def stories():
         name: [
             message[:2]
             for report in some
-            for message in Destination.parse(f"mqtt://hub/{name}?discovery=1").messages(report)
+            for message in Destination.parse(f"mqtt://hub/{name}?discovery=1").messages(
+                Event(report, "till", "door")
+            )
         ]
         for name, some in reports.items()
     }

@@ -14,6 +14,7 @@ import trustme
 from benchmarks.services import find_program, free_port, is_listening
 from edge_sdk import Candidate, Detection, InputError
 from edge_sdk.camera import Change, Count, publishing
+from edge_sdk.camera.events import Event
 from edge_sdk.camera.messages import Destination, encode
 from edge_sdk.camera.publishing import Publisher
 from edge_sdk.mqtt.client import Link
@@ -81,7 +82,7 @@ def hub(tmp_path):
 
 def change(label):
     moment = datetime(2026, 3, 1, 12, 30, 5, 250_000, timezone.utc)
-    return Change(label, 0.875, (Candidate(label, 0.75, 0.5),), 12.3, moment)
+    return Event(Change(label, 0.875, (Candidate(label, 0.75, 0.5),), 12.3, moment), "till", "door")
 
 
 def test_the_message_has_all_that_version_1_has():
@@ -95,7 +96,7 @@ def test_what_is_printed_has_been_published_when_watch_ends(hub, home, clip, tls
     url = hub.url.replace("mqtt:", "mqtts:").replace(str(hub.port), str(hub.tls_port))
     options = [url, "--ca-file", hub.ca_file] if tls else [hub.url]
     printed = records(sdk("watch", clip, "--home", home, "--publish", *options))
-    assert hub.heard(4) == [{"v": 1, **record} for record in printed]
+    assert hub.heard(5) == [{"v": 1, **record} for record in printed]
 
 
 def test_the_latest_changes_outlast_an_outage_in_order(hub, caplog, monkeypatch):
@@ -119,8 +120,8 @@ def test_changes_that_never_arrive_are_a_failure(home, clip, monkeypatch):
     monkeypatch.setattr("edge_sdk.cli.watch._FLUSH_S", 0.1)
     url = f"mqtt://127.0.0.1:{free_port()}/seen"
     result = sdk("watch", clip, "--home", home, "--publish", url, expect=1)
-    assert len(records(result)) == 4
-    assert "4 changes did not reach" in result.stderr
+    assert len(records(result)) == 5
+    assert "5 changes did not reach" in result.stderr
 
 
 @pytest.mark.parametrize(
@@ -155,7 +156,9 @@ def test_a_retained_state_stands_for_each_zone_and_a_stop_says_offline(hub, home
     kept = retained(hub)
     assert kept.pop(f"{TOPIC}/availability") == b"offline"
     assert set(kept) == {f"{TOPIC}/zones/a%2Fb", f"{TOPIC}/zones/c"}
-    assert json.loads(kept[f"{TOPIC}/zones/a%2Fb"])["label"] == "cat"
+    assert (
+        json.loads(kept[f"{TOPIC}/zones/a%2Fb"]).items() >= {"label": None, "stopped": True}.items()
+    )
 
 
 def test_availability_follows_the_camera_the_broker_and_a_kill(hub, home, stream):
@@ -192,7 +195,7 @@ def test_a_count_of_very_many_objects_is_published(hub):
     many = (Detection((0, 0, 9, 9), "nut", 0.9, 0.9),) * 1000
     with closing(Publisher(Destination.parse(hub.url), TlsFiles())) as publisher:
         publisher.start()
-        publisher.send(Count(many, {"nut": 1000}, 0, datetime.now(timezone.utc)))
+        publisher.send(Event(Count(many, {"nut": 1000}, 0, datetime.now(timezone.utc)), "a", "b"))
         assert publisher.flush(30) == 0
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from edge_sdk.protocol.chunks import FileRef
+from edge_sdk.protocol.drift_report import DriftReport
 from edge_sdk.protocol.items.contribution import Batch, Contribution, batch_id, example_id
 from edge_sdk.protocol.items.details import Amendment
 from edge_sdk.protocol.items.edits import (
@@ -13,9 +14,11 @@ from edge_sdk.protocol.items.edits import (
     Removal,
     Rename,
     Ruling,
+    Suspension,
     Withdrawal,
     decode_edit,
 )
+from edge_sdk.protocol.items.signature import Signature
 from edge_sdk.protocol.items.spread import Spread
 from edge_sdk.protocol.merging.prototype import Prototype
 from edge_sdk.protocol.messages import (
@@ -123,6 +126,7 @@ SAMPLES = {
 _FLEET, _SEAL, _KEY = b"fleet id", b"a sixteen b seal", b"a secret"
 _KEYED = Batch(batch_id(b"pictures"), "apples", revision=1, foreign=True)
 _forgetting = Withdrawal(_KEYED.id, "apples", (example_id(_KEYED.id, _KEY),), keys=(_KEY,))
+_TAUGHT = {bytes(16): 1, b"another batch id": 2}
 _AMENDMENTS = (
     Amendment("apples", (("article", "0042"), ("price", "")), retired=False),
     Amendment("pears", afresh=True),
@@ -136,7 +140,34 @@ SAMPLES |= {
     "sealed remove": (Removal("apples", b"a nonce!", _SEAL), decode_edit),
     "ruling": (Ruling("till", 1_800_000_000_000, True, _SEAL), decode_edit),
     "describe": (Description(2, 1_800_000_000_000, _AMENDMENTS, _SEAL), decode_edit),
-    "configure": (Configuration(1_800_000_000_000, None, 0.75, _SEAL), decode_edit),
+    "configure": (Configuration(1_800_000_000_000, None, 0.75, seal=_SEAL), decode_edit),
+    "approve": (Configuration(1_800_000_000_000, approve=("till",), seal=_SEAL), decode_edit),
+    "suspend": (
+        Suspension(bytes(16), 1_800_000_000_000, False, "apple", 5, seal=_SEAL),
+        decode_edit,
+    ),
+    "wait": (Suspension(bytes(16), 0, is_waiting=True, seal=_SEAL), decode_edit),
+    "resume": (Suspension(bytes(16), 1_800_000_000_001, True, seal=_SEAL), decode_edit),
+    "signed contribution": (
+        replace(
+            SAMPLES["contribution"][0], signature=Signature(1_800_000_000_000, "day shift", "bay 2")
+        ),
+        Contribution.decode,
+    ),
+    "prototype with teachers": (
+        replace(SAMPLES["prototype"][0], count=3, roster=_TAUGHT, teachers={bytes(16): "till"}),
+        Prototype.decode,
+    ),
+    "drift": (
+        DriftReport(("apple",), 2, {"named": 9, "unsure": 2, "unknown": 1}),
+        DriftReport.decode,
+    ),
+    "sync with lessons": (
+        replace(
+            SAMPLES["sync"][0], version=2, again=bytes(1), clock=1_800_000_000, drift=b"report"
+        ),
+        decode_request,
+    ),
     "hello": (Hello(b"request6", _FLEET, b"receipt1"), decode_request),
     "welcome": (Welcome(b"request6", _FLEET, known=True), decode_from_server),
     "sync 2": (

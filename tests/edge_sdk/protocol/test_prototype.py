@@ -4,8 +4,9 @@ import numpy as np
 from hypothesis import given, strategies as st
 
 from edge_sdk.protocol.items.contribution import Batch
-from edge_sdk.protocol.items.edits import Rename, Renames
+from edge_sdk.protocol.items.edits import Rename
 from edge_sdk.protocol.merging.prototype import ExactSum
+from edge_sdk.protocol.merging.renames import Renames
 
 halves = st.floats(width=16, allow_nan=False, allow_infinity=False)
 terms = st.lists(st.tuples(st.integers(1, 1024), halves), min_size=1, max_size=12)

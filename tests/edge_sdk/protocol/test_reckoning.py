@@ -10,10 +10,11 @@ from hypothesis import given, strategies as st
 from edge_sdk import FormatError
 from edge_sdk.base.labels import clean_label
 from edge_sdk.protocol.items.contribution import Batch, batch_id, check_mean, is_keyed
-from edge_sdk.protocol.items.edits import Removal, Rename, Renames, Withdrawal, decode_edit
+from edge_sdk.protocol.items.edits import Removal, Rename, Withdrawal, decode_edit
 from edge_sdk.protocol.merging.looks import Sample, choose_look, stands_apart, variant_of
 from edge_sdk.protocol.merging.prototype import Prototype
 from edge_sdk.protocol.merging.reckoning import Reckoning
+from edge_sdk.protocol.merging.renames import Renames
 from edge_sdk.protocol.merging.spares import Spare, follow_edits
 from edge_sdk.protocol.plan import Space
 

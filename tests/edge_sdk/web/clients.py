@@ -83,7 +83,7 @@ class Client:
         return self("POST", "/v1/examples", [shot(kind, n) for n in shots], label=label, **options)
 
     def _check(self, method, path, answer):
-        template = re.sub(r"^(/v1/(examples|frames))/[^/]+", r"\1/{id}", path)
+        template = re.sub(r"^(/v1/(examples|frames|lessons))/[^/]+", r"\1/{id}", path)
         if operation := document()["paths"].get(template, {}).get(method.lower()):
             described = operation["responses"].get(str(answer.status))
             assert described or answer.status >= 400

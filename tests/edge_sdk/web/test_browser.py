@@ -322,3 +322,15 @@ def test_signing_out_asks_for_the_token_again(page, open_device, serve):
     page.open(device, serve(device).url)
     page.assert_fits_a_phone()
     page.sign_out()
+
+
+def test_the_page_tells_of_drift_and_its_own_views_do_not_count(page, camera, device, serve):
+    teach(device, HTML, 0, range(5))
+    look(page, camera, [picture(0, 20)], device, serve(device).url)
+    page.shows(HTML, ".headline")
+    assert device.figures() == []
+    for kind, shots in ((0, range(100, 150)), (1, range(20))):
+        for number in shots:
+            device.predict(picture(kind, number))
+    page.shows(f"below their usual level, for '{HTML}'", "#banner")
+    page.assert_only_text()
