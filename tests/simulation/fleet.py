@@ -6,7 +6,7 @@ import numpy as np
 
 from edge_sdk.home.answering.recalling import Recall
 from edge_sdk.home.knowledge import Knowledge
-from edge_sdk.protocol.items.edits import EVERY_EXAMPLE, Withdrawal, decode_edit
+from edge_sdk.protocol.items.edits import EVERY_EXAMPLE, Removal, Rename, Withdrawal, decode_edit
 from edge_sdk.protocol.merging.prototype import Prototype
 from edge_sdk.protocol.plan import Plan
 from tests.simulation.parts import (
@@ -19,7 +19,7 @@ from tests.simulation.promises import check_counts, check_exact, present
 
 
 class Fleet:
-    def __init__(self, chance, *, listed):
+    def __init__(self, chance, *, listed, with_metric):
         """`listed` says that every prototype has a roster."""
         self.chance = chance
         self.listed = listed
@@ -29,8 +29,11 @@ class Fleet:
         self.odd = set()
         self.doomed = set()
         """Batches that were withdrawn whole, whatever they turn out to hold."""
+        self.set_aside = set()
+        """Batches that may be held or suspended, here or there, and so are owed to nobody."""
+        self.are_gated = False
         self.now = 0.0
-        self.server = SimulatedServer(chance, with_metric=chance.random() < 0.05)
+        self.server = SimulatedServer(chance, with_metric=with_metric)
         self.server.plans.body = Plan(SPACE, NEXT_SPACE).encode()
         self.devices = [SimulatedDevice(f"d{n}", chance) for n in range(chance.randint(2, 3))]
         self.loss, self.doubling, self.delay = (chance.choice([0, 0.1, 0.3]) for _ in range(3))
@@ -90,6 +93,7 @@ class Fleet:
     def _check(self, prototypes, owed, withdrawn, *, exact):
         # A lesson that was taught twice outlives one withdrawal, which a spare cannot place.
         withdrawn = withdrawn - self.repeated
+        owed = owed - self._of_batches(self.set_aside)
         owed = owed - (set() if exact else self.repeated & self._near_withdrawals())
         if exact:
             check_exact(prototypes, owed - self.ever_withdrawn, withdrawn)
@@ -132,7 +136,7 @@ class Fleet:
         return [edit for edit in self._server_edits() if isinstance(edit, Withdrawal)]
 
     def _renames_and_removals(self):
-        return {edit for edit in self._server_edits() if not isinstance(edit, Withdrawal)}
+        return {edit for edit in self._server_edits() if isinstance(edit, Rename | Removal)}
 
     def _note_spares(self):
         with self.server.database.reading() as transaction:
@@ -140,7 +144,10 @@ class Fleet:
 
     def _safe(self, examples):
         """Those that no edit can have taken out of a spare, rightly or as a precaution."""
-        return set() if self.removed or not self.listed else examples - self._near_withdrawals()
+        return set() if self.removed or not self.listed else examples - self._near_edits()
+
+    def _near_edits(self):
+        return self._near_withdrawals() | self._of_batches(self.set_aside)
 
     def _near_withdrawals(self):
         return self._of_batches({self.batches[number] for number in self.ever_withdrawn})

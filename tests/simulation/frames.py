@@ -5,7 +5,7 @@ import numpy as np
 from broker_server.database.sketches import Sketches
 from edge_sdk.home.finding.recalling import Finders
 from edge_sdk.home.finding.sketching import Sketch
-from edge_sdk.protocol.items.edits import Withdrawal, withdrawn_ids
+from edge_sdk.protocol.items.edits import Withdrawal, suspended_batches, withdrawn_ids
 from edge_sdk.protocol.items.finder import FINDERS, Piece, merge_pieces, read_result
 from edge_sdk.recognition.finder import Tally
 from edge_sdk.store.frames import Shot
@@ -58,15 +58,19 @@ class Framing(Neighbours):
 
     def _check_finders(self):
         with self.server.database.reading() as transaction:
-            pieces = list(map(Piece.decode, Sketches(transaction).bodies(FINDERS.name)))
+            pieces = list(map(Piece.decode, Sketches(transaction).counting(FINDERS.name)))
         merged = {id_ for piece in pieces for id_ in piece.basis.ids}
         withdrawn = withdrawn_ids(e for e in self._server_edits() if isinstance(e, Withdrawal))
         assert merged.isdisjoint(withdrawn), "a withdrawn frame came back"
+        out = suspended_batches(self._server_edits())
+        assert out.isdisjoint(piece.basis.batch for piece in pieces), "a suspended frame came back"
         for device in self.devices:
-            kept = {bytes.fromhex(frame.id) for frame in device.store.frames.listing()}
+            frames = device.store.frames
+            kept = {bytes.fromhex(frame.id) for frame in frames.listing()}
+            kept -= {id_ for batch in out for id_ in frames.keys(batch)}
             held = {
                 id_
-                for body in device.store.sketches(FINDERS).held()
+                for body in device.store.sketches(FINDERS).counting()
                 for id_ in Piece.decode(body).basis.ids
             }
             assert kept <= held <= merged, f"a frame of {device.name} is lost"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from broker_server.database.sketches import Sketches
-from edge_sdk.protocol.items.edits import Withdrawal, withdrawn_ids
+from edge_sdk.protocol.items.edits import Withdrawal, suspended_batches, withdrawn_ids
 from edge_sdk.protocol.items.index import part_name
 from edge_sdk.protocol.items.kinds import Basis
 from edge_sdk.protocol.items.reference import (
@@ -48,6 +48,10 @@ class Inspecting(Framing):
         with self.server.database.reading() as transaction:
             stored = set(Sketches(transaction).bodies(REFERENCES.name))
         assert withdrawn.isdisjoint(Piece.decode(body).basis.ids[0] for body in stored)
+        batches = suspended_batches(self._server_edits())
+        out = {
+            one.ids[0] for one in (Piece.decode(b).basis for b in stored) if one.batch in batches
+        }
         for device in self.devices:
             sketches, results, seen = device.store.sketches(REFERENCES), device.store.results, []
             for label in results.parts(REFERENCES.name):
@@ -56,10 +60,13 @@ class Inspecting(Framing):
                     [m.tag for one in read_result(content) for m in one.members] if content else []
                 )
                 own = {
-                    Piece.decode(sketches.body(one)).basis.ids[0]
+                    basis.ids[0]
                     for one in sketches.of_class(label)
+                    for basis in [Piece.decode(sketches.body(one)).basis]
+                    if not device.store.lessons.is_held(basis.batch)
                 }
                 assert own <= {*tags}, f"a good picture of {device.name} is lost from {label}"
                 seen += tags
             assert withdrawn.isdisjoint(seen), "a withdrawn good picture came back"
+            assert out.isdisjoint(seen), "a suspended good picture came back"
             assert len(seen) == len({*seen}), "a good picture counts twice"

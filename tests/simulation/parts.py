@@ -48,12 +48,13 @@ class Model:
 
     examples: set = field(default_factory=set)
     withdrawn: set = field(default_factory=set)
+    held: set = field(default_factory=set)
 
     def copy(self):
-        return Model(set(self.examples), set(self.withdrawn))
+        return Model(set(self.examples), set(self.withdrawn), set(self.held))
 
     def absorb(self, other):
-        self.examples |= other.examples
+        self.examples |= other.examples - other.held
         self.withdrawn |= other.withdrawn
 
 

@@ -7,6 +7,7 @@ import pytest
 from broker_server import worker
 from broker_server.merging import exchange, merge, receipts
 from edge_sdk.home import batching, belonging, ledger, packs, sparing
+from edge_sdk.protocol.items.edits import Suspension
 from edge_sdk.protocol.merging import reckoning, spares
 from edge_sdk.store import examples, outbox, state
 from edge_sdk.sync.rules import conversation
@@ -138,6 +139,22 @@ def keep_withdrawn_sketches(monkeypatch):
     monkeypatch.setattr("broker_server.database.sketches.Sketches.drop_withdrawn", lambda *_: None)
 
 
+def count_suspended_lessons(monkeypatch):
+    monkeypatch.setattr(merge, "suspended_batches", lambda _: set())
+
+
+def keep_spares_through_suspensions(monkeypatch):
+    monkeypatch.setattr(
+        sparing,
+        "without_repeats",
+        lambda news, _: [e for e in news if not isinstance(e, Suspension)],
+    )
+
+
+def send_held_lessons(monkeypatch):
+    monkeypatch.setattr(outbox, "is_held", lambda _: "0")
+
+
 def never_mark_as_covered(monkeypatch):
     monkeypatch.setattr(outbox.Contributions, "cover", lambda *_: False)
 
@@ -160,6 +177,9 @@ def never_mark_as_covered(monkeypatch):
         (keep_withdrawn_examples, "lost|wrong examples"),
         (never_mark_as_covered, "doubled"),
         (keep_withdrawn_sketches, "frame came back"),
+        (count_suspended_lessons, "came back|changed a bit"),
+        (keep_spares_through_suspensions, "came back|changed a bit"),
+        (send_held_lessons, "left its device"),
         (name_batches_at_random, "doubled"),
         (leave_a_relabelled_picture_where_it_was, "came back|wrong examples"),
         (take_any_edit, "forged"),

@@ -10,14 +10,15 @@ from broker_server.admin import edits, unpacking
 from broker_server.merging import exchange, fitting, publisher, sums
 from edge_sdk import InputError
 from edge_sdk.home import batching, packs
-from edge_sdk.protocol.items.contribution import LESSON_ID_BYTES
+from edge_sdk.home.batching import is_spent
+from edge_sdk.protocol.items.contribution import lesson_of
 from edge_sdk.protocol.items.edits import EVERY_EXAMPLE
 from edge_sdk.protocol.pack import Pack
 from edge_sdk.protocol.plan import Plan
 from edge_sdk.store.examples import Lesson
 from edge_sdk.sync.rules import replica
-from tests.simulation.goods import Inspecting
 from tests.simulation.lines import Line
+from tests.simulation.operations import OPERATIONS, Operating
 from tests.simulation.parts import (
     LABELS,
     MOST_DEVICES,
@@ -76,19 +77,26 @@ def simulate(seed):
             (batching, "UNPOOLED_LESSONS", chance.choice([0, 1, math.inf, math.inf])),
         ):
             patches.enter_context(mock.patch.object(module, name, value))
-        world = World(chance, listed=roster > 2)
-        world.misbehave(with_frames=seed % 4 == 3, with_goods=seed % 4 == 1)
+        world = World(chance, listed=roster > 2, with_metric=seed % 15 == 0)
+        world.misbehave(
+            with_frames=seed % 4 == 3, with_goods=seed % 4 == 1, with_operations=seed % 3 == 2
+        )
         world.settle()
+        world.bring_everything_back()
         world.check_the_end()
+        if seed % 5 == 0:
+            world.have_a_bad_day()
         world.hand_on_what_the_server_lacks()
     return world
 
 
-class World(Inspecting):
-    def misbehave(self, *, with_frames, with_goods):
+class World(Operating):
+    def misbehave(self, *, with_frames, with_goods, with_operations):
         kinds = [kind for kind in OPTIONAL if self.chance.random() < 0.6]
         kinds += ["learn_frames", "learn_frames", "forget_frame"] * 2 * with_frames
         kinds += ["learn_good"] * 6 * with_goods
+        # Without rosters, a held lesson that a clone has shared counts twice on its holder.
+        kinds += [*OPERATIONS[not self.listed :], "suspend_lesson"] * 2 * with_operations
         for _ in range(EVENTS):
             kind = self.chance.choice(kinds) if kinds and self.chance.random() < 0.6 else "learn"
             device = self.chance.choice(self.devices)
@@ -136,6 +144,7 @@ class World(Inspecting):
                 or any(row.foreign or store.examples.label_of(row.id) != label for row in rows)
                 or store.edits.renames().last_from(label) != salt
                 or batches & self.doomed
+                or any(is_spent(store, batch, 1) for batch in batches)
             ):
                 self._teach(device, label, variant, {n: bytes([n]) for n in numbers})
                 self.repeated.update(numbers)
@@ -153,16 +162,19 @@ class World(Inspecting):
                 self.moved |= {old, new}
                 self._note_forgetting(device, [id_], {example.label, taught_as})
 
-    def _teach(self, device, label, variant, pictures, *, odd=False):
+    def _teach(self, device, label, variant, pictures, *, odd=False, call=None):
         lessons = [Lesson(vector_of(n, odd=odd), picture) for n, picture in pictures.items()]
         with device.store.writing():
-            ids = [one.id for one in device.ledger.teach(label, variant, SPACE.id, lessons)]
+            ids = [
+                one.id for one in device.ledger.teach(label, variant, SPACE.id, lessons, call=call)
+            ]
             batches = [device.store.examples.batch_of(id_).id for id_ in ids]
         self.numbers.update(zip(ids, pictures, strict=True))
         for number in pictures:
             self.teachers[number].add(device.name)
         self.batches += batches if max(pictures, default=0) >= len(self.batches) else []
         self.ever_withdrawn |= self._of_batches(self.doomed)
+        self.set_aside.update(batches if self.are_gated else ())
         self.odd.update(pictures if odd else ())
         device.model.examples.update(pictures)
 
@@ -236,7 +248,7 @@ class World(Inspecting):
             spared = (batch for _, term in transaction.spare_terms() for batch in term.roster)
             batches = sorted(transaction.batches_of(LABELS).union(spared))
         if batches:
-            lesson = self.chance.choice(batches)[:LESSON_ID_BYTES]
+            lesson = lesson_of(self.chance.choice(batches))
             edits.withdraw_lessons(self.server.database, [lesson])
             self._note_withdrawals()
 
