@@ -23,6 +23,7 @@ from tests.commands import counts, operator, records
 from tests.encoders import picture, write_tiny_encoder
 
 SPARED = {"cat": 10, "fox": 3}
+NOT_SUSPENDED = {"cat": 6, "dog": 6, "fox": 6}
 
 
 @pytest.fixture
@@ -84,7 +85,9 @@ def test_a_pack_opens(homes):
         assert device.predict(picture(1, 9)).label == "dog"
 
 
-@pytest.mark.parametrize(("version", "expected"), [(2, {"cat": 5, "dog": 2}), (3, SPARED)])
+@pytest.mark.parametrize(
+    ("version", "expected"), [(2, {"cat": 5, "dog": 2}), (3, SPARED), (4, NOT_SUSPENDED)]
+)
 def test_a_postgresql_database_opens_and_gives_a_new_home_its_plan(
     postgres, tmp_path, version, expected
 ):
@@ -130,3 +133,20 @@ def test_homes_and_a_pack_with_spares_and_looks_open(tmp_path):
                 "fox",
                 "cat",
             ]
+
+
+def test_homes_with_a_suspended_lesson_a_held_one_and_figures_open(tmp_path):
+    with zipfile.ZipFile(GOLDEN / "homes-v3.zip") as archive:
+        archive.extractall(tmp_path)
+    server = "--home", tmp_path / "server"
+    with Device.open(tmp_path / "device") as device:
+        assert counts(device) == NOT_SUSPENDED | {"owl": 3}
+        assert (device.status().held, device.status().suspended) == (1, 1)
+        assert [(one.label, one.answers) for one in device.figures()] == [("cat", 15), ("dog", 16)]
+    listed = records(operator("lessons", "--json", *server))
+    (bad,) = (one for one in listed if one["state"] == "suspended")
+    assert (bad["note"], {one["by"] for one in listed}) == ("wrong tray", {"day shift", None})
+    operator("resume", bad["id"], "--yes", *server)
+    assert records(operator("classes", "--json", *server))[0]["count"] == 10
+    actions = records(operator("history", "--json", *server))
+    assert {one["action"] for one in actions} == {"enroll", "suspend", "resume"}
