@@ -16,7 +16,7 @@ from typer import Option
 
 from broker_server.admin.lessons import list_lessons
 from broker_server.database import Database, tables
-from broker_server.database.lessons import Filters
+from broker_server.database.history.lessons import Filters
 from broker_server.home import ServerHome
 from edge_sdk import Device
 from edge_sdk.cli.console import command, say

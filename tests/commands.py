@@ -85,6 +85,13 @@ def teach(device, label, kind, shots, **options):
     return device.learn(label, [picture(kind, shot) for shot in shots], **options)
 
 
+def changes(result):
+    """What `watch` printed before the line that says it stopped."""
+    *lines, last = records(result)
+    assert last["stopped"]
+    return lines
+
+
 def counts(device):
     return {known.label: known.count for known in device.classes()}
 

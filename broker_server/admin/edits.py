@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from broker_server.admin.catalogue import Catalogue
 from broker_server.admin.lessons import rows_of
 from broker_server.database import Database
-from broker_server.database.lessons import Batches
+from broker_server.database.history.lessons import Batches
 from broker_server.database.queries import Transaction
 from broker_server.database.rows import ContributionRow
 from broker_server.database.sketches import Sketches

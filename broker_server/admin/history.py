@@ -15,7 +15,7 @@ from dataclasses import asdict, dataclass
 from datetime import datetime, timezone
 
 from broker_server.database import Database
-from broker_server.database.actions import action_lines, add_action
+from broker_server.database.history.actions import action_lines, add_action
 from broker_server.home import ServerHome
 from edge_sdk import EdgeError, FormatError
 from edge_sdk.base import Checked, append_file, dumps

@@ -7,7 +7,7 @@ from datetime import datetime, timezone
 from typing import Literal
 
 from broker_server.database import Database
-from broker_server.database.lessons import Batches, Filters, Size
+from broker_server.database.history.lessons import Batches, Filters, Size
 from broker_server.database.queries import Transaction
 from broker_server.database.rows import BatchRow, Clock
 from broker_server.merging.merge import edits_by_batch, make_edits

@@ -165,7 +165,7 @@ def outdated_devices(home: ServerHome, database: Database) -> list[str]:
 
 def drift_of(contact: Contact) -> DriftReport:
     with suppress(FormatError):
-        return DriftReport.decode(contact.drift)
+        return DriftReport.of(contact.drift)
     return DriftReport()
 
 

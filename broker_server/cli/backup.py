@@ -20,10 +20,10 @@ def backup(
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="A new folder.")],
     home: OpenHome,
 ) -> None:
-    """Copy the database, credentials and encoders, while the server runs.
+    """Copy the database, credentials and encoders.
 
-    The backup is itself a home. To restore, stop the server and run one on a copy of it;
-    devices then send whatever came later.
+    The server may run meanwhile. The backup is itself a home. To restore, stop the server and run
+    one on a copy of it; devices then send whatever came later.
 
     \b
     Example:
@@ -39,7 +39,7 @@ def backup(
 
 @command()
 def move_database(url: str, home: OpenHome) -> None:
-    """Copy a stopped server's database into an empty one, and use that from now on.
+    """Move a stopped server to another, empty database.
 
     Devices notice nothing. The old database stays as it is. With - for URL, it is read from
     stdin, which keeps a password out of the list of processes.

@@ -107,9 +107,10 @@ def rename_class(
 def remove_class(
     label: str, *, force: _Force = False, yes: YesFlag = False, home: OpenHome
 ) -> None:
-    """Remove a class from every device, with its examples and their pictures.
+    """Remove a class from every device.
 
-    Examples that the server has not yet seen create the class afresh.
+    Its examples and their pictures are deleted. Examples that the server has not yet seen create
+    the class afresh.
 
     \b
     Example:

@@ -59,7 +59,7 @@ def enroll(
     yes: YesFlag = False,
     home: AnyHome,
 ) -> None:
-    """Give each device its own secret, and print the URLs to join with, one a line.
+    """Give devices their secrets, and print a join URL for each.
 
     The server keeps only a secret's hash, so it cannot print a URL twice. For a name that is
     enrolled already it asks first: the new secret shuts out whichever device has the old one.

@@ -56,7 +56,7 @@ class _Choice:
 
     def lessons(self, database: "Database", knowledge: bytes | None = None) -> list["Lesson"]:
         from broker_server.admin.lessons import list_lessons
-        from broker_server.database.lessons import Filters
+        from broker_server.database.history.lessons import Filters
 
         since, until = (
             None if text is None else int(moment(text).timestamp() * 1000)
@@ -109,7 +109,7 @@ def lessons(
 
 @command()
 def suspend(ids: _Ids = None, *, choice: _Chosen, yes: YesFlag = False, home: OpenHome) -> None:
-    """Take lessons out of the fleet, and off the devices that taught them.
+    """Take lessons off every device, their teachers too.
 
     Nothing is deleted, and `resume` puts them back. Give their ids, or the filters of `lessons`.
 

@@ -23,7 +23,7 @@ def mosquitto(
     ] = None,
     home: AnyHome,
 ) -> None:
-    """Write a Mosquitto configuration, with passwords and access rules.
+    """Write Mosquitto's configuration, passwords and rules.
 
     From then on `enroll` and `revoke` keep the passwords current, and `run --broker` logs in
     without credentials in its URL.

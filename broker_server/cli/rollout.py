@@ -99,7 +99,7 @@ def _default_copies(home: "ServerHome", size: int) -> list[Path]:
 
 @rollout.command()
 def status(home: OpenHome, as_json: JsonFlag = False) -> None:
-    """Show how far each class and each device has come, and what is in the way.
+    """Show the roll-out's progress, and what holds it up.
 
     \b
     Example:

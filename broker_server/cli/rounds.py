@@ -77,9 +77,9 @@ _RULES = From(
 )
 
 rounds = Commands(
-    """Train the fleet's encoder together, on images that stay on the devices.
+    """Train the fleet's encoder together.
 
-    Devices take part by running `exporter federate`.
+    Devices take part by running `exporter federate`, and their images stay with them.
 
     \b
     Example:
@@ -131,7 +131,7 @@ def start(
 
 @rounds.command()
 def status(home: OpenHome, as_json: JsonFlag = False) -> None:
-    """Show the participants, the open round, and each finished round's loss, accuracy and bytes.
+    """Show the participants, and each round's results.
 
     \b
     Example:

@@ -24,7 +24,7 @@ from broker_server.dashboard.listing import Listing
 from broker_server.dashboard.memo import Memo
 from broker_server.dashboard.roster import Admissions, Roster
 from broker_server.database import Database
-from broker_server.database.lessons import Batches, Filters
+from broker_server.database.history.lessons import Batches, Filters
 from broker_server.database.rows import SpaceRow
 from broker_server.database.sketches import Sketches
 from broker_server.database.survey import Effort, Foremost, Survey

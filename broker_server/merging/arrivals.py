@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from broker_server.database.lessons import Batches
+from broker_server.database.history.lessons import Batches
 from broker_server.database.queries import Transaction
 from broker_server.database.rows import BatchRow, Clock
 from broker_server.merging.merge import Merge

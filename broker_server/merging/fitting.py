@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection
 
 from broker_server.database import Database
-from broker_server.database.past_metrics import PastMetrics
+from broker_server.database.history.past_metrics import PastMetrics
 from broker_server.database.rows import MetricRow, Rest
 from broker_server.merging.limits import broadcast_s
 from edge_sdk.protocol import FileRef, Metric, Space, best_founded

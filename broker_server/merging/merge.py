@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from broker_server.database.lessons import Batches, Size
-from broker_server.database.past_metrics import PastMetrics
+from broker_server.database.history.lessons import Batches, Size
+from broker_server.database.history.past_metrics import PastMetrics
 from broker_server.database.queries import Transaction
 from broker_server.database.rows import ContributionRow, EditRow, Verdict
 from broker_server.database.sketches import Sketches

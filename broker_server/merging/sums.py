@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from broker_server.database.lessons import Batches, Size
+from broker_server.database.history.lessons import Batches, Size
 from broker_server.database.queries import Transaction
 from broker_server.database.rows import PrototypeRow, SpaceRow
 from edge_sdk.protocol import (

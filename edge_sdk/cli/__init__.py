@@ -33,7 +33,7 @@ _COMMANDS = {
     "pack": "packs",
     "unpack": "packs",
     "status": "home",
-    "drift": "drift",
+    "drift": "tools.drift",
     "configure": "home",
     "switch-encoder": "home",
     "fetch-encoder": "fetch_encoder",

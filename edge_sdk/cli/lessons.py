@@ -22,7 +22,7 @@ from edge_sdk.results import LessonInfo
 
 @command()
 def lessons(device: OpenDevice, as_json: JsonFlag = False) -> None:
-    """List the lessons that this device was taught, and which are held or suspended.
+    """List this device's lessons, and which are held back.
 
     \b
     Example:

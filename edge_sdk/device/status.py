@@ -83,7 +83,7 @@ def read_status(
 
 
 def drift_warning(state: State) -> Notice | None:
-    if not (alarm := DriftReport.decode(state.drift).alarm):
+    if not (alarm := DriftReport.of(state.drift).alarm):
         return None
     advice = "Look for an untaught kind of thing, a changed camera or light, and a bad lesson."
     return Notice("drift", alarm, advice)

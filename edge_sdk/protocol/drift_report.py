@@ -34,9 +34,11 @@ class DriftReport:
         return said if labels or self.answers else b""
 
     @classmethod
-    def decode(cls, body: bytes | None) -> "DriftReport":
-        if not body:
-            return cls()
+    def of(cls, stored: bytes | None) -> "DriftReport":
+        return cls.decode(stored) if stored else cls()
+
+    @classmethod
+    def decode(cls, body: bytes) -> "DriftReport":
         fields = Fields.decode(body, "report of drift")
         counts = fields.child("answers") if "answers" in fields else None
         return cls(

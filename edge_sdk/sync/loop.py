@@ -139,7 +139,7 @@ class SyncLoop:
         with self._store.reading():
             state, space = self._store.state.get(), self._replica.space()
             in_fleet = self._replica.space_is_wanted()
-        alarm = DriftReport.decode(state.drift).alarm
+        alarm = DriftReport.of(state.drift).alarm
         if state.syncs_asked != self._serving:
             self._serving = state.syncs_asked
             self._replica.requeue_refused()

@@ -211,7 +211,7 @@ def before_and_after(device: Device, measure: Callable[[Device], _T]) -> tuple[_
     """With the held lessons, and without them. That is None if none is held, or nothing is left."""
     with counted(False):
         now = measure(device)
-        if device.status().held:
+        if any(one.state == "held" for one in device.lessons()):
             with suppress(InputError), without_held(device) as earlier:
                 return now, measure(earlier)
     return now, None

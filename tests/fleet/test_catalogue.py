@@ -85,7 +85,7 @@ def test_a_call_goes_before_the_home_and_the_home_before_the_fleet(site, pair):
     assert one.configure(threshold="auto").threshold == "auto"
     assert (one.status().threshold, one.status().min_probability) == (1, 0.8)
     shown = records(site.run("configure", "--threshold", "auto", "--json"))
-    assert shown == [{"threshold": "auto", "min_probability": 0.8}]
+    assert shown == [{"threshold": "auto", "min_probability": 0.8, "approve": "none"}]
 
 
 def test_a_sheet_goes_out_and_comes_back(site, pair, tmp_path):

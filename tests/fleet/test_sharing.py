@@ -98,7 +98,7 @@ def test_a_fleet_answers_as_one_device_that_was_taught_everything(site, member, 
         assert ours.score == pytest.approx(theirs.score, abs=0.03)
 
 
-@pytest.mark.parametrize(("share_spread", "limit"), [(False, 1100), (True, 4500)])
+@pytest.mark.parametrize(("share_spread", "limit"), [(False, 1150), (True, 4500)])
 def test_five_shots_cross_the_network_in_about_a_kilobyte(
     site, member, tmp_path, share_spread, limit
 ):

@@ -130,4 +130,4 @@ def test_the_releases_lessons_are_listed_and_a_released_device_follows_a_suspens
         assert this.counts(fleet / "scale") == DELIVERED
         (said,) = this.ask("predict", fleet / "scale", "--explain", fleet / "pictures/dog-0/0.png")
         assert [one["device"] for one in said["lessons"]] == ["till"]
-        assert this.survey("lessons", fleet / "server", "--knowledge", said["knowledge"])
+        assert this.survey(f"lessons --knowledge {said['knowledge']}", fleet / "server")

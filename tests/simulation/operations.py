@@ -1,7 +1,7 @@
 """Lessons are held, wait for approval, and are suspended and resumed."""
 
 from broker_server.admin import catalogue, lessons
-from broker_server.database.lessons import Batches, Filters
+from broker_server.database.history.lessons import Batches, Filters
 from broker_server.merging.merge import make_edits
 from edge_sdk.home import holding
 from edge_sdk.home.answering.recalling import Recall

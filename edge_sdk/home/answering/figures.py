@@ -165,7 +165,7 @@ class RunningFigures:
         if time.monotonic() - self._written_at >= _WRITE_EVERY_S:
             return True
         with self._store.reading():
-            stored = DriftReport.decode(self._store.state.get().drift)
+            stored = DriftReport.of(self._store.state.get().drift)
             return bool(drifting(self._taken(count)[0])) != bool(stored.labels)
 
     def _taken(self, count: int) -> tuple[dict[str, Gauge], set[str]]:

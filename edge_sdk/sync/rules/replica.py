@@ -155,7 +155,7 @@ class Replica:
 
     def _drift(self, stored: bytes | None) -> bytes | None:
         if stored and not self.store.settings.get().share_counts:
-            stored = replace(DriftReport.decode(stored), answers={}).encode()
+            stored = replace(DriftReport.of(stored), answers={}).encode()
         return stored or None
 
     def take_reply(self, request: SyncRequest, reply: SyncReply) -> Outcome:

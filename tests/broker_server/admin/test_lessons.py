@@ -12,7 +12,7 @@ import pytest
 from broker_server.access import Access
 from broker_server.admin import edits, history, lessons
 from broker_server.database import Database
-from broker_server.database.lessons import Filters
+from broker_server.database.history.lessons import Filters
 from broker_server.home import ServerHome
 from broker_server.plan.plans import Plans
 from broker_server.worker import Worker

@@ -12,7 +12,7 @@ from broker_server.access import Access
 from broker_server.admin import edits, history, unpacking
 from broker_server.admin.moving import serving
 from broker_server.database import Database, _backend_at, postgres as postgres_backend, tables
-from broker_server.database.past_metrics import PastMetrics
+from broker_server.database.history.past_metrics import PastMetrics
 from broker_server.database.sketches import Sketches
 from broker_server.home import ServerHome
 from broker_server.merging.merge import make_edits
@@ -110,14 +110,14 @@ def test_a_moved_database_has_every_row_and_devices_notice_nothing(home, postgre
         edits.rename_class(before, "dog", "wolf")
         spare = Spare(Prototype.of(seal(), "cat"), SPACE.normalised)
         unpacking.unpack(before, Plan(SPACE), Pack(SPACE, {}, [spare], Metric(16).encode()))
-        last = ask(worker, sync())
-        worker.heads(0)
         with before.writing() as transaction:
             transaction.vouch([bytes(16)])
             Sketches(transaction).add("notes", b"a note", Basis(bytes(16), (bytes(8),)))
-            PastMetrics(transaction).keep(transaction.spaces()[SPACE.id], b"a metric")
+            PastMetrics(transaction).keep(transaction.spaces()[SPACE.id], Metric(16).encode())
             make_edits(transaction, [Suspension(bytes(16), 1)])
         history.record(home, before, "retire", "Retired 1 class.", ["cat"])
+        last = ask(worker, sync())
+        worker.heads(0)
         rows = every_row(before)
     assert all(rows.values())
     moved = operator("move-database", "-", "--home", home.path, stdin=url + "\r\n")

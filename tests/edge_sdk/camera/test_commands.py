@@ -9,7 +9,7 @@ import pytest
 from PIL import ImageColor, ImageGrab
 
 from edge_sdk.images.drawing import colour_of
-from tests.commands import counts, eventually, records, save_pictures, sdk, spawn, teach
+from tests.commands import changes, counts, eventually, records, save_pictures, sdk, spawn, teach
 from tests.edge_sdk.camera.films import CAT, DOG, OWL, scenes, write_video
 from tests.encoders import picture
 from tests.scenes import teach_trays, tray
@@ -19,7 +19,7 @@ PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
 
 def labels(result):
-    return [record["label"] for record in records(result)]
+    return [record["label"] for record in changes(result)]
 
 
 @pytest.fixture
@@ -44,6 +44,11 @@ def next_label(process):
     return json.loads(process.stdout.readline())["label"]
 
 
+def assert_stops_cleanly(process):
+    last, errors = process.communicate()
+    assert (json.loads(last)["stopped"], errors, process.returncode) == (True, "", 0)
+
+
 def test_watch_prints_each_change_of_a_file_and_ends(home, clip):
     result = sdk("watch", clip, "--home", home)
     assert [(one["label"], one["position_s"]) for one in records(result)] == [
@@ -51,9 +56,12 @@ def test_watch_prints_each_change_of_a_file_and_ends(home, clip):
         ("dog", 1),
         (None, 2),
         ("cat", 3),
+        (None, 3.9),
     ]
+    assert [one["stopped"] for one in records(result)] == [False] * 4 + [True]
     keys = ["label", "score", "candidates", "position_s", "reported_at", "connected"]
-    keys += ["reason", "details", "retired"]
+    keys += ["reason", "details", "retired", "knowledge", "zone", "device", "source", "event"]
+    keys += ["snapshot", "stopped"]
     assert list(records(result)[0]) == keys
     assert result.stderr == ""
     narrowed = sdk("watch", clip, "--home", home, "--class", "dog", "--threshold", 0)
@@ -72,8 +80,7 @@ def test_a_signal_ends_watch_cleanly(start_watching, stream, number):
     assert next_label(process) == "cat"
     stream.stalled = number == signal.SIGTERM  # Which leaves a thread waiting inside OpenCV.
     process.send_signal(number)
-    assert process.communicate() == ("", "")
-    assert process.returncode == 0
+    assert_stops_cleanly(process)
 
 
 def test_a_class_from_the_fleet_changes_a_still_answer(
@@ -124,15 +131,14 @@ def test_the_window_teaches_what_is_in_view(display, start_watching, stream, dev
     assert next_label(process) == "Owl 2"
     assert process.stderr.readline().startswith("Learned Owl 2 from 1 frame.")
     press("key", "Escape")
-    assert process.communicate() == ("", "")
-    assert process.returncode == 0
+    assert_stops_cleanly(process)
     assert counts(device)["Owl 2"] == 1
 
 
 def test_the_window_plays_a_file_to_its_end(display, start_watching, tmp_path):
     video = write_video(tmp_path / "v.mp4", scenes((CAT, 40), (DOG, 40)))
     process = start_watching(video, "--show", DISPLAY=display)
-    assert [json.loads(line)["label"] for line in process.stdout] == ["cat", "dog"]
+    assert [json.loads(line)["label"] for line in process.stdout] == ["cat", "dog", None]
     assert process.wait() == 0
 
 

@@ -9,7 +9,7 @@ from edge_sdk import Detection, Found
 from edge_sdk.camera import Camera
 from edge_sdk.camera.steadying import CountSteadier, Vote
 from edge_sdk.recognition.cuts import Cuts
-from tests.commands import records, sdk
+from tests.commands import changes, sdk
 from tests.edge_sdk.camera.films import CAT, DOG, scenes, write_video
 from tests.scenes import teach_trays, tray
 
@@ -24,9 +24,9 @@ def film(path, *stays):
 def test_counts_are_reported_when_they_change_and_not_for_a_glitch(open_finder, tmp_path):
     teach_trays(open_finder(), tmp_path / "set", range(6))
     video = film(tmp_path / "v.avi", (2, 20), (4, 2), (2, 20), (3, 20), (0, 20))
-    changes = records(sdk("watch", video, "--find", "--home", tmp_path / "home"))
-    assert [sum(one["counts"].values()) for one in changes] == [2, 3, 0]
-    assert (len(changes[1]["objects"]), changes[1]["position_s"]) == (
+    lines = changes(sdk("watch", video, "--find", "--home", tmp_path / "home"))
+    assert [sum(one["counts"].values()) for one in lines] == [2, 3, 0]
+    assert (len(lines[1]["objects"]), lines[1]["position_s"]) == (
         3,
         pytest.approx(2.1, abs=0.11),
     )
@@ -38,10 +38,10 @@ def test_a_still_scene_is_searched_twice_and_again_when_the_device_learns(open_f
         Camera.open(film(tmp_path / "v.avi", (3, 100))) as camera,
         patch.object(device, "find", wraps=device.find) as find,
     ):
-        changes = camera.find(device, threshold=0.95)
-        assert next(changes).counts == {"blue": 1, "green": 1, "red": 1}
+        said = camera.find(device, threshold=0.95)
+        assert next(said).counts == {"blue": 1, "green": 1, "red": 1}
         device.forget_class("blue")
-        assert [one.counts for one in changes] == [{"green": 1, "red": 1}]
+        assert [one.counts for one in said] == [{"green": 1, "red": 1}]
     assert find.call_count == 3
 
 
@@ -67,5 +67,5 @@ def test_only_a_zone_that_changed_goes_through_the_encoder(device, home, tmp_pat
     assert said == [("left", "cat"), ("right", "cat"), ("right", "dog")]
     regions = [call.kwargs["region"] for call in embed.call_args_list]
     assert [regions.count(zone) for zone in zones.values()] == [2, 4]
-    lines = records(sdk("watch", video, "--zone", "right=64,0,64,64", "--home", home))
+    lines = changes(sdk("watch", video, "--zone", "right=64,0,64,64", "--home", home))
     assert [(one["zone"], one["label"]) for one in lines] == said[1:]

@@ -8,7 +8,7 @@ from PIL import ImageFilter
 
 from edge_sdk.camera import Camera
 from edge_sdk.camera.resting import RestWatcher
-from tests.commands import records, sdk
+from tests.commands import changes, sdk
 from tests.edge_sdk.camera.films import write_video
 from tests.items import item, items
 
@@ -48,7 +48,7 @@ def test_each_item_gets_one_verdict_once_it_rests(device, tmp_path):
     )
     assert said[1].position_s == pytest.approx(3, abs=0.11)
     words = "--inspect", "--class", "red", "--zone", "a=0,0,192,192", "--home", tmp_path / "home"
-    lines = records(sdk("watch", video, *words))
+    lines = changes(sdk("watch", video, *words))
     assert [(one["zone"], one["verdict"]) for one in lines] == [("a", one.verdict) for one in said]
     assert "heat" not in lines[0]
 

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from tests.commands import records, save_pictures, sdk
+from tests.commands import operator, records, save_pictures, sdk
 
 
 @pytest.fixture
@@ -105,6 +105,7 @@ def test_settings_stay_and_status_reports(run):
         {
             "share_spread": False,
             "share_sketches": True,
+            "share_counts": False,
             "keep_pictures": True,
             "picture_cap_mb": 1000,
             "precision": "auto",
@@ -182,5 +183,7 @@ def test_an_empty_folder_beside_images_is_named(run, tmp_path):
     assert "There are no images in empty." in answered.stderr
 
 
-def test_the_list_of_commands_cuts_no_summary_short():
-    assert "..." not in sdk("--help").stdout.partition("Commands:")[2]
+@pytest.mark.parametrize("call", [(sdk,), (operator,), (operator, "rollout"), (operator, "rounds")])
+def test_the_list_of_commands_cuts_no_summary_short(call):
+    program, *words = call
+    assert "..." not in program(*words, "--help").stdout.partition("Commands:")[2]

@@ -40,7 +40,7 @@ def test_teach_find_list_and_forget(taught):
     path = "set/valid/images/6.png"
     assert sdk("find", path).stdout == f"{path}: 1 blue, 1 green, 2 red\n"
     (found,) = records(sdk("find", path, "--json"))
-    assert (list(found), found["counts"]["red"]) == (["path", "objects", "counts"], 2)
+    assert (list(found), found["counts"]["red"]) == (["path", "objects", "counts", "knowledge"], 2)
     assert list(found["objects"][0])[:4] == ["box", "label", "score", "confidence"]
     again = records(sdk("learn", "--boxes", "set/data.yaml", "--json"))
     assert [(one["label"], one["example_ids"]) for one in again] == [

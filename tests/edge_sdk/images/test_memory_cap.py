@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -15,7 +16,8 @@ from pathlib import Path
 with Device.open(sys.argv[1], threads=1) as device:
     device.warm_up()
     mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-    resource.setrlimit(resource.RLIMIT_AS, (mapped + 150_000_000, resource.RLIM_INFINITY))
+    # Room for one picture and BLAS's buffer of 32 MiB, but not for a second picture.
+    resource.setrlimit(resource.RLIMIT_AS, (mapped + 180_000_000, resource.RLIM_INFINITY))
     folder = Path(sys.argv[2])
     for result in (device.learn("a", folder / "a"), evaluate(device, folder)):
         print(json.dumps({Path(one.source).name: one.reason for one in result.skipped}))
@@ -31,7 +33,9 @@ def test_under_a_cap_what_fits_once_is_learned_and_the_rest_is_skipped(open_devi
         rows = (b"\0" + bytes([60 * channels]) * (5000 * channels)) * 5000
         (folder / f"{name}.png").write_bytes(png(5000, 5000, colour_type=colour_type, rows=rows))
     command = [sys.executable, "-c", _CAPPED, tmp_path / "home", folder.parent]
-    done = subprocess.run(command, capture_output=True, text=True)
+    # Or else glibc keeps a freed picture's addresses, more or fewer from run to run.
+    environment = os.environ | {"MALLOC_MMAP_THRESHOLD_": "131072"}
+    done = subprocess.run(command, capture_output=True, text=True, env=environment)
     assert done.returncode == 0, done.stderr
     skipped = {"a-huge.png": "too large for this machine's memory."}
     assert list(map(json.loads, done.stdout.splitlines())) == [skipped, skipped]

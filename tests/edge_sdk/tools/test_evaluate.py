@@ -84,6 +84,7 @@ def test_json_counts_right_wrong_unknown_and_untaught_apart(home, photos):
         "unknown_rate": 0.1,
         "untaught_images": 3,
         "untaught_unknown_rate": 1.0,
+        "before": None,
         "classes": [
             {
                 "label": "cat",

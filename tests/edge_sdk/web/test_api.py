@@ -41,6 +41,12 @@ def test_every_route_answers_as_the_document_says(api):
     assert (len(page.body), page.headers["X-Total-Count"]) == (1, "4")
     assert [one["label"] for one in api("GET", "/v1/classes", search="DO")] == ["dog"]
 
+    kept, dropped = (api.teach("owl", 2, [n], hold=1, by=HTML)["lesson"] for n in range(2))
+    held = [one for one in api("GET", "/v1/lessons") if one["state"] == "held"]
+    assert [(one["id"], one["by"]) for one in held] == [(kept, HTML), (dropped, HTML)]
+    assert api("DELETE", f"/v1/lessons/{dropped}") == {"forgotten": 1}
+    assert [one["id"] for one in api("POST", "/v1/share")] == [kept]
+
     for seed in range(8):
         frame, boxes = tray(seed)
         box = [f"{label}={','.join(map(str, place))}" for label, place in boxes]

@@ -130,9 +130,9 @@ def test_a_home_that_is_full_already_frees_itself_without_a_write(
     disk.leave_free(0)
     real = Store.writing
 
-    def write_if_there_is_room(store):
+    def write_if_there_is_room(store, **options):
         assert disk.usage().free, "a write was tried on a full disk"
-        return real(store)
+        return real(store, **options)
 
     monkeypatch.setattr(Store, "writing", write_if_there_is_room)
     with Device.open(disk.folder) as reopened:

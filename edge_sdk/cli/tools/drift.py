@@ -19,7 +19,7 @@ def drift(
     device: OpenDevice,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show how each class has been answered, and whether its scores have fallen.
+    """Show each class's answers, and whether its scores fell.
 
     An answer counts for its best candidate, even if it was unsure or unknown.
 

@@ -1,0 +1,1 @@
+"""The statements on what has happened: lessons, operators' actions and earlier metrics."""
