@@ -34,7 +34,8 @@ class Page:
 
     def assert_fits_a_phone(self):
         with self.on_a_phone():
-            assert self.find("html").get_property("scrollWidth") <= PHONE_WIDTH
+            measure = self.find("html").get_property
+            assert measure("scrollWidth") <= measure("clientWidth") <= PHONE_WIDTH
 
     def sign_out(self):
         self.find("[name=sign-out]").click()
