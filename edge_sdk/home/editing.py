@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from edge_sdk.errors import InputError
 from edge_sdk.home import cataloguing, sparing
+from edge_sdk.home.answering.gauges import follow_class
 from edge_sdk.home.knowledge import Knowledge
 from edge_sdk.home.ledger import Ledger
 from edge_sdk.protocol.items.contribution import MAX_RENAMES
@@ -61,7 +62,7 @@ def remove(ledger: Ledger, label: str) -> int:
         for kind in sketch_kinds():
             store.results.drop_part(kind.name, label)
         store.goods.delete_calibration(label)
-        store.figures.delete(label)
+        follow_class(store, label, None)
         # This travels in packs, so it must not take the details from another teacher.
         if len(own) == count and label in store.catalogue:
             cataloguing.describe(store, [Amendment(label, afresh=True)])

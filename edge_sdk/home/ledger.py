@@ -15,6 +15,7 @@ import numpy as np
 from edge_sdk.base.arrays import Floats
 from edge_sdk.errors import FormatError
 from edge_sdk.home import cataloguing, sparing, suspending
+from edge_sdk.home.answering.gauges import follow_class
 from edge_sdk.home.batching import Batching, is_spent
 from edge_sdk.protocol.items.contribution import (
     EXAMPLE_ID_BYTES,
@@ -310,13 +311,13 @@ class Ledger:
         """What is kept under a class's name, and not under its batches."""
         for rename in sorted(edit for edit in edits if isinstance(edit, Rename)):
             self.store.goods.rename_calibration(rename.label, rename.to)
-            self.store.figures.rename(rename.label, rename.to)
+            follow_class(self.store, rename.label, rename.to)
             for kind in sketch_kinds():
                 self.store.results.rename_part(kind.name, rename.label, rename.to)
         for edit in edits:
             if isinstance(edit, Removal):
                 self.store.goods.delete_calibration(edit.label)
-                self.store.figures.delete(edit.label)
+                follow_class(self.store, edit.label, None)
 
     def _reseal(self, batch: Batch) -> None:
         """Replace the contributions that hold a withdrawn example.

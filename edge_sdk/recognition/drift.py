@@ -110,12 +110,15 @@ class Gauge:
         excess = lack - _ALLOWANCE - 1 / math.sqrt(self.usual.pictures + 1)
         self.shortfall = min(max(self.shortfall + excess, 0), _CEILING * limit)
         if self.is_low and self.shortfall < _ALL_CLEAR * limit:
-            self.shortfall, self.is_low, self.low_at = 0, False, now
+            self.end_alarm(now)
         self.is_low |= self.shortfall > limit
         self.doubted.add(picture)
         self.seen_at = now
         self.calm_at = self.calm_at if self.shortfall else now
         self.low_at = now if self.is_low else self.low_at
+
+    def end_alarm(self, now: int) -> None:
+        self.shortfall, self.is_low, self.low_at = 0, False, now
 
 
 def take(gauges: Mapping[str, Gauge], sighting: Sighting) -> None:

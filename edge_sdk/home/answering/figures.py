@@ -3,26 +3,23 @@
 import logging
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 
 from edge_sdk.base.arrays import Floats
 from edge_sdk.base.interrupts import Turns
 from edge_sdk.errors import EdgeError
+from edge_sdk.home.answering.gauges import gauges_of, save
 from edge_sdk.home.answering.snapshots import Snapshot
-from edge_sdk.protocol.drift_report import MOST_LABELS, OUTCOMES, DriftReport
+from edge_sdk.protocol.drift_report import DriftReport
 from edge_sdk.recognition.drift import (
     EVERY_CLASS,
     RECENT,
     WARM_UP,
     Gauge,
-    Level,
     Sighting,
     drifting,
     take,
@@ -106,8 +103,7 @@ class RunningFigures:
                     return
                 with self._store.writing(patience_s=_WAIT_FOR_WRITERS_S):
                     gauges, changed = self._taken(count)
-                    self._store.figures.save({label: asdict(gauges[label]) for label in changed})
-                    self._store.state.set(drift=_report(gauges).encode() or None)
+                    save(self._store, gauges, changed)
                 self._wake()
             except EdgeError as error:
                 log.debug("The running figures are not stored: %s", error)
@@ -119,7 +115,7 @@ class RunningFigures:
     def listing(self) -> list[ClassFigures]:
         self.write()
         with self._store.reading():
-            gauges = _gauges(self._store.figures.all())
+            gauges = gauges_of(self._store.figures.all())
         low, is_warm = drifting(gauges), gauges.pop(EVERY_CLASS).usual.pictures >= WARM_UP
         return [
             ClassFigures(
@@ -173,21 +169,7 @@ class RunningFigures:
         space = self._store.state.get().space
         sightings = [one for at, one in self._unwritten[:count] if at == space]
         labels = {EVERY_CLASS, *(one.label for one in sightings)}
-        gauges = _gauges(self._store.figures.recent(RECENT, labels))
+        gauges = gauges_of(self._store.figures.recent(RECENT, labels))
         for sighting in sightings:
             take(gauges, sighting)
         return gauges, labels
-
-
-def _gauges(rows: Mapping[str, dict[str, Any]]) -> dict[str, Gauge]:
-    gauges = defaultdict[str, Gauge](Gauge.new)
-    for label, row in rows.items():
-        gauges[label] = Gauge(Level(**row.pop("usual")), Level(**row.pop("doubted")), **row)
-    return gauges
-
-
-def _report(gauges: Mapping[str, Gauge]) -> DriftReport:
-    low, overall = drifting(gauges), gauges[EVERY_CLASS]
-    counts = overall.answers - overall.unsure - overall.unknown, overall.unsure, overall.unknown
-    answers = dict(zip(OUTCOMES, counts, strict=True))
-    return DriftReport(tuple(low[:MOST_LABELS]), len(low[MOST_LABELS:]), answers)

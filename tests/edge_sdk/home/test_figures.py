@@ -88,8 +88,18 @@ def test_the_processes_of_a_home_add_to_the_same_figures(taught, tmp_path):
     assert cat["recent_score"] < cat["usual_score"]
     taught.rename_class("cat", "tom")
     assert [one.label for one in taught.figures()] == ["dog", "tom"]
+    assert "for 'tom'" in taught.status().drift
     sdk("drift", "--reset", *home)
     assert (taught.status().drift, taught.figures()) == (None, [])
+
+
+def test_removing_the_class_ends_its_alarm_and_blames_no_other(taught):
+    work(taught)
+    drift(taught)
+    taught.predict(picture(1, 7))
+    assert taught.status().drift
+    taught.remove_class("cat")
+    assert (taught.status().drift, [one.drifting for one in taught.figures()]) == (None, [False])
 
 
 def test_one_odd_thing_that_stays_in_view_is_no_drift(taught):
