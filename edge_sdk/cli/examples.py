@@ -28,6 +28,7 @@ from edge_sdk.cli.console import (
 )
 from edge_sdk.cli.fleet import share_briefly
 from edge_sdk.cli.options import OpenDevice, refuse_with
+from edge_sdk.protocol.items.contribution import lesson_of, read_lesson_id
 from edge_sdk.results import Example, TaughtFrame
 
 if TYPE_CHECKING:
@@ -168,10 +169,11 @@ def forget(
     """
     if [label, example, frame, lesson].count(None) != 3:
         raise UsageError("Give either --class, --example, --frame or --lesson.")
-    count, noun = 1, "example" if frame is None else "frame"
+    count, noun, was_held = 1, "example" if frame is None else "frame", False
     if lesson is not None:
-        labels = [one.label for one in device.lessons() if one.id == lesson.strip().lower()]
-        count, noun = device.forget_lesson(lesson), "frame" if labels == [None] else noun
+        listed = {one.id: one for one in device.lessons()}
+        count, gone = device.forget_lesson(lesson), listed[lesson_of(read_lesson_id(lesson)).hex()]
+        noun, was_held = "frame" if gone.label is None else noun, gone.state == "held"
     elif example is not None:
         device.forget_example(example)
     elif frame is not None:
@@ -184,4 +186,5 @@ def forget(
         say_json(shapes.forgotten(count))
     else:
         say(f"Forgot {counted(count, noun)}.")
-    share_briefly(device, as_json)
+    if not was_held:
+        share_briefly(device, as_json)

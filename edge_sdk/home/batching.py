@@ -36,9 +36,14 @@ class _Waiting(NamedTuple):
 
 
 def is_spent(store: Store, batch: bytes, size: int) -> bool:
-    """Whether a batch is gone, and what is taught afresh under its id would not count either."""
+    """Whether a batch is gone, so that the same pictures make a lesson of their own in the log.
+
+    The fleet still lists one that another teacher has too.
+    """
     gone = withdrawn_ids(store.edits.of_batch(batch))
-    return EVERY_EXAMPLE in gone or (len(gone) >= size and store.lessons.is_suspended(batch))
+    if EVERY_EXAMPLE in gone or len(gone) < size:
+        return EVERY_EXAMPLE in gone
+    return store.lessons.is_suspended(batch) or not store.prototypes.labels_listing({batch})
 
 
 class Batching:

@@ -7,9 +7,12 @@ from edge_sdk.errors import InputError, Notice
 from edge_sdk.home import suspending
 from edge_sdk.home.ledger import Ledger
 from edge_sdk.protocol.items.contribution import lesson_of, read_lesson_id
+from edge_sdk.protocol.items.edits import Configuration
 from edge_sdk.results import LessonInfo
 from edge_sdk.store import Store
 from edge_sdk.store.lessons import Call
+
+_UNSUSPEND = "`broker-server resume` puts it back. Or else forget it, and teach it afresh."
 
 
 def share(store: Store, ids: Iterable[str] | None) -> list[LessonInfo]:
@@ -45,20 +48,38 @@ def standstills(store: Store, batches: Collection[bytes], call: Call) -> list[No
         id_ = lesson_of(batch).hex()
         if store.lessons.is_suspended(batch):
             cause = f"Some of this is in lesson {id_}, which is suspended, so it does not count."
-            notices.append(Notice("suspended", cause, "The operator can resume it.", lesson=id_))
+            notices.append(Notice("suspended", cause, _UNSUSPEND, lesson=id_))
         elif store.lessons.is_held(batch) and not call.hold:
             cause = f"Some of this is in lesson {id_}, which is held on this device."
             notices.append(Notice("held", cause, "`share` sends it.", lesson=id_))
     return notices
 
 
+def why_it_stays(store: Store, batch: bytes, call: Call) -> str | None:
+    """Why this call may not change a picture of that batch, which nobody could undo."""
+    lessons = store.lessons
+    if lessons.is_held(batch):
+        return None
+    if call.hold:
+        kind = "is held"
+    elif lessons.is_stored(batch) and not lessons.is_suspended(batch) and _needs_approval(store):
+        kind = "needs approval"
+    else:
+        return None
+    lesson = lesson_of(batch).hex()
+    return f"in lesson {lesson}, and one that {kind} changes no other. Forget it there first."
+
+
+def _needs_approval(store: Store) -> bool:
+    name = store.state.get().name
+    return bool(name and Configuration.among(store.edits.of_kind(Configuration)).must_approve(name))
+
+
 def _release(store: Store, lesson: bytes) -> bool:
     """False if it was not held. One that an earlier fleet suspended counts again."""
     for batch in store.lessons.suspended(lesson):
         if suspending.is_by_operator(store, batch):
-            raise InputError(
-                f"Lesson {lesson.hex()} is suspended. `broker-server resume` puts it back."
-            )
+            raise InputError(f"Lesson {lesson.hex()} is suspended. {_UNSUSPEND}")
         store.lessons.set_suspended(batch, False)
     if was_held := store.lessons.is_held(lesson):
         store.lessons.set_held(lesson, False)

@@ -19,7 +19,7 @@ from edge_sdk.base.files import sha256_of
 from edge_sdk.base.progress import Progress
 from edge_sdk.errors import ImageError, InputError, Notice
 from edge_sdk.home.answering.snapshots import Briefing
-from edge_sdk.home.holding import standstills
+from edge_sdk.home.holding import standstills, why_it_stays
 from edge_sdk.home.keeping import Keeping
 from edge_sdk.home.ledger import Ledger
 from edge_sdk.images.listing import find_images
@@ -27,7 +27,7 @@ from edge_sdk.images.loading import ImageInput, Region, blaming, skipping
 from edge_sdk.images.views import Picture, is_large, pixel_bytes
 from edge_sdk.recognition.spelling import spelling_warnings
 from edge_sdk.results import Learned, Skipped
-from edge_sdk.store.examples import Lesson, Twin
+from edge_sdk.store.examples import Lesson
 from edge_sdk.store.lessons import Call
 
 LEARNING = "Learning"
@@ -36,7 +36,6 @@ GROUP = 256
 """Images stored in one transaction. This bounds the memory, and what a power cut undoes."""
 _REASONS_SHOWN = 10
 _JPEG = (".jpg", ".jpeg")
-HELD_MOVES_NOTHING = "a held lesson changes no other."
 _DUPLICATE = "the class has this image already."
 
 
@@ -162,13 +161,15 @@ class Teaching:
                 for twin in twins
             )
             fitting = [twin for twin in twins if twin.fits(self._label, self._variant)]
-            fixed = [twin for twin in twins if twin not in fitting and not self._may_change(twin)]
+            fixed = [
+                f"it is taught as {_describe(twin.label, twin.variant)} {why}"
+                for twin in twins
+                if twin not in fitting
+                and (why := why_it_stays(self._store, twin.batch, self._call))
+            ]
         self._batches.update(twin.batch for twin in fitting)
         if fixed:
-            there = _describe(fixed[0].label, fixed[0].variant)
-            self._skipped.append(
-                Skipped(name, f"it is taught as {there}, and {HELD_MOVES_NOTHING}")
-            )
+            self._skipped.append(Skipped(name, fixed[0]))
             return
         if complete:
             self._skipped.append(Skipped(name, _DUPLICATE, duplicate=True))
@@ -178,10 +179,6 @@ class Teaching:
         self._pending.append((name, Lesson(vector, pixel_hash, file_hash, source, kept)))
         if len(self._pending) >= GROUP:
             self.flush()
-
-    def _may_change(self, twin: Twin) -> bool:
-        """A held lesson must leave the fleet as it is, and be undone by forgetting it."""
-        return not self._call.hold or self._store.lessons.is_held(twin.batch)
 
     def flush(self) -> None:
         if not self._pending:

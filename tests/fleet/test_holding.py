@@ -43,8 +43,9 @@ def test_forgetting_a_held_lesson_gives_back_the_answers_and_the_fleet_never_cha
     settle(teacher, pupil)
     before = [one.predict(picture(1, 99)) for one in (teacher, pupil)]
     held = teach(teacher, "cat", 1, range(2, 8), hold=True)
-    assert [one.reason for one in held.skipped] == [
-        "it is taught as 'dog', and a held lesson changes no other."
+    dog = teacher.lessons()[1].id
+    assert [one.reason.partition(",")[0] for one in held.skipped] == [
+        f"it is taught as 'dog' in lesson {dog}"
     ] * 2
     with pytest.raises(ImageError, match="changes no other"):
         teach(teacher, "owl", 1, [0], hold=True)
@@ -111,6 +112,10 @@ def test_evaluate_shows_each_class_before_and_after(open_device, tmp_path):
     assert device.figures() == []
     assert learned["lesson"] in sdk("lessons", *home).stdout
     assert "Forgot 4 examples" in sdk("forget", "--lesson", learned["lesson"], *home).stdout
+
+    teach(device, "cat", 2, range(4), hold=True)
+    shown = " ".join(sdk("evaluate", tmp_path / "test", *home).stdout.split())
+    assert "untaught classes 0.0% refused, of 4 images refused before 100.0% of 4" in shown
 
 
 def test_evaluate_shows_finding_and_inspection_before_and_after(open_finder, tmp_path):

@@ -1,6 +1,8 @@
 """The statements on who taught each batch, whether it is suspended, and when it counted."""
 
 from collections.abc import Collection, Iterable, Mapping
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, bindparam, delete, exists, func, select
@@ -31,14 +33,11 @@ _EXAMPLES = (
 )
 _FRAMES = select(_k.batch, func.max(func.length(_k.ids))).where(_k.batch.in_(_keys))
 _FRAMES = _FRAMES.group_by(_k.batch)
-_STATE = (
-    select(_n.space, _n.revision)
-    .where(_n.classes_id == bindparam("key"))
-    .order_by(_n.revision.desc())
-    .limit(1)
+_STATES = (
+    select(_n.space, _n.revision).where(_n.classes_id == bindparam("key")).order_by(_n.revision)
 )
 _COUNTINGS = (
-    select(_n.batch, _n.label, _n.examples)
+    select(_n.revision, _n.batch, _n.label, _n.examples)
     .where(_n.space == bindparam("space"), _n.revision <= bindparam("revision"))
     .order_by(_n.revision)
 )
@@ -144,12 +143,18 @@ class Batches:
         self._transaction.save(t.countings, ({**key, **row} for row in rows))
 
     def counted_in(self, classes: bytes) -> dict[bytes, Size] | None:
-        """The batches that made up the classes with this id. None if there never were such."""
-        if not (states := self._transaction.all(_STATE, key=classes)):
+        """The batches that made up the classes whenever they had this id. None if never."""
+        if not (states := self._transaction.all(_STATES, key=classes)):
             return None
-        rows = self._transaction.all(_COUNTINGS, **states[0]._asdict())
-        sizes = {batch: Size(label, number) for batch, label, number in rows}
-        return {batch: size for batch, size in sizes.items() if size.number}
+        rows = self._transaction.all(_COUNTINGS, **states[-1]._asdict())
+        revisions = {state.revision for state in states}
+        changed, found = dict[bytes, Size](), dict[bytes, Size]()
+        for revision, some in groupby(rows, itemgetter(0)):
+            changed |= {batch: Size(label, number) for _, batch, label, number in some}
+            if revision in revisions:
+                found |= {batch: size for batch, size in changed.items() if size.number}
+                changed = {}
+        return found
 
     def _rows(self, query: Any) -> list[BatchRow]:
         return [BatchRow(*row) for row in self._transaction.all(query)]

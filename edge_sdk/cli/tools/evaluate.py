@@ -194,6 +194,8 @@ def _say_figures(result: "Evaluation") -> None:
         totals["untaught classes"] = (
             f"{percent(untaught.unknown_rate)} refused, of {counted(untaught.images, 'image')}"
         )
+        if before and (old := before.untaught).images:
+            totals["refused before"] = f"{percent(old.unknown_rate)} of {old.images:,}"
     say_fields(totals)
 
 

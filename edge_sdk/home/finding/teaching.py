@@ -11,10 +11,10 @@ from edge_sdk.errors import ImageError
 from edge_sdk.home.answering.snapshots import Briefing
 from edge_sdk.home.finding.frames import DECODED_SIDE, crop_of, squared, tiles_needed
 from edge_sdk.home.finding.sketching import Sketch, add_frame
+from edge_sdk.home.holding import why_it_stays
 from edge_sdk.home.keeping import Keeping
 from edge_sdk.home.ledger import Ledger
 from edge_sdk.home.teaching import (
-    HELD_MOVES_NOTHING,
     LEARNING,
     Reading,
     Subject,
@@ -92,9 +92,8 @@ class FrameTeaching:
             pixel_hash, boxes = hash_pixels(picture), list(self._usable(name, frame, size))
             if frame.boxes and not boxes:  # As background, it would teach the opposite.
                 raise ImageError("none of its boxes can be used.")
-        if self._call.hold and self._is_shared(pixel_hash):
-            reason = f"this frame is taught already, and {HELD_MOVES_NOTHING}"
-            self._skipped.append(Skipped(name, reason))
+        if why := self._why_it_stays(pixel_hash):
+            self._skipped.append(Skipped(name, f"this frame is taught already {why}"))
             return
         if boxes and not self._given_tiles:  # A frame without any goes by the one before.
             self._tiles = tiles_needed(self._patch_encoder.info, picture, [b for _, b in boxes])
@@ -142,10 +141,11 @@ class FrameTeaching:
         self._classes[label].take(f"a box in {name}", crop, reading)
         return reading.pixel_hash
 
-    def _is_shared(self, pixel_hash: bytes) -> bool:
+    def _why_it_stays(self, pixel_hash: bytes) -> str | None:
         with self._store.reading():
             batches = map(self._store.frames.batch_of, self._store.frames.twins(pixel_hash))
-            return not all(map(self._store.lessons.is_held, filter(None, batches)))
+            reasons = (why_it_stays(self._store, one, self._call) for one in batches if one)
+            return next(filter(None, reasons), None)
 
     def _is_known(self, shot: Shot) -> bool:
         frames, space = self._store.frames, self._patch_encoder.info.space

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from edge_sdk.base.progress import Progress
 from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.errors import Notice
+from edge_sdk.home.holding import why_it_stays
 from edge_sdk.home.inspection.sketching import GoodSketching, Seen
 from edge_sdk.home.teaching import Reading, Subject, Teaching
 from edge_sdk.images.loading import ImageInput, blaming
@@ -89,7 +90,7 @@ class GoodTeaching(Teaching):
     def _examples_of(self, reading: Reading) -> list[bytes]:
         twins = self._store.examples.twins(reading.pixel_hash, reading.file_hash)
         fitting = (twin for twin in twins if twin.fits(self._label, self._variant))
-        return [twin.id for twin in fitting if self._may_change(twin)]
+        return [one.id for one in fitting if not why_it_stays(self._store, one.batch, self._call)]
 
     def _is_known(self, reading: Reading) -> bool:
         space = self._patch_encoder.info.space
