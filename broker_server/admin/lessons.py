@@ -10,6 +10,7 @@ from broker_server.database import Database
 from broker_server.database.history.lessons import Batches, Filters, Size
 from broker_server.database.queries import Transaction
 from broker_server.database.rows import BatchRow, Clock
+from broker_server.database.survey import Survey
 from broker_server.merging.merge import edits_by_batch, make_edits
 from edge_sdk import InputError
 from edge_sdk.protocol import Contribution, Suspension, lesson_of, next_stamp
@@ -56,6 +57,22 @@ def list_lessons(
         chosen = (one for one in rows if one.id in held)
         rows = [one for one in chosen if filters.label in (None, held[one.id].label)]
         return _described(batches, rows, held)
+
+
+def check_names(database: Database, filters: Filters) -> None:
+    """A slip of the finger must not pass for "nothing to undo"."""
+    device, label = filters.device, filters.label
+    with database.reading() as transaction:
+        batches, survey = Batches(transaction), Survey(transaction)
+        if device and not (survey.contacts(device) or batches.matching(Filters(device), 1)):
+            raise InputError(
+                f"The server has heard from no device '{device}'. "
+                "`broker-server devices` lists them."
+            )
+        if label and not transaction.batches_of([label]):
+            raise InputError(
+                f"No lesson is of a class '{label}'. `broker-server lessons` lists them all."
+            )
 
 
 def named_lessons(database: Database, ids: Collection[bytes]) -> list[Lesson]:

@@ -21,6 +21,7 @@ from edge_sdk.cli.console import (
     say_json,
     set_details,
     set_retired,
+    warn,
 )
 from edge_sdk.protocol import EVERY_DEVICE, check_name
 
@@ -104,7 +105,9 @@ def configure(
       broker-server configure --approve till-7,till-8
     """
     from broker_server.admin import catalogue
+    from broker_server.admin.reports import describe_device
 
+    database = open_database(home)
     given = {"threshold": threshold, "min_probability": min_probability}
     changes: dict[str, object] = {
         name: None if cut == "auto" else float(cut)
@@ -113,13 +116,16 @@ def configure(
     }
     if approve is not None:
         changes["approve"] = _devices(approve)
-    stored = vars(catalogue.configure(open_database(home), changes))
+    stored = vars(catalogue.configure(database, changes))
     shown = {name: "auto" if stored[name] is None else stored[name] for name in given}
     names = stored["approve"]
     shown["approve"] = "all" if names == EVERY_DEVICE else ",".join(names) or "none"
     if changes:
         said = (f"{name.replace('_', '-')} to {shown[name]}" for name in changes)
         record(home, f"Set {', '.join(said)}.")
+    if approve is not None and names != EVERY_DEVICE:
+        for name in (one for one in names if not describe_device(home, database, one)):
+            warn(f"No device is called '{name}' yet. `broker-server devices` lists them.")
     if as_json:
         say_json(shown)
     else:
@@ -143,6 +149,7 @@ def _amending(
 def _devices(text: str) -> tuple[str, ...]:
     if (word := text.strip().lower()) in ("all", "none"):
         return EVERY_DEVICE if word == "all" else ()
-    if not (names := text.replace(",", " ").split()):
+    names = text.replace(",", " ").split()
+    if not names or {"all", "none"} & set(map(str.lower, names)):
         raise InputError("--approve takes all, none or the names of devices.")
     return tuple(sorted({check_name(name, "device's name") for name in names}))

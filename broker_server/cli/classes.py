@@ -23,7 +23,7 @@ from edge_sdk.cli.console import (
 )
 
 if TYPE_CHECKING:
-    from broker_server.admin.reports import ClassReport
+    from broker_server.database import Database
 
 _NAMES_SHOWN = 3
 
@@ -83,20 +83,19 @@ def rename_class(
       broker-server rename-class kitten cat
     """
     from broker_server.admin import edits
-    from broker_server.admin.reports import describe_class
 
     old, new, database = clean_label(old), clean_label(new), open_database(home)
     if old == new:
         raise InputError(f"The class is called '{new}' already.")
-    moved = _describe(old, describe_class(home, database, old), force)
-    if target := describe_class(home, database, new):
-        confirm(f"This merges {moved} into {_describe(new, target, force)}, for good.", yes=yes)
+    moved = _required(home, database, old, force)
+    if target := _describe(home, database, new):
+        confirm(f"This merges {moved} into {target}, for good.", yes=yes)
     else:
         confirm(f"This renames {moved} to '{new}' on every device.", yes=yes)
 
     def check_again() -> None:
-        _describe(old, describe_class(home, database, old), force)
-        if not target and describe_class(home, database, new):
+        _required(home, database, old, force)
+        if not target and _describe(home, database, new):
             raise InputError(f"A class '{new}' has just appeared, so nothing was renamed.")
 
     edits.rename_class(database, old, new, check=check_again)
@@ -117,29 +116,38 @@ def remove_class(
       broker-server remove-class test --yes
     """
     from broker_server.admin import edits
-    from broker_server.admin.reports import describe_class
 
     label, database = clean_label(label), open_database(home)
-    removed = _describe(label, describe_class(home, database, label), force)
+    removed = _required(home, database, label, force)
     confirm(f"This removes {removed} from every device, for good.", yes=yes)
     withdrawn = edits.remove_class(
-        database,
-        label,
-        check=lambda: _describe(label, describe_class(home, database, label), force),
+        database, label, check=lambda: _required(home, database, label, force)
     )
     report(home, f"Removed {label}: {counted(withdrawn, 'example')} withdrawn.", [label])
 
 
-def _describe(label: str, found: "ClassReport | None", force: bool) -> str:
-    if found:
-        teachers = counted(len(found.devices), "device")
-        return f"'{label}' ({counted(found.count, 'example')} from {teachers})"
-    if not force:
+def _required(home: OpenHome, database: "Database", label: str, force: bool) -> str:
+    if not ((described := _describe(home, database, label)) or force):
         raise InputError(
             f"The server has no class '{label}'; `broker-server classes` lists them. "
             "If devices still show it, add --force."
         )
-    return f"'{label}'"
+    return described or f"'{label}'"
+
+
+def _describe(home: OpenHome, database: "Database", label: str) -> str | None:
+    from broker_server.admin.lessons import list_lessons
+    from broker_server.admin.reports import describe_class
+    from broker_server.database.history.lessons import Filters
+
+    parts = []
+    if found := describe_class(home, database, label):
+        teachers = counted(len(found.devices), "device")
+        parts.append(f"{counted(found.count, 'example')} from {teachers}")
+    out = list_lessons(database, Filters(label=label, only_suspended=True))
+    if count := sum(one.count for one in out):
+        parts.append(f"{counted(count, 'example')} in suspended or waiting lessons")
+    return f"'{label}' ({', and '.join(parts)})" if parts else None
 
 
 def most_of(counts: dict[str, int]) -> str:

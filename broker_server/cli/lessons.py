@@ -55,7 +55,7 @@ class _Choice:
     ] = None
 
     def lessons(self, database: "Database", knowledge: bytes | None = None) -> list["Lesson"]:
-        from broker_server.admin.lessons import list_lessons
+        from broker_server.admin.lessons import check_names, list_lessons
         from broker_server.database.history.lessons import Filters
 
         since, until = (
@@ -65,7 +65,8 @@ class _Choice:
         device = None if self.device is None else check_name(self.device, "device's name")
         label = None if self.label is None else clean_label(self.label)
         filters = Filters(device, label, since, until, self.state in ("suspended", "waiting"))
-        found = list_lessons(database, filters, knowledge=knowledge)
+        if not (found := list_lessons(database, filters, knowledge=knowledge)):
+            check_names(database, filters)
         return [one for one in found if self.state in (None, one.state, _state(one))]
 
 
@@ -125,7 +126,7 @@ def suspend(ids: _Ids = None, *, choice: _Chosen, yes: YesFlag = False, home: Op
 def resume(ids: _Ids = None, *, choice: _Chosen, yes: YesFlag = False, home: OpenHome) -> None:
     """Put suspended lessons back, or approve those that wait.
 
-    Give their ids, or the filters of `lessons`.
+    Give their ids, or the filters of `lessons`. Filters approve only with --state waiting.
 
     \b
     Examples:
@@ -176,12 +177,15 @@ def _switch(
     chosen = _choose(database, ids, choice, out=out)
     found = {id_: one for id_, one in chosen.items() if one and _state(one) in before}
     if not found:
-        say(f"No such lesson is {before[0]}.")
+        states = sorted({_state(one) for one in chosen.values() if one})
+        say(f"No such lesson is {before[0]}" + f", only {' or '.join(states)}" * bool(states) + ".")
         return
     amount = _amount(list(found.values()), Counter())
     confirm(f"This {'suspends' if out else 'resumes'} {amount}, on every device.", yes=yes)
     set_suspended(database, found, suspended=out)
     report(home, f"{'Suspended' if out else 'Resumed'} {amount}.", map(bytes.hex, found))
+    if out and not ids:  # The same filters may pick others later, or some that were out before.
+        note(f"To undo just this: broker-server resume {' '.join(map(bytes.hex, found))}")
     if out and (names := outdated_devices(home, database)):
         warn(
             f"Version 0.1.0 cannot follow a suspension, and runs on {counted(len(names), 'device')}"
@@ -203,7 +207,9 @@ def _choose(
     if bool(texts) == (choice != _Choice()):
         raise UsageError("Give either LESSON... or filters, such as --device and --since.")
     chosen: dict[bytes, Lesson | None] = {
-        bytes.fromhex(one.id): one for one in (() if texts else choice.lessons(database))
+        bytes.fromhex(one.id): one
+        for one in (() if texts else choice.lessons(database))
+        if out or not one.waiting or choice.state == "waiting"
     }
     for id_ in map(read_lesson_id, texts or ()):
         chosen[id_] = next(iter(named_lessons(database, [id_])), None)

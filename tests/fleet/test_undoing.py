@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from edge_sdk import InputError
+from edge_sdk import ImageError, InputError
 from tests.commands import counts, eventually, operator, records, save_pictures, sdk, teach
 from tests.encoders import picture
 from tests.fleets import settle, sync
@@ -243,3 +243,74 @@ def test_explaining_names_the_lessons_and_devices_of_a_class_taught_elsewhere(si
         (own.lesson, "pupil", 1),
     ]
     assert pupil.predict(picture(0, 99)) == replace(said, lessons=(), neighbours=())
+
+
+def test_a_lesson_that_needs_approval_takes_no_picture_from_one_that_counts(
+    site, member_with_patches
+):
+    teacher = member_with_patches(site, "teacher")
+    dent = teach(teacher, "dent", 0, range(3)).lesson
+    frame, boxes = tray(0, labels=["red"])
+    teacher.learn_boxes(frame, boxes)
+    teacher.sync()
+    before = site.counts()
+    assert "'techer'" in site.run("configure", "--approve", "teacher,techer").stderr
+    teacher.sync()
+    with pytest.raises(ImageError, match=f"in lesson {dent}, and one that needs approval"):
+        teach(teacher, "scratch", 0, range(3))
+    with pytest.raises(ImageError, match="needs approval"):
+        teacher.learn_boxes(frame, boxes[:1])
+    teach(teacher, "pti", 1, range(3))
+    teacher.sync()
+    assert len(teach(teacher, "pit", 1, range(3)).example_ids) == 3
+    teacher.sync()
+    assert site.counts() == before
+
+
+def test_teaching_what_was_withdrawn_leaves_the_log_of_the_first_time(site, member):
+    first, second = member(site, "first"), member(site, "second")
+    teach(first, "cat", 0, range(3), by="day shift")
+    first.sync()
+    then = first.predict(picture(0, 9)).knowledge
+    first.forget_class("cat")
+    settle(first, second)
+    teach(second, "cat", 0, range(3), by="night shift")
+    second.sync()
+    listed = records(site.run("lessons", "--json"))
+    assert [(one["by"], one["state"]) for one in listed] == [
+        ("day shift", "withdrawn"),
+        ("night shift", "active"),
+    ]
+    assert second.predict(picture(0, 9)).knowledge == then
+    rested_on = records(site.run("lessons", "--knowledge", then, "--json"))
+    assert [one["device"] for one in rested_on] == ["first", "second"]
+
+
+def test_renaming_and_removing_reckon_with_lessons_that_are_out(site, member):
+    teacher = member(site, "teacher")
+    teach(teacher, "cat", 0, range(2))
+    out = [
+        teach(teacher, label, 1, range(n, n + 3)).lesson for n, label in [(0, "cat"), (3, "kat")]
+    ]
+    teacher.sync()
+    site.run("suspend", *out, "--yes")
+    assert "merges 'kat' (3 examples in" in site.run("rename-class", "kat", "cat", "--yes").stderr
+    said = site.run("remove-class", "cat", "--yes").stderr
+    assert "2 examples from 1 device, and 6 examples in suspended" in said
+
+
+def test_a_suspension_by_filters_says_how_to_undo_it_and_filters_approve_nothing_unasked(
+    site, member
+):
+    teacher = member(site, "teacher")
+    earlier, later = (teach(teacher, label, n, range(3)).lesson for n, label in enumerate("ab"))
+    teacher.sync()
+    site.run("suspend", earlier, "--yes")
+    assert f"resume {later}\n" in site.run("suspend", "--device", "teacher", "--yes").stderr
+    site.run("configure", "--approve", "all")
+    teach(teacher, "c", 2, range(3))
+    teacher.sync()
+    site.run("resume", "--device", "teacher", "--yes")
+    assert [*site.counts()] == ["a", "b"]
+    site.run("resume", "--state", "waiting", "--yes")
+    assert [*site.counts()] == ["a", "b", "c"]

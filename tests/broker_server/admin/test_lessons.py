@@ -98,6 +98,9 @@ def test_filters_combine_and_follow_a_rename(home, database, worker):
         (["suspend", "--since", "03/04/2026", "--yes"], 1, "not a time"),
         (["lessons", "--knowledge", "cat"], 1, "not an answer's knowledge"),
         (["configure", "--approve", " "], 1, "all, none or"),
+        (["configure", "--approve", "none,till"], 1, "all, none or"),
+        (["suspend", "--device", "til", "--yes"], 1, "no device 'til'"),
+        (["suspend", "--class", "Cat", "--yes"], 1, "class 'Cat'"),
         (["suspend", "--class", "cat"], 1, "add --yes"),
     ],
 )
