@@ -89,10 +89,10 @@ class Sums:
         space = self._transaction.spaces().get(self.space) or SpaceRow(self.space)
         revision, listed = space.revision, Batches(self._transaction)
         changed = [
-            (one, replace(one.total.prototype(key), roster=self._roster(key, one)))
+            (one, self._prototype((label, name), one))
             for label, sums in sorted(self._sums.items())
             for name, one in sums.items()
-            for key in [(label, name)] * one.changed
+            if one.changed
         ]
         named = {k: v for one, _ in changed if one.old for k, v in one.old.teachers.items()}
         named |= listed.teachers({b for _, new in changed for b in new.roster} - named.keys())
@@ -124,6 +124,9 @@ class Sums:
         space.prototypes_hash = combine_hashes([space.prototypes_hash, *leaving, *entering])
         space.fingerprints = combine_hashes([space.fingerprints, *map(_print, (one.old, new))])
         return PrototypeRow(space.id, *new.key, space.revision, new.count, body, total, one.terms)
+
+    def _prototype(self, key: Key, one: _Sum) -> Prototype:
+        return replace(one.total.prototype(key), roster=self._roster(key, one))
 
     def _roster(self, key: Key, one: _Sum) -> dict[bytes, int]:
         if one.terms > MAX_ROSTER:

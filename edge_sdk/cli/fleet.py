@@ -49,8 +49,9 @@ def share_briefly(device: "Device", as_json: bool) -> None:
             tell("The change works here, and is queued for the fleet.")
         note(error)
     else:
-        tell(f"Shared with the fleet in {device.status().bytes_sent - before.bytes_sent:,} bytes.")
-        if device.status().suspended > before.suspended:
+        after = device.status()
+        tell(f"Shared with the fleet in {after.bytes_sent - before.bytes_sent:,} bytes.")
+        if after.suspended > before.suspended:
             note("The fleet has suspended lessons of this device, or waits to approve them.")
 
 

@@ -41,9 +41,11 @@ def is_spent(store: Store, batch: bytes, size: int) -> bool:
     The fleet still lists one that another teacher has too.
     """
     gone = withdrawn_ids(store.edits.of_batch(batch))
-    if EVERY_EXAMPLE in gone or len(gone) < size:
-        return EVERY_EXAMPLE in gone
-    return store.lessons.is_suspended(batch) or not store.prototypes.labels_listing({batch})
+    if EVERY_EXAMPLE in gone:
+        return True
+    return len(gone) >= size and (
+        store.lessons.is_suspended(batch) or not store.prototypes.labels_listing({batch})
+    )
 
 
 class Batching:

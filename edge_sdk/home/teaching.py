@@ -25,6 +25,7 @@ from edge_sdk.home.ledger import Ledger
 from edge_sdk.images.listing import find_images
 from edge_sdk.images.loading import ImageInput, Region, blaming, skipping
 from edge_sdk.images.views import Picture, is_large, pixel_bytes
+from edge_sdk.protocol.items.contribution import Batch
 from edge_sdk.recognition.spelling import spelling_warnings
 from edge_sdk.results import Learned, Skipped
 from edge_sdk.store.examples import Lesson
@@ -108,12 +109,16 @@ class Teaching:
         known = self._reviewer.memory
         spelling = spelling_warnings(self._label, known.labels, known.knows)
         with self._store.reading():
-            batch = self._store.examples.batch_of(self._first) if self._first else None
+            batch = self._first_batch()
             self._batches |= {batch.id} if batch else set()
             idle = standstills(self._store, self._batches, self._call)
         warnings = dict.fromkeys(filter(None, [*spelling, *moves, *idle, *more, *self._warnings]))
         outcome = tuple(self._ids), tuple(self._skipped), tuple(warnings)
         return Learned(self._label, *outcome, batch.lesson.hex() if batch else None)
+
+    def _first_batch(self) -> Batch | None:
+        with self._store.reading():
+            return self._store.examples.batch_of(self._first) if self._first else None
 
     def _expand(self, images: ImageInput | Iterable[ImageInput]) -> Iterable[ImageInput]:
         """Replace folders by their images. A generator stays one, so its frames never pile up."""

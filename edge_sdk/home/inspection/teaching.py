@@ -60,8 +60,7 @@ class GoodTeaching(Teaching):
                     seen[id_], self._names[id_.hex()] = one, name
         odd = self._sketching.add(self._patch_encoder, seen, self._progress, are_new=True)
         if not self._call.hold:
-            with self._store.reading():
-                batch = self._store.examples.batch_of(self._first) if self._first else None
+            batch = self._first_batch()
             odd += self._sketching.rescore(self._label, batch.id if batch else None, self._progress)
         self._warnings += self._about([*map(bytes.hex, odd)])
         self._tell_new()
