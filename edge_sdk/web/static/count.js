@@ -39,7 +39,7 @@ export function countView() {
   return h("div.live", stage.element, side);
 }
 
-const find = (picture) => call("POST", "v1/find", {}, picture);
+const find = (picture, signal) => call("POST", "v1/find", {}, picture, signal);
 
 function counts({ objects, counts }) {
   const named = Object.entries(counts);

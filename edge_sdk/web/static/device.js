@@ -30,8 +30,8 @@ export async function send(method, path, parameters = {}, options = {}) {
   throw new Failure(error, kind);
 }
 
-export async function call(method, path, parameters, body) {
-  return (await send(method, path, parameters, { body })).json();
+export async function call(method, path, parameters, body, signal) {
+  return (await send(method, path, parameters, { body, signal })).json();
 }
 
 /** Some rows of a list, and how many it has in all. */

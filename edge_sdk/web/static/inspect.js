@@ -45,7 +45,8 @@ export function inspectView() {
     );
   };
   const label = () => picker.known?.label;
-  const ask = (picture) => call("POST", "v1/inspect", { class: label(), heat: true }, picture);
+  const ask = (picture, signal) =>
+    call("POST", "v1/inspect", { class: label(), heat: true }, picture, signal);
   keepAsking(stage, ask, show, label);
   return h("div.live", stage.element, h("div.side", answer.element, element));
 }

@@ -54,7 +54,7 @@ export function recogniseView() {
   };
   keepAsking(
     stage,
-    (picture) => call("POST", "v1/predict", { zone: zoned() }, picture),
+    (picture, signal) => call("POST", "v1/predict", { zone: zoned() }, picture, signal),
     show,
     zoned,
   );

@@ -52,11 +52,18 @@ function invitation() {
 
 /**
  * Keep asking about the picture, for as long as the stage is in the page.
+ * `ask` gets the picture, and a signal that gives the question up.
  * `show` gets each answer or failure, or null while there is nothing to ask about.
  * `topic` changes when the same picture must be asked about again.
  */
 export async function keepAsking({ element }, ask, show, topic = () => "") {
-  let asked;
+  let asked, request;
+  // A device that loses its power leaves the question open for minutes. Its last answer must go.
+  following(device, element, () => {
+    if (!device.offline) return;
+    request?.abort();
+    show((asked = null));
+  });
   await pause(0);
   while (element.isConnected) {
     const rested = pause(ASK_EVERY_MS);
@@ -65,7 +72,8 @@ export async function keepAsking({ element }, ask, show, topic = () => "") {
     const question = [source.frame, device.state.generation, topic()].join();
     if (!canAsk()) show((asked = null));
     else if (question !== asked && !document.hidden) {
-      const answer = await ask(await sources.grab()).catch((failure) => failure);
+      const { signal } = (request = new AbortController());
+      const answer = await ask(await sources.grab(), signal).catch((failure) => failure);
       const failed = answer instanceof Error;
       asked = failed ? null : question;
       show(canAsk() ? answer : null);

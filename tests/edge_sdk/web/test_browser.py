@@ -170,9 +170,35 @@ def test_zones_on_the_devices_camera_outlast_its_loss_and_the_servers(page, devi
             stream.pixels = both[:, ::-1][:, np.r_[127:-1:-1, 255:127:-1]].copy()
             page.shows("right: cat", ".marks")
         page.shows("The device does not answer", "#banner")
+        assert "cat" not in page.texts(".marks")[0]
         with serve(("127.0.0.1", urlsplit(url).port)):
             page.shows("right: cat", ".marks")
             assert not page.find("#banner").is_displayed()
+
+
+def test_an_answer_goes_when_the_device_falls_silent_in_the_middle_of_a_question(page, api, device):
+    teach(device, "cat", 0, range(3))
+    page.open(device, api.url)
+    page.press("Start the camera")
+    page.shows("cat", ".headline")
+    # A device that loses its power closes no connection, so the question under way never ends.
+    beside_the_banner = page.driver.execute_async_script("""
+        const [done, real] = [arguments[0], fetch];
+        window.fetch = (address, options) => {
+          if (!address.startsWith("v1/predict")) return real(address, options);
+          window.fetch = () => Promise.reject(new TypeError());
+          return new Promise((_, fail) => options.signal?.addEventListener("abort", fail));
+        };
+        const [banner, answer] = ["#banner", ".answer"].map((one) => document.querySelector(one));
+        new MutationObserver((_, observer) => {
+          observer.disconnect();
+          setTimeout(() => {
+            done(answer.innerText);
+            window.fetch = real;
+          });
+        }).observe(banner, { childList: true });""")
+    assert beside_the_banner == "No connection"
+    page.shows("cat", ".headline")
 
 
 def test_a_lost_browser_camera_comes_back_by_itself(page, api, device):
