@@ -18,7 +18,6 @@ from edge_sdk.protocol import (
     changes,
     decode_edit,
     descriptions,
-    in_turn,
     next_stamp,
 )
 
@@ -28,12 +27,11 @@ class Catalogue:
 
     def __init__(self, transaction: Transaction) -> None:
         self._transaction = transaction
-        edits = list(map(decode_edit, transaction.edits_of_no_batch()))
-        self._last = max(map(Place.of, in_turn(edits)), default=Place())
-        self.entries = catalogue_of(edits)
+        self.entries = catalogue_of(map(decode_edit, transaction.edits_of_no_batch()))
 
     def amend(self, amendments: Iterable[Amendment]) -> None:
-        place = self._last.next(self._transaction.fleet.renames)
+        fleet = self._transaction.fleet
+        place = Place(fleet.renames, next_stamp(fleet.described))
         make_edits(self._transaction, list(descriptions(amendments, place)))
 
 

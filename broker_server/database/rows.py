@@ -17,6 +17,7 @@ class FleetRow:
     keys: bytes | None
     forebears: bytes | None
     configuration: bytes | None
+    described: int
 
 
 @dataclass

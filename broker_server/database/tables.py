@@ -31,6 +31,8 @@ fleet = Table(
     Column("forebears", LargeBinary),
     # The body of the `configure` edit that counts.
     Column("configuration", LargeBinary),
+    # The highest stamp of any `describe` edit.
+    Column("described", BigInteger, nullable=False, server_default="0"),
 )
 
 vouched = Table("vouched", metadata, Column("digest", LargeBinary, primary_key=True))

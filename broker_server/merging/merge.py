@@ -35,6 +35,7 @@ from edge_sdk.protocol import (
     decode_edit,
     digest,
     labels_of,
+    restated,
     suspended_batches,
     unnamed_batches,
     withdrawn_ids,
@@ -129,6 +130,7 @@ class Merge:
         if not (self._new or self._new_edits or self._new_spares):
             return {}
         self._spell_out_withdrawals()
+        self._restate_descriptions()
         transaction, edits = self._transaction, [edit for _, edit in self._new_edits.values()]
         self._take_rulings(edit for edit in edits if isinstance(edit, Ruling))
         renames = Renames([*map(decode_edit, transaction.renames()), *edits])
@@ -220,6 +222,15 @@ class Merge:
                         spelt = identity.sealed(Withdrawal(batch, part.batch.label, ids))
                         self.add_edits({spelt.encode(): spelt})
 
+    def _restate_descriptions(self) -> None:
+        """Where one returns that is older than the latest, as after a restore."""
+        transaction, news = self._transaction, [edit for _, edit in self._new_edits.values()]
+        latest = transaction.fleet.described
+        if any(isinstance(edit, Description) and edit.stamp < latest for edit in news):
+            edits = [*map(decode_edit, transaction.edits_of_no_batch()), *news]
+            again = map(transaction.identity.sealed, restated(edits))
+            self.add_edits({edit.encode(): edit for edit in again})
+
     def _append_edits(self) -> None:
         fleet, rows = self._transaction.fleet, []
         counters = [contribution.batch.renames for contribution in self._new.values()]
@@ -228,6 +239,8 @@ class Merge:
             fleet.edits += 1
             rows.append(EditRow(fleet.edits, item, batch, isinstance(edit, Rename), body))
             counters += [Place.of(edit).renames] if isinstance(edit, Rename | Description) else []
+            if isinstance(edit, Description):
+                fleet.described = max(fleet.described, edit.stamp)
         if rows or max(counters, default=0) > fleet.renames:
             fleet.renames = max([fleet.renames, *counters])
             if (configuration := self.configuration).stamp:

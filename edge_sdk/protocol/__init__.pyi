@@ -55,6 +55,7 @@ from .merging.catalogue import (
     in_turn as in_turn,
     lacking as lacking,
     next_stamp as next_stamp,
+    restated as restated,
 )
 from .merging.fingerprints import (
     classes_id as classes_id,

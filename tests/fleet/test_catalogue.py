@@ -1,5 +1,7 @@
 """Details, retired classes and cuts: set by the operator, and kept through every upheaval."""
 
+import shutil
+
 import pytest
 
 from edge_sdk import InputError
@@ -62,6 +64,27 @@ def test_all_survives_a_rename_and_a_rebuilt_database(any_site, member):
     any_site.run("describe", "kitten", "price=2")
     three.sync()
     assert catalogue(three)["kitten"][0]["price"] == "2"
+
+
+def test_what_is_set_after_a_restore_stays_when_a_lost_rename_and_older_details_return(
+    site, pair, tmp_path
+):
+    site.run("backup", "--output", tmp_path / "backup")
+    site.run("rename-class", "cat", "kitten", "--yes")
+    site.run("describe", "kitten", "price=2", "shelf=7")
+    site.run("retire", "dog", "--undo")
+    settle(*pair)
+    site.kill_server()
+    site.lose_database()
+    shutil.copy(tmp_path / "backup" / "merge.db", site.home)
+    site.run("describe", "cat", "price=3")
+    site.run("retire", "dog")
+    site.start_server()
+    settle(*pair)
+    expected = {"kitten": ({**CAT, "price": "3", "shelf": "7"}, False), "dog": ({}, True)}
+    assert servers(site) == catalogue(pair[0]) == catalogue(pair[1]) == expected
+    site.run("describe", "kitten", "price=4")
+    assert servers(site)["kitten"][0]["price"] == "4"
 
 
 def test_a_merge_retires_nothing_and_a_removal_leaves_nothing(site, pair):

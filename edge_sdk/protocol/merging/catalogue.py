@@ -5,13 +5,15 @@ It is a function of the descriptions and the renames, whatever order they came i
 
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, MutableMapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import msgpack
 
+from edge_sdk.protocol.items.contribution import Batch
 from edge_sdk.protocol.items.details import Amendment, check_size
 from edge_sdk.protocol.items.edits import MAX_EDIT_BYTES, Description, Edit, Rename
+from edge_sdk.protocol.merging.renames import Renames
 
 # The rest of an edit, with its seal, is far smaller than the difference.
 _AMENDMENTS_BYTES = MAX_EDIT_BYTES - 256
@@ -76,6 +78,26 @@ def follow(entries: MutableMapping[str, Entry], edits: Iterable[Description | Re
 def catalogue_of(edits: Iterable[Edit]) -> dict[str, Entry]:
     follow(entries := dict[str, Entry](), in_turn(edits))
     return entries
+
+
+def restated(edits: Collection[Edit]) -> Iterator[Description]:
+    """What keeps the operator's latest word on top, after a restored database has missed a rename.
+
+    Its descriptions go before that rename, and so before older ones that knew of it. Each is said
+    again behind those, under the labels that the classes have by then.
+    """
+    renames = [edit for edit in edits if isinstance(edit, Rename)]
+    said = [edit for edit in edits if isinstance(edit, Description)]
+    said.sort(key=lambda edit: (edit.stamp, edit.renames))
+    # A label that was cleared may be another class's by now, which keeps its own details.
+    cleared = {one.label: edit.stamp for edit in said for one in edit.amendments if one.afresh}
+    reached = 0
+    for edit in said:
+        if (reached := max(reached, edit.renames)) > edit.renames:
+            missed = Renames(one for one in renames if edit.renames < one.counter <= reached)
+            kept = (one for one in edit.amendments if edit.stamp > cleared.get(one.label, -1))
+            moved = (replace(one, label=missed.label_of(Batch(b"", one.label))) for one in kept)
+            yield from descriptions(moved, Place(reached, edit.stamp))
 
 
 def changes(entries: Mapping[str, Entry], wanted: Iterable[Amendment]) -> list[Amendment]:

@@ -13,7 +13,14 @@ from edge_sdk.home.ledger import Ledger
 from edge_sdk.protocol.class_sheets import class_sheet, read_class_sheet
 from edge_sdk.protocol.items.details import Amendment
 from edge_sdk.protocol.items.edits import MAX_EDIT_BYTES, Description, Rename, decode_edit
-from edge_sdk.protocol.merging.catalogue import Entry, Place, catalogue_of, changes, descriptions
+from edge_sdk.protocol.merging.catalogue import (
+    Entry,
+    Place,
+    catalogue_of,
+    changes,
+    descriptions,
+    restated,
+)
 from edge_sdk.store import Store, connect, create_schema
 
 labels = st.sampled_from("abc")
@@ -58,6 +65,26 @@ def test_a_rename_takes_details_along_and_leaves_the_old_name_free():
         "a": Entry({"article": "3"}),
         "c": Entry({"article": "1", "price": "9"}),
     }
+
+
+@given(st.lists(st.tuples(small, labels), max_size=8))
+def test_the_latest_word_stands_whatever_renames_it_knew_of(words):
+    story = [said(knew, label, price=str(at)) for at, (knew, label) in enumerate(words)]
+    story += [Rename(counter, f"x{counter}", "y") for counter in (1, 2, 3)]
+    story += list(restated(story))
+    latest = {label: Entry({"price": str(at)}) for at, (_, label) in enumerate(words)}
+    assert catalogue_of(story) == latest
+    assert set(restated(story)) <= set(story)
+
+
+def test_what_was_said_of_a_class_that_is_gone_is_not_said_of_the_next_to_bear_its_name():
+    story = [said(0, "a", price="1"), Rename(1, "x", "y"), said(1, "y", price="2")]
+    story += [
+        said(0, "b", price="3"),
+        Description(0, next(_stamps), (Amendment("b", afresh=True),)),
+    ]
+    story += [Rename(1, "a", "b")]
+    assert catalogue_of([*story, *restated(story)])["b"] == Entry({"price": "1"})
 
 
 def test_ten_thousand_classes_fit_into_a_few_edits_that_a_server_would_take():

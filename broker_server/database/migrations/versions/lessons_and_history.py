@@ -18,6 +18,9 @@ _ENTRY_BYTES, _BATCH_BYTES = 18, 16
 def upgrade() -> None:
     for table, name in (("fleet", "configuration"), ("spaces", "fingerprints")):
         op.add_column(table, sa.Column(name, sa.LargeBinary))
+    op.add_column(
+        "fleet", sa.Column("described", sa.BigInteger, nullable=False, server_default="0")
+    )
     op.add_column("devices", sa.Column("drift", sa.LargeBinary))
     op.add_column("sketches", sa.Column("cause", sa.LargeBinary, index=True))
     op.add_column(
