@@ -10,12 +10,10 @@ python -m benchmarks.finding bccd/ accuracy speed --json
 import json
 import random
 import shutil
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import count
 from pathlib import Path
 from typing import Annotated
 
@@ -23,28 +21,23 @@ import numpy as np
 from typer import Argument, Option
 
 from benchmarks.local_fleet import running_server
+from benchmarks.patch_trials import DataArgument, EncodersOption, PatchTrial, ThreadsOption, report
 from benchmarks.speed_parts.measuring import Figure, interleave, run_python
 from edge_sdk import Device
-from edge_sdk.cli.console import EXISTING_FOLDER, Choice, JsonFlag, command
+from edge_sdk.cli.console import Choice, JsonFlag, command
 from edge_sdk.images.boxes.boxed import Boxed
 from edge_sdk.images.boxes.data_sets import read_data_set
 from edge_sdk.images.loading import load_image
 from edge_sdk.tools.box_evaluation import BoxEvaluation, Outcome
 
 _TEACHERS, _TIMED_OBJECTS = 4, 10
-_numbers = count()
 
 
 @dataclass
-class Trial:
-    data: Path
-    scratch: Path
+class Trial(PatchTrial):
     frames: int
-    draws: int
     test_frames: int
     minutes: float
-    threads: int
-    encoders: Sequence[Path]
 
     @cached_property
     def train(self) -> list[Boxed]:
@@ -58,20 +51,9 @@ class Trial:
     def draw(self, seed: int, frames: int | None = None) -> list[Boxed]:
         return random.Random(seed).sample(self.train, len(self.train))[: frames or self.frames]
 
-    def new_home(self) -> Path:
-        home = self.scratch / f"home {next(_numbers)}"
-        if self.encoders:
-            with Device.open(home, encoder=self.encoders[0]) as device:
-                device.switch_patch_encoder(self.encoders[1])
-        return home
-
-    def device(self) -> Device:
-        return Device.open(self.new_home(), threads=self.threads)
-
     def lesson(self, frames: Sequence[Boxed]) -> Path:
         """As a COCO data set of their own."""
-        (folder := self.scratch / f"lesson {next(_numbers)}").mkdir()
-        images, marks = [], []
+        folder, images, marks = self.new_folder(), [], []
         for id_, frame in enumerate(frames):
             name = f"{id_}{Path(str(frame.image)).suffix}"
             shutil.copy(str(frame.image), folder / name)
@@ -201,25 +183,18 @@ def _percent(*shares: float | None) -> float:
 
 @command(help=__doc__)
 def main(
-    data: Annotated[Path, Argument(click_type=EXISTING_FOLDER)],
+    data: DataArgument,
     parts: Annotated[list[str] | None, Argument(click_type=Choice(PARTS))] = None,
     frames: Annotated[int, Option(min=_TEACHERS, help="For the fleet, the peers and speed.")] = 20,
     draws: Annotated[int, Option(min=1)] = 3,
     test_frames: Annotated[int, Option(min=1)] = 40,
     minutes: Annotated[float, Option(min=0, help="For DETR's training.")] = 10,
-    threads: Annotated[int, Option(min=1, help="For every contestant.")] = 1,
-    encoder: Annotated[
-        list[Path] | None, Option(help="Twice: an encoder and a patch encoder of your own.")
-    ] = None,
+    threads: ThreadsOption = 1,
+    encoder: EncodersOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        trial = Trial(
-            data, Path(scratch), frames, draws, test_frames, minutes, threads, encoder or []
-        )
-        for part in parts or PARTS:
-            for figure in PARTS[part](trial):
-                figure.report(part, as_json=as_json)
+    given = data, draws, threads, encoder or [], frames, test_frames, minutes
+    report(PARTS, parts, lambda scratch: Trial(scratch, *given), as_json=as_json)
 
 
 if __name__ == "__main__":

@@ -10,12 +10,11 @@ python -m benchmarks.inspection tile/ accuracy fleet --draws 3 --json
 
 import hashlib
 import random
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import count, cycle, islice
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Annotated
 
@@ -25,10 +24,11 @@ from PIL import Image
 from typer import Argument, Option
 
 from benchmarks.local_fleet import running_server
+from benchmarks.patch_trials import DataArgument, EncodersOption, PatchTrial, ThreadsOption, report
 from benchmarks.speed_parts.measuring import Figure, interleave, run_python
 from edge_sdk import Device, Inspection
 from edge_sdk.base.arrays import Floats
-from edge_sdk.cli.console import EXISTING_FOLDER, Choice, JsonFlag, command
+from edge_sdk.cli.console import Choice, JsonFlag, command
 from edge_sdk.encoder.preprocess import prepare
 from edge_sdk.encoder.runtime import Encoder
 from edge_sdk.home.inspection.sketching import patches_of
@@ -43,16 +43,10 @@ from edge_sdk.tools.inspection_evaluation import auroc
 
 _LABEL, _TEACHERS, _FEW, _MANY = "product", 4, 5, 20
 _PIXELS = 256, 256
-_numbers = count()
 
 
 @dataclass
-class Trial:
-    data: Path
-    scratch: Path
-    draws: int
-    threads: int
-    encoders: Sequence[Path]
+class Trial(PatchTrial):
     _outputs: dict[bytes, Floats] = field(default_factory=dict)
 
     @cached_property
@@ -67,16 +61,9 @@ class Trial:
         train = find_images(self.data / "train" / "good")
         return random.Random(seed).sample(train, len(train))[:pictures]
 
-    def new_home(self) -> Path:
-        home = self.scratch / f"home {next(_numbers)}"
-        if self.encoders:
-            with Device.open(home, encoder=self.encoders[0]) as device:
-                device.switch_patch_encoder(self.encoders[1])
-        return home
-
     def device(self) -> Device:
         """Its patch encoder remembers its outputs, which makes further draws quick."""
-        device = Device.open(self.new_home(), threads=self.threads)
+        device = super().device()
         encoder = patch_encoder_of(device)
         run = encoder.run
 
@@ -262,20 +249,15 @@ def _means(what: str, draws: Sequence[dict[str, float]]) -> Iterator[Figure]:
 
 @command(help=__doc__)
 def main(
-    data: Annotated[Path, Argument(click_type=EXISTING_FOLDER)],
+    data: DataArgument,
     parts: Annotated[list[str] | None, Argument(click_type=Choice(PARTS))] = None,
     draws: Annotated[int, Option(min=1)] = 5,
-    threads: Annotated[int, Option(min=1, help="For every contestant.")] = 1,
-    encoder: Annotated[
-        list[Path] | None, Option(help="Twice: an encoder and a patch encoder of your own.")
-    ] = None,
+    threads: ThreadsOption = 1,
+    encoder: EncodersOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        trial = Trial(data, Path(scratch), draws, threads, encoder or [])
-        for part in parts or PARTS:
-            for figure in PARTS[part](trial):
-                figure.report(part, as_json=as_json)
+    given = data, draws, threads, encoder or []
+    report(PARTS, parts, lambda scratch: Trial(scratch, *given), as_json=as_json)
 
 
 if __name__ == "__main__":

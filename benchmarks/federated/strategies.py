@@ -57,10 +57,6 @@ def _permuted(train: Labelled, test: Labelled, chance: np.random.Generator) -> l
     return [client.permuted(chance) for client in _iid(train, test, chance)]
 
 
-def _thirds(train: Labelled, test: Labelled, chance: np.random.Generator) -> list[Client]:
-    return [Client(train[one::3][:3000], test[one::3]).permuted(chance) for one in range(3)]
-
-
 def _halves(train: Labelled, test: Labelled, chance: np.random.Generator) -> list[Client]:
     return [Client(train[half::2], test).permuted(chance) for half in (0, 1, 0)]
 
@@ -156,10 +152,9 @@ SMALL = {
 }
 """Scaled down to a CPU."""
 FULL = {
-    "permuted-wide": replace(_FULL, deal=_thirds, rounds=16),
     "permuted-paper": _FULL,
     "permuted-authors": replace(
         _FULL, deal=_even_and_odd, network=authors_network, cropped=True, rounds=100
     ),
 }
-"""At full width: with a tenth of the images, as in the paper, and as in its authors' code."""
+"""At full width: as in the paper, and as in its authors' code."""
