@@ -77,6 +77,24 @@ def test_suspensions_outlast_a_restore_and_a_lost_database(site, member, tmp_pat
     assert done == ["enroll", "enroll", "suspend", "backup", "resume", "suspend", "resume"]
 
 
+def test_a_device_that_has_left_can_teach_a_suspended_lesson_as_it_is_advised(
+    site, member, tmp_path
+):
+    teacher, photos = member(site, "teacher"), save_pictures(tmp_path / "photos", 0, range(3))
+    lesson = teacher.learn("cat", photos).lesson
+    teacher.sync()
+    site.run("suspend", lesson, "--yes")
+    teacher.sync()
+    teacher.leave()
+    home = "--home", teacher.status().home
+    assert (
+        f"edge-sdk forget --lesson {lesson}" in sdk("learn", "--class", "cat", photos, *home).stderr
+    )
+    sdk("forget", "--lesson", lesson, *home)
+    sdk("learn", "--class", "cat", photos, *home)
+    assert counts(teacher) == {"cat": 3}
+
+
 def test_withdrawing_erases_what_is_suspended_and_it_can_be_taught_afresh(site, member):
     teacher = member(site, "teacher")
     lesson = teach(teacher, "cat", 0, range(3)).lesson

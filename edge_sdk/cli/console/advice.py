@@ -46,7 +46,8 @@ ADVICE = {
     "picture-cap": "`edge-sdk configure --picture-cap-mb` raises the cap.",
     "size-download": "Add --size 224 to download them.",
     "stay-or-force": "To do without them, run `edge-sdk switch-encoder --force {file}`.",
-    "suspended": "The operator can run `broker-server resume {lesson}`.",
+    "suspended": "The operator can run `broker-server resume {lesson}`. Or else run "
+    "`edge-sdk forget --lesson {lesson}`, and teach it afresh.",
     "too-many-files": "Run `edge-sdk sync --follow` beside it instead.",
     "two-labels": "If that was wrong, run `edge-sdk forget --example {example}`.",
     "unknown-ca": "It comes from an unknown CA; give that CA's certificate with --ca-file.",
