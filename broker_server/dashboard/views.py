@@ -8,7 +8,7 @@ from typing import Any
 
 from broker_server.admin.lessons import Lesson
 from broker_server.dashboard.atlas import Atlas, Pair
-from broker_server.dashboard.fleet import MOST_MAPPED, Fleet, Moment
+from broker_server.dashboard.fleet import MOST_LISTED, MOST_MAPPED, Fleet, Moment
 from broker_server.dashboard.listing import Query
 from broker_server.dashboard.roster import STATES, Member
 from broker_server.database.survey import Effort, Foremost
@@ -142,7 +142,7 @@ def lessons(fleet: Fleet, at: Moment, query: Query, only: str) -> Json:
         {**vars(one), "taught_at": one.taught_at and one.taught_at.timestamp()} for one in page.rows
     )
     counts = {name: sum(map(keeps, listing.rows)) for name, keeps in filters.items()}
-    return {**page.fields(rows), "counts": counts}
+    return {**page.fields(rows), "counts": counts, "most": MOST_LISTED}
 
 
 def actions(fleet: Fleet, at: Moment, query: Query) -> Json:

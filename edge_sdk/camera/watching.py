@@ -11,7 +11,6 @@ from edge_sdk.base.arrays import Floats, Pixels
 from edge_sdk.camera.scene import Scene
 from edge_sdk.camera.steadying import Answer, CountSteadier, LabelSteadier, Steadier, Vote
 from edge_sdk.device import Device, readiness_of
-from edge_sdk.device.arguments import check_vector
 from edge_sdk.errors import ImageError, InputError
 from edge_sdk.home.answering.figures import counted
 from edge_sdk.home.answering.policy import Question
@@ -158,9 +157,7 @@ class LabelWatcher(Watcher[Prediction, Change]):
             return self._device.predict(pixels, region=self._region, **self._question._asdict())
 
     def _classify(self, vector: Floats) -> Prediction:
-        snapshot = (ready := readiness_of(self._device)).snapshot()
-        vector = check_vector(vector, snapshot.encoder.info.dimensions)
-        return ready.answer(snapshot, vector, self._question, self._region)
+        return readiness_of(self._device).classify(vector, self._question, self._region)
 
     def _report(self, answer: Prediction, *when: Any) -> Change:
         position_s, now, connected = when

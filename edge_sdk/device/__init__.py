@@ -19,7 +19,6 @@ from edge_sdk.device.arguments import (
     check_labels,
     check_question,
     check_runtime,
-    check_vector,
     taking_fields_of,
 )
 from edge_sdk.device.asking import ask_zones
@@ -250,9 +249,7 @@ class Device:
     ) -> Prediction:
         """As `predict`, for a vector that `embed` gave with the present encoder."""
         question = check_question(labels, threshold, min_probability, explain)
-        snapshot = self._ready.snapshot()
-        vector = check_vector(vector, snapshot.encoder.info.dimensions)
-        return self._ready.answer(snapshot, vector, question)
+        return self._ready.classify(vector, question)
 
     def warm_up(
         self, *, find: bool = False, inspect: bool = False, progress: Progress = no_progress

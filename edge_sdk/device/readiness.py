@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from edge_sdk.base.arrays import Floats
 from edge_sdk.base.progress import Progress, no_progress
+from edge_sdk.device.arguments import check_vector
 from edge_sdk.device.parts import Parts
 from edge_sdk.device.status import left_behind, silence_warning
 from edge_sdk.encoder.runtime import Encoder
@@ -77,6 +78,12 @@ class Readiness:
 
         best = said.candidates[0].label
         return replace(said, lessons=origins_of(self._parts.reader, snapshot.recall.space, best))
+
+    def classify(self, vector: Floats, question: Question, view: Hashable = None) -> Prediction:
+        """As `answer`, for a vector that may be from an encoder of before."""
+        snapshot = self.snapshot()
+        vector = check_vector(vector, snapshot.encoder.info.dimensions)
+        return self.answer(snapshot, vector, question, view)
 
     def fresh_snapshot(self) -> Snapshot:
         """Its classifier was built afresh, so its memory is tidy."""

@@ -45,6 +45,7 @@ const ACTION_COLUMNS = [
 
 export function historyView() {
   const filters = h("div.filters", { role: "group", "aria-label": "Show only" });
+  const limit = h("span");
   const lessons = liveTable({
     source: "lessons",
     what: "lessons",
@@ -53,10 +54,11 @@ export function historyView() {
     parameters: () => ({ only: get("only") }),
     tools: filters,
     nothing: () => empty(get("only") ? "No lesson is in this state" : "No lessons yet"),
-    also: ({ counts }) => {
+    also: ({ counts, most }) => {
       const states = Object.entries(counts).map(([only, count]) => [only, STATES[only][0], count]);
       const shown = states.filter(([only, , count]) => count || only === get("only"));
       patch(filters, shown.length > 0 && [["", "All", null], ...shown].map(filter));
+      patch(limit, `This shows the latest ${number(most)}, and as many that are suspended. `);
     },
   });
   const actions = liveTable({
@@ -67,13 +69,10 @@ export function historyView() {
     columns: ACTION_COLUMNS,
     nothing: () => empty("No actions yet"),
   });
-  const undoing = prose(
-    "This shows the latest 2,000, and as many that are suspended. To take one out, run " +
-      "`broker-server suspend LESSON`.",
-  );
+  const undoing = prose("To take one out, run `broker-server suspend LESSON`.");
   const clocks = "Times are by each device's clock, or else say when the lesson arrived.";
   return [
-    card("Lessons", clocks, lessons, h("p.hint", undoing)),
+    card("Lessons", clocks, lessons, h("p.hint", limit, undoing)),
     card("Operators' actions", "Times are by the clock of the machine that ran each.", actions),
   ];
 }

@@ -199,6 +199,7 @@ def test_the_history_shows_lessons_and_actions_as_text(page, home):
         page.driver.get(Tickets(home.tickets).link(home.settings().dashboard_url))
         page.go("history")
         page.shows("of 31", ".pager")
+        page.shows("This shows the latest 2,000, and", ".hint")
         page.shows("Set approve to till-2.", "td")
         page.find(".filters button:last-child").click()
         page.shows("of 1", ".pager")
