@@ -23,6 +23,11 @@ class Queue:
     def unsent(self, spaces: Collection[str], limit: int) -> list[bytes]:
         return self._select("body", f"{OPEN} AND verdict IS NULL AND {self._due}", spaces, limit)
 
+    def waits_for_edits(self, spaces: Collection[str]) -> bool:
+        """Whether more will be `unsent` once the edits have their verdicts."""
+        waiting = f"{OPEN} AND verdict IS NULL AND NOT ({self._due})"
+        return bool(self._select("digest", waiting, spaces, 1))
+
     def open_verdicts(self, spaces: Collection[str]) -> list[str | None]:
         return self._select("verdict", OPEN, spaces)
 

@@ -1,5 +1,6 @@
 import itertools
 import logging
+import random
 from dataclasses import replace
 
 import pytest
@@ -11,7 +12,7 @@ from edge_sdk.protocol.items.edits import Suspension
 from edge_sdk.protocol.merging import reckoning, spares
 from edge_sdk.store import examples, outbox, state
 from edge_sdk.sync.rules import conversation
-from tests.simulation.world import simulate
+from tests.simulation.world import World, simulate
 
 SEEDS = 200
 
@@ -33,6 +34,22 @@ def test_nothing_is_lost_doubled_or_resurrected(first):
 def test_a_seed_tells_the_same_story_twice():
     one, other = simulate(7), simulate(7)
     assert (one.story, one.numbers, one.now) == (other.story, other.numbers, other.now)
+
+
+def test_a_request_says_that_more_is_to_come_while_a_lesson_waits_behind_its_suspension():
+    world = World(random.Random(0), listed=True, with_metric=False)
+    world.learn(device := world.devices[0])
+    world.settle()
+    world.suspend_lesson(device)
+    world.settle()
+    world.lose_database(device)
+    sent = []
+    for _ in range(3):
+        request = device.replica.request()
+        sent.append((list(request.items), request.more))
+        [(_, reply)] = world.server.workers[0].answer([(device.name, request.encode())], world.now)
+        device.replica.take_reply(request, reply)
+    assert sent == [([], False), (["edits"], True), (["contributions"], False)]
 
 
 def trust_any_receipt(monkeypatch):

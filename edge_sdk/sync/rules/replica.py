@@ -133,6 +133,8 @@ class Replica:
                 kind: [*page.take(enumerate(queue.unsent(spaces, MAX_ITEMS + 1))).values()]
                 for kind, queue in store.queues().items()
             }
+            waiting = (queue.waits_for_edits(spaces) for queue in store.queues().values())
+            more = page.overflowed or any(waiting)
             batches = store.contributions.batches_of(items[CONTRIBUTIONS.name])
             store.examples.mark_shared(batches)
             teachers = list(map(store.examples.teacher, batches))
@@ -147,7 +149,7 @@ class Replica:
         return replace(
             empty,
             items=by_kind(items),
-            more=page.overflowed,
+            more=more,
             handed_on=bytes(at for at, teacher in enumerate(teachers) if teacher != state.name),
             again=bytes(at for at, is_stored in enumerate(again) if is_stored),
             clock=max(int(time.time()), 0) if again else 0,
