@@ -56,6 +56,9 @@ def test_children_that_ignore_the_device_disturb_nothing(home, site):
     assert run("bystanders", home) == site.counts() == {"cat": 3}
 
 
-@pytest.mark.parametrize("fork", ["mid_transaction", "unannounced"])
+_ABORTS = pytest.mark.skipif(sys.version_info >= (3, 13), reason="Python itself ends such a child")
+
+
+@pytest.mark.parametrize("fork", ["mid_transaction", pytest.param("unannounced", marks=_ABORTS)])
 def test_a_child_that_has_inherited_a_connection_refuses_the_home(home, fork):
     assert run(fork, home) == {"cat": 3}
