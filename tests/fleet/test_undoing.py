@@ -77,6 +77,20 @@ def test_suspensions_outlast_a_restore_and_a_lost_database(site, member, tmp_pat
     assert done == ["enroll", "enroll", "suspend", "backup", "resume", "suspend", "resume"]
 
 
+def test_pictures_that_a_suspended_lesson_had_moved_can_be_moved_back(site, member):
+    teacher, pupil = member(site, "teacher"), member(site, "pupil")
+    for kind, label in enumerate(["cat", "dog"]):
+        teach(teacher, label, kind, range(4))
+    bad = teach(teacher, "dog", 0, range(2))
+    teacher.sync()
+    site.run("suspend", bad.lesson, "--yes")
+    sync(teacher, pupil)
+    assert counts(pupil) == {"cat": 2, "dog": 4}
+    sdk("move", *bad.example_ids, "--class", "cat", "--home", teacher.status().home)
+    sync(teacher, pupil)
+    assert counts(teacher) == counts(pupil) == {"cat": 4, "dog": 4}
+
+
 def test_a_device_that_has_left_can_teach_a_suspended_lesson_as_it_is_advised(
     site, member, tmp_path
 ):
