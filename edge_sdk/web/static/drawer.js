@@ -92,11 +92,12 @@ function pictures(label) {
     actions.hidden = !chosen.size;
   };
   const finish = async (deed) => {
-    if (await act(deed)) chosen.clear();
+    const ids = [...chosen]; // Those that are chosen meanwhile stay so.
+    if (await act(() => deed(ids))) for (const id of ids) chosen.delete(id);
     update();
   };
-  const forget = async () => {
-    const { forgotten } = await call("DELETE", "v1/examples", { id: [...chosen] });
+  const forget = async (ids) => {
+    const { forgotten } = await call("DELETE", "v1/examples", { id: ids });
     return { said: `Forgot ${counted(forgotten, "picture")}.` };
   };
   const chooseAll = async () => {
@@ -106,7 +107,7 @@ function pictures(label) {
   const actions = h(
     "div.stack.choosing",
     form(labelField("Move to which class?"), "Move", (to) =>
-      finish(async () => moving([...chosen], label, await asKnown(to))),
+      finish(async (ids) => moving(ids, label, await asKnown(to))),
     ),
     button(
       "button.danger",

@@ -78,7 +78,7 @@ def test_a_class_that_is_taught_on_one_page_is_named_on_anothers(page, camera, p
     page.shows(HTML, ".odds")
     page.press("Undo")
     page.shows("Unknown", ".headline")
-    assert list(counts(two[0])) == [HTML]
+    eventually(lambda: list(counts(two[0])) == [HTML])
     assert page.errors() == []
 
 
@@ -223,7 +223,8 @@ def test_classes_are_tidied_from_their_pictures_and_from_the_advice(page, api, d
     teach(device, "dgo", 0, [7])
     page.open(device, api.url, "classes")
     page.shows(f"This picture of dgo looks like {HTML}", ".advice")
-    eventually(lambda: page.find(".advice img").get_property("naturalWidth") == 64)
+    width = "return document.querySelector('.advice img')?.naturalWidth"
+    eventually(lambda: page.driver.execute_script(width) == 64)
     page.assert_fits_a_phone()
     page.press("Move to")
     eventually(lambda: counts(device) == {HTML: 7, "dgo": 6})
@@ -239,10 +240,12 @@ def test_classes_are_tidied_from_their_pictures_and_from_the_advice(page, api, d
     page.shows("Moved 1 picture to dog", "#toast")
     eventually(lambda: len(page.texts(".pictures button")) == 6)
     page.find(".pictures button").send_keys(Keys.SPACE)
+    page.driver.set_network_conditions(latency=400, throughput=10**8)
     page.press("Forget")
     page.driver.switch_to.alert.accept()
     eventually(lambda: counts(device) == {HTML: 7, "dog": 5})
-    page.press("Choose all")
+    page.press("Choose all")  # While the page still waits to hear that it is forgotten.
+    page.shows("Forgot 1 picture", "#toast")
     page.shows("5 pictures chosen", "dialog")
     page.assert_only_text()
     assert [error for error in page.errors() if "404" not in error] == []
