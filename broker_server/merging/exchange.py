@@ -200,7 +200,8 @@ class Exchange:
             space = spaces.get(wanted.id, SpaceRow(wanted.id)) if wanted else None
             reply = self._with_download(reply, request, given or 0, space)
         if given is None or upload.verdicts or reply.edits:
-            receipt = receipts.issue((given or 0) + len(reply.edits), self._chance)
+            edits = (given or 0) + len(reply.edits)
+            receipt = receipts.issue(edits, self._chance, after=request.receipt)
             reply = replace(reply, receipt=receipt)
         device.receipts = receipts.to_bytes()
         return reply

@@ -5,9 +5,10 @@ import struct
 
 from edge_sdk.protocol import ID_BYTES
 
-# A lost reply leaves a device with an older receipt, and clones each hold one of their own.
-# One that is dropped too soon costs its holder a resend, and nothing else.
-_KEPT = 8
+# A lost reply leaves a device with an older receipt, so some are kept. One that is dropped too soon
+# costs its holder a resend. A receipt begins as the one that it follows, and such a *line* has room
+# of its own: or else two clones with one name would for ever drop each other's by their resends.
+_LINES, _KEPT_OF_EACH, _LINE_BYTES = 8, 8, 2
 _ENTRY = struct.Struct(f">{ID_BYTES}sQ")
 
 
@@ -24,10 +25,17 @@ class Receipts:
         self._given[receipt] = self._given.pop(receipt)
         return self._given[receipt]
 
-    def issue(self, edits_given: int, chance: random.Random) -> bytes:
+    def issue(self, edits_given: int, chance: random.Random, *, after: bytes | None) -> bytes:
         receipt = chance.randbytes(ID_BYTES)
+        if after in self._given:
+            receipt = after[:_LINE_BYTES] + receipt[_LINE_BYTES:]
         self._given[receipt] = edits_given
         return receipt
 
     def to_bytes(self) -> bytes:
-        return b"".join(_ENTRY.pack(*entry) for entry in list(self._given.items())[-_KEPT:])
+        lines = dict[bytes, list[bytes]]()
+        for receipt in self._given:
+            line = receipt[:_LINE_BYTES]
+            lines[line] = [*lines.pop(line, []), receipt][-_KEPT_OF_EACH:]
+        kept = (receipt for line in list(lines.values())[-_LINES:] for receipt in line)
+        return b"".join(_ENTRY.pack(receipt, self._given[receipt]) for receipt in kept)
