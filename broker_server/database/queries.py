@@ -88,7 +88,11 @@ _SPARES = (
     select(t.spares).where(_s.space == _space, _s.label.in_(_keys)).order_by(_s.label, _s.number)
 )
 _SPARE_TERMS = select(_s.space, _s.counted)
-_DELETE_SPARES = delete(t.spares).where(_s.space == _space, _s.label == bindparam("key"))
+_SPARED_LABELS = select(t.spared_batches.c.label).where(t.spared_batches.c.batch.in_(_keys))
+_DELETE_SPARES = [
+    delete(table).where(table.c.space == _space, table.c.label == bindparam("key"))
+    for table in (t.spares, t.spared_batches)
+]
 _SPARE_METRIC = select(t.spare_metrics.c.content).where(t.spare_metrics.c.space == _space)
 _RECOUNT = update(t.contributions).where(_c.digest == bindparam("key"))
 _VACATE = (
@@ -250,15 +254,14 @@ class Transaction:
 
     def spared_labels(self, batches: Set[bytes]) -> set[str]:
         """The classes in which a spare counts for one of these batches."""
-        terms = self.spare_terms() if batches else ()
-        return {term.label for _, term in terms if not batches.isdisjoint(term.roster)}
+        return {label for (label,) in self.among(_SPARED_LABELS, batches)}
 
-    def replace_spares(self, space: str, labels: Collection[str], rows: Iterable[SpareRow]) -> None:
-        if labels:
-            self.connection.execute(
-                _DELETE_SPARES, [{"space": space, "key": one} for one in labels]
-            )
+    def replace_spares(self, space: str, labels: Collection[str], rows: Sequence[SpareRow]) -> None:
+        for statement in _DELETE_SPARES if labels else ():
+            self.connection.execute(statement, [{"space": space, "key": one} for one in labels])
         self.save(t.spares, map(vars, rows))
+        listed = {(row.label, b) for row in rows for b in Prototype.decode(row.counted).roster}
+        self.save(t.spared_batches, ({"space": space, "label": a, "batch": b} for a, b in listed))
 
     def spare_metric(self, space: str) -> bytes | None:
         return self.connection.execute(_SPARE_METRIC, {"space": space}).scalar()

@@ -167,6 +167,15 @@ spares = Table(
     Column("counted", LargeBinary, nullable=False),
 )
 
+# The rosters of the spares' `counted`.
+spared_batches = Table(
+    "spared_batches",
+    metadata,
+    Column("space", Text, primary_key=True),
+    Column("label", Text, primary_key=True),
+    Column("batch", LargeBinary, primary_key=True, index=True),
+)
+
 spare_metrics = Table(
     "spare_metrics",
     metadata,

@@ -161,7 +161,8 @@ class Merge:
         self._sketches.drop_withdrawn({b: some for b, some in of_batch.items() if some})
         self._sketches.note_moved({c.row.batch for c in changes if c.row.digest not in self._new})
         spared = transaction.spared_spaces()
-        named = labels_of(edits) | transaction.spared_labels(unnamed_batches(edits))
+        sought = unnamed_batches(edits) | {part.batch.id for part in self._new.values()}
+        named = labels_of(edits) | (transaction.spared_labels(sought) if spared else set())
         for space in sorted(spared | self._new_spares.keys()):
             new, own = self._new_spares[space], sums.setdefault(space, Sums(transaction, space))
             labels = renames.kin([*own.labels, *named, *(one.label for one in new)])
@@ -170,7 +171,7 @@ class Merge:
             spares.take_out(one.before for one in replaced if one.before)
             others = (edit for group in of_batch.values() for edit in group)
             spares.follow(without_repeats(edits, others), renames)
-            spares.count(new)
+            spares.count(new, renames)
         saved = {space: own.save(_sizes(changes, space)) for space, own in sums.items()}
         return {space: changed for space, changed in saved.items() if changed}
 

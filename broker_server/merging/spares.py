@@ -7,7 +7,16 @@ from functools import reduce
 from broker_server.database.queries import Transaction
 from broker_server.database.rows import SpareRow
 from broker_server.merging.sums import Sums
-from edge_sdk.protocol import Edit, Key, Prototype, Reckoning, Renames, Spare, follow_edits
+from edge_sdk.protocol import (
+    Edit,
+    Key,
+    Prototype,
+    Reckoning,
+    Renames,
+    Spare,
+    follow_edits,
+    without_moved,
+)
 
 
 class Spares:
@@ -37,7 +46,7 @@ class Spares:
     def follow(self, news: Sequence[Edit], renames: Renames) -> None:
         self._spares = follow_edits(self._spares, news, renames)
 
-    def count(self, new: Sequence[Spare]) -> None:
+    def count(self, new: Sequence[Spare], renames: Renames) -> None:
         """Call it once the contributions are written. A spare that adds nothing is deleted."""
         sums, spares, reckoning = self._sums, [*self._spares, *new], Reckoning()
         sums.look_up(labels := {spare.label for spare in spares})
@@ -45,10 +54,11 @@ class Spares:
             for merged in sums.prototypes(label):
                 reckoning.add_merged(merged, listed=True)
         batches = {batch for spare in spares for batch in spare.prototype.roster}
-        for row in self._transaction.contributions_of(batches):
-            if row.counted and row.space == sums.space:
-                reckoning.note(row.term())
-        remainders = reckoning.add_spares(spares)
+        held = self._transaction.contributions_of(batches)
+        parts = [row.term() for row in held if row.counted and row.space == sums.space]
+        for part in parts:
+            reckoning.note(part)
+        remainders = reckoning.add_spares(without_moved(spares, parts, renames))
         for key, variant in reckoning.demoted.items():
             self._move_look(key, variant)
         rows = []

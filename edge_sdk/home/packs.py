@@ -12,7 +12,7 @@ from edge_sdk.home.spaces import active
 from edge_sdk.protocol.items.contribution import Contribution
 from edge_sdk.protocol.items.edits import Removal, Rename, withdrawn_ids
 from edge_sdk.protocol.items.registry import is_result, sketch_kinds
-from edge_sdk.protocol.merging.spares import Spare
+from edge_sdk.protocol.merging.spares import Spare, without_moved
 from edge_sdk.protocol.metric import best_founded
 from edge_sdk.protocol.pack import Pack, check_folder_of, in_turns, write_pack
 from edge_sdk.protocol.plan import Plan
@@ -135,5 +135,5 @@ def _keep_spares(
         spares = sparing.updated(store, spares, later)
         if not is_whole:  # Its packer may have had other names for this fleet's examples.
             merged = list(store.prototypes.all(pack.space.id, "merged"))
-            spares = sparing.without_moved(store, spares, merged)
+            spares = without_moved(spares, merged, store.edits.renames())
         sparing.keep_with_metric(store, pack.space.id, spares, pack.metric)

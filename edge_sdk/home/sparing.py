@@ -1,6 +1,6 @@
 """When a device makes spares, and when it lets them go. Call these inside a transaction."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Container, Iterable, Sequence
 
 from edge_sdk.home.knowledge import Knowledge, merged_part
@@ -13,7 +13,7 @@ from edge_sdk.protocol.items.edits import (
     without_repeats,
 )
 from edge_sdk.protocol.merging.prototype import Key, Prototype
-from edge_sdk.protocol.merging.spares import Spare, follow_edits
+from edge_sdk.protocol.merging.spares import Spare, follow_edits, without_moved
 from edge_sdk.store import Store
 
 
@@ -114,32 +114,13 @@ def outlasting(store: Store, space: str, incoming: Sequence[Prototype]) -> list[
     return [one for one in spares if one.label not in unlisted or surplus[one.label] < 0]
 
 
-def without_moved(
-    store: Store, spares: Collection[Spare], incoming: Sequence[Prototype]
-) -> list[Spare]:
-    """Less the batches that a download lists in a class which no rename links to their spare's.
-
-    A lesson that came from another fleet may count here under the label that this one gave it.
-    """
-    renames, listed = store.edits.renames(), defaultdict[bytes, set[str]](set)
-    for prototype in incoming if spares else ():
-        for batch in prototype.roster:
-            listed[batch].add(prototype.label)
-    rests = []
-    for spare in spares:
-        for batch in sorted(spare.roster.keys() & listed.keys()):
-            if listed[batch].isdisjoint(renames.kin([spare.label])):
-                spare = spare.withdrawing(batch, spare.roster[batch])
-        rests.append(spare)
-    return [rest for rest in rests if rest.count]
-
-
 def take_download(store: Store, space: str, incoming: Sequence[Prototype]) -> list[Spare]:
     """Make it the merged set, and give what that has lost, as spares to `keep`."""
-    lost = without_moved(store, outlasting(store, space, incoming), incoming)
+    renames = store.edits.renames()
+    lost = without_moved(outlasting(store, space, incoming), incoming, renames)
     store.prototypes.adopt_incoming(space)
     held = store.spares.of(space) if incoming else {}
-    if store.spares.replace(space, held, rests := without_moved(store, held, incoming)):
+    if store.spares.replace(space, held, rests := without_moved(held, incoming, renames)):
         keep(store, space, [], {rest.label for rest in rests if rest not in held})
     return lost
 

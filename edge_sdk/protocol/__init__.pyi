@@ -85,7 +85,11 @@ from .merging.prototype import (
 )
 from .merging.reckoning import Reckoning as Reckoning
 from .merging.renames import Renames as Renames
-from .merging.spares import Spare as Spare, follow_edits as follow_edits
+from .merging.spares import (
+    Spare as Spare,
+    follow_edits as follow_edits,
+    without_moved as without_moved,
+)
 from .messages import (
     DISOWNED as DISOWNED,
     ID_BYTES as ID_BYTES,

@@ -149,6 +149,11 @@ CREATE TABLE public.spare_metrics (
     space text NOT NULL,
     content bytea NOT NULL
 );
+CREATE TABLE public.spared_batches (
+    space text NOT NULL,
+    label text NOT NULL,
+    batch bytea NOT NULL
+);
 CREATE TABLE public.spares (
     space text NOT NULL,
     label text NOT NULL,
@@ -237,6 +242,8 @@ ALTER TABLE ONLY public.spaces
     ADD CONSTRAINT spaces_pkey PRIMARY KEY (id);
 ALTER TABLE ONLY public.spare_metrics
     ADD CONSTRAINT spare_metrics_pkey PRIMARY KEY (space);
+ALTER TABLE ONLY public.spared_batches
+    ADD CONSTRAINT spared_batches_pkey PRIMARY KEY (space, label, batch);
 ALTER TABLE ONLY public.spares
     ADD CONSTRAINT spares_pkey PRIMARY KEY (space, label, number);
 ALTER TABLE ONLY public.suspended
@@ -257,3 +264,4 @@ CREATE INDEX ix_senders_digest ON public.senders USING btree (digest);
 CREATE INDEX ix_sketches_batch ON public.sketches USING btree (batch);
 CREATE INDEX ix_sketches_cause ON public.sketches USING btree (cause);
 CREATE INDEX ix_sketches_kind ON public.sketches USING btree (kind);
+CREATE INDEX ix_spared_batches_batch ON public.spared_batches USING btree (batch);

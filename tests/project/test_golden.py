@@ -120,6 +120,10 @@ def test_homes_and_a_pack_with_spares_and_looks_open(tmp_path):
         archive.extractall(tmp_path)
     cat, _ = records(operator("classes", "--json", "--home", tmp_path / "server"))
     assert (cat["count"], [one["count"] for one in cat["apart"]]) == (10, [6])
+    database = Database.open(ServerHome(tmp_path / "server"))
+    with closing(database), database.reading() as transaction:
+        spared = {batch for _, term in transaction.spare_terms() for batch in term.roster}
+        assert transaction.spared_labels(spared) == {"cat", "fox"}
     (encoder,) = (tmp_path / "device" / "encoders").glob("*.onnx")
     with (
         Device.open(tmp_path / "device") as old,

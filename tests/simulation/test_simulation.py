@@ -6,12 +6,15 @@ from dataclasses import replace
 import pytest
 
 from broker_server import worker
+from broker_server.admin import edits
 from broker_server.merging import exchange, merge, receipts
 from edge_sdk.home import batching, belonging, ledger, packs, sparing
+from edge_sdk.protocol import Contribution, Prototype
 from edge_sdk.protocol.items.edits import Suspension
 from edge_sdk.protocol.merging import reckoning, spares
 from edge_sdk.store import examples, outbox, state
 from edge_sdk.sync.rules import conversation
+from tests.simulation.parts import SPACE
 from tests.simulation.world import World, simulate
 
 SEEDS = 200
@@ -50,6 +53,30 @@ def test_a_request_says_that_more_is_to_come_while_a_lesson_waits_behind_its_sus
         [(_, reply)] = world.server.workers[0].answer([(device.name, request.encode())], world.now)
         device.replica.take_reply(request, reply)
     assert sent == [([], False), (["edits"], True), (["contributions"], False)]
+
+
+@pytest.mark.parametrize("is_spare_first", [True, False])
+def test_a_lesson_leaves_a_servers_spare_that_has_it_under_another_fleets_name(is_spare_first):
+    world = World(random.Random(0), listed=True, with_metric=False)
+    world.learn(device := world.devices[0], ("a", ""))
+    (part,) = map(Contribution.decode, device.store.contributions.bodies(SPACE.id))
+    lesson = Prototype.of(part, "c")
+    spare = replace(lesson, count=lesson.count + 1, roster={**lesson.roster, bytes(16): 1})
+    if not is_spare_first:
+        world.settle()
+    with world.server.database.writing() as transaction:
+        (merging := merge.Merge(transaction)).add_spare(SPACE.id, spares.Spare(spare, False))
+        merging.apply()
+    world._ask(world.server, device.name, device.replica.request())
+
+    def count_of_the_spare():
+        return sum(one.count for one in world._server_prototypes(SPACE) if one.label == "c")
+
+    assert count_of_the_spare() == 1
+    edits.withdraw_lessons(world.server.database, [part.batch.lesson])
+    edits.rename_class(world.server.database, "c", "e")
+    edits.rename_class(world.server.database, "e", "c")
+    assert count_of_the_spare() == 1
 
 
 def trust_any_receipt(monkeypatch):

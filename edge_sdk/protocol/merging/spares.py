@@ -6,7 +6,7 @@ gives way to any fresher account of the same examples.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from edge_sdk.protocol.items.contribution import BATCH_ID_BYTES
@@ -110,6 +110,26 @@ def follow_edits(spares: Iterable[Spare], news: Sequence[Edit], renames: Renames
                         for spare in by_label[label]
                     ]
     return [spare for group in by_label.values() for spare in group if spare.count > 0]
+
+
+def without_moved(
+    spares: Collection[Spare], counted: Iterable[Prototype], renames: Renames
+) -> list[Spare]:
+    """Less the batches that count in a class which no rename links to their spare's.
+
+    A lesson that came from another fleet may count here under the label that this one gave it.
+    """
+    listed = defaultdict[bytes, set[str]](set)
+    for prototype in counted if spares else ():
+        for batch in prototype.roster:
+            listed[batch].add(prototype.label)
+    rests = []
+    for spare in spares:
+        for batch in sorted(spare.roster.keys() & listed.keys()):
+            if listed[batch].isdisjoint(renames.kin([spare.label])):
+                spare = spare.withdrawing(batch, spare.roster[batch])
+        rests.append(spare)
+    return [rest for rest in rests if rest.count]
 
 
 def _losses(edit: OfBatch) -> tuple[int, int]:

@@ -29,6 +29,7 @@ def upgrade() -> None:
     _create_tables()
     connection = op.get_bind()
     _list_batches(connection)
+    _list_spared_batches(connection)
     _find_configuration(connection)
     for (space,) in connection.execute(sa.text("SELECT id FROM spaces")).all():
         _revise(connection, space)
@@ -54,6 +55,12 @@ def _create_tables() -> None:
         "suspended",
         sa.Column("batch", sa.LargeBinary, primary_key=True),
         sa.Column("is_waiting", sa.Boolean, nullable=False),
+    )
+    op.create_table(
+        "spared_batches",
+        sa.Column("space", sa.Text, primary_key=True),
+        sa.Column("label", sa.Text, primary_key=True),
+        sa.Column("batch", sa.LargeBinary, primary_key=True, index=True),
     )
     op.create_table(
         "countings",
@@ -94,6 +101,19 @@ def _list_batches(connection: sa.Connection) -> None:
         )
 
 
+def _list_spared_batches(connection: sa.Connection) -> None:
+    spares = connection.execute(sa.text("SELECT space, label, counted FROM spares"))
+    listed = {(space, label, b) for space, label, body in spares for b in _batches(body)}
+    if rows := [{"space": space, "label": label, "batch": b} for space, label, b in listed]:
+        query = sa.text("INSERT INTO spared_batches VALUES (:space, :label, :batch)")
+        connection.execute(query, rows)
+
+
+def _batches(prototype: bytes) -> list[bytes]:
+    roster = msgpack.unpackb(prototype).get("roster") or b""
+    return [roster[at : at + _BATCH_BYTES] for at in range(0, len(roster), _ENTRY_BYTES)]
+
+
 def _find_configuration(connection: sa.Connection) -> None:
     edits = connection.execute(sa.text("SELECT body FROM edits WHERE batch IS NULL")).scalars()
     said = ((msgpack.unpackb(body), body) for body in edits)
@@ -114,7 +134,7 @@ def _revise(connection: sa.Connection, space: str) -> None:
     for label, variant, old in _prototypes(connection, space, latest):
         fields = msgpack.unpackb(old)
         fingerprints ^= _digest(msgpack.packb([label, variant, fields["count"], fields["mean"]]))
-        if teachers := _teachers(connection, fields.get("roster") or b""):
+        if teachers := _teachers(connection, _batches(old)):
             body, latest = msgpack.packb({**fields, "teachers": teachers}), latest + 1
             combined ^= _digest(old) ^ _digest(body)
             key = {"space": space, "label": label, "variant": variant}
@@ -144,8 +164,7 @@ def _prototypes(connection: sa.Connection, space: str, last: int) -> Iterator[An
         values["after"] = rows[-1].revision
 
 
-def _teachers(connection: sa.Connection, roster: bytes) -> dict[str, bytes]:
-    batches = [roster[at : at + _BATCH_BYTES] for at in range(0, len(roster), _ENTRY_BYTES)]
+def _teachers(connection: sa.Connection, batches: list[bytes]) -> dict[str, bytes]:
     query = sa.text("SELECT id, device FROM batches WHERE id IN :ids AND device IS NOT NULL")
     query, places = query.bindparams(sa.bindparam("ids", expanding=True)), dict[str, bytes]()
     for batch, name in sorted(connection.execute(query, {"ids": batches}).all() if batches else ()):
