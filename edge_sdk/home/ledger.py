@@ -305,6 +305,9 @@ class Ledger:
                     self.store.contributions.retract(batch.id)
                     examples.relabel(batch.id, new_label)
         self._follow_names(edits)
+        kin = renames.kin(labels_of(withdrawals))
+        if withdrawals and self.store.results.drop_withdrawn(kin, self.store.edits.of_batch):
+            self.store.state.add(erasures=1)
         self.store.state.touch()
 
     def _follow_names(self, edits: Sequence[Edit]) -> None:

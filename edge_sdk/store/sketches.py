@@ -9,7 +9,7 @@ from edge_sdk.protocol.items.contribution import EXAMPLE_ID_BYTES
 from edge_sdk.protocol.items.edits import Edit
 from edge_sdk.protocol.items.index import part_name, read_index, split_name
 from edge_sdk.protocol.items.kinds import Basis
-from edge_sdk.protocol.items.registry import is_index
+from edge_sdk.protocol.items.registry import is_index, sketch_kinds
 from edge_sdk.protocol.wire import digest
 from edge_sdk.store.lessons import counts, is_held
 from edge_sdk.store.queue import Queue
@@ -129,6 +129,20 @@ class Results:
 
     def drop_part(self, kind: str, label: str) -> None:
         self._empty(part_name(kind, label))
+
+    def drop_withdrawn(
+        self, labels: Collection[str], edits_of: Callable[[bytes], Sequence[Edit]]
+    ) -> bool:
+        """Those of which nothing is left, for a rebuilt database may never replace them."""
+        dropped = False
+        for kind in sketch_kinds():
+            names = (part_name(kind.name, one) for one in labels) if kind.by_class else [kind.name]
+            for name in names:
+                members = kind.members(content) if (content := self.get(name)) else ()
+                if members and all(one.is_withdrawn(edits_of(one.batch)) for one in members):
+                    self._empty(name)
+                    dropped = True
+        return dropped
 
     def is_wanted(self, kind: str) -> bool:
         query = "SELECT 1 FROM results WHERE kind = ?"

@@ -10,7 +10,7 @@ from edge_sdk import InputError, SyncError
 from edge_sdk.protocol.items.finder import FINDERS, read_result
 from edge_sdk.protocol.pack import read_pack
 from tests.commands import eventually, operator, records
-from tests.fleets import sync
+from tests.fleets import settle, sync
 from tests.scenes import finds_exactly, teach_trays, tray, write_tiny_patch_encoder
 
 PICTURE, BOXES = tray(50)
@@ -22,7 +22,8 @@ def result_of(device):
 
 
 def frames_in(device):
-    return sum(one.finder.frames for one in read_result(result_of(device)))
+    result = result_of(device)
+    return sum(one.finder.frames for one in read_result(result)) if result else 0
 
 
 def test_a_device_that_taught_nothing_finds_and_a_withdrawn_one_leaves_no_trace(
@@ -88,6 +89,22 @@ def test_a_lesson_counts_once_and_a_rebuilt_database_gets_it_again(
     one.learn_boxes(*tray(9))
     one.sync()
     assert frames_in(one) == 5
+
+
+def test_a_withdrawn_finder_is_erased_though_a_rebuilt_database_never_replaces_it(
+    site, member_with_patches
+):
+    teacher, pupil = (member_with_patches(site, name) for name in ("teacher", "pupil"))
+    teacher.learn_boxes(PICTURE, BOXES)
+    sync(teacher, pupil)
+    pupil.find(PICTURE)
+    assert frames_in(pupil) == 1
+    teacher.forget_frame(teacher.frames()[0].id)
+    site.kill_server()
+    site.lose_database()
+    site.start_server()
+    settle(teacher, pupil)
+    assert result_of(pupil) is None
 
 
 def test_what_is_taught_offline_adds_to_the_fleets_finder_at_once(

@@ -7,7 +7,7 @@ from edge_sdk import InputError, SyncError
 from edge_sdk.protocol.items.reference import REFERENCES
 from edge_sdk.protocol.pack import read_pack
 from tests.commands import eventually, records, sdk
-from tests.fleets import sync
+from tests.fleets import settle, sync
 from tests.items import item, items
 
 DAMAGED = item(100, hole=True)
@@ -98,6 +98,22 @@ def test_a_lesson_counts_once_and_a_rebuilt_database_gets_it_again(site, member_
     one.learn("red", item(9), good=True)
     sync(one, pupil)
     assert held(pupil) == {"red": 7}
+
+
+def test_a_withdrawn_reference_is_erased_though_a_rebuilt_database_never_replaces_it(
+    site, member_with_patches
+):
+    teacher, pupil = (member_with_patches(site, name) for name in ("teacher", "pupil"))
+    teacher.learn("red", items(range(5)), good=True)
+    sync(teacher, pupil)
+    pupil.fetch_references()
+    assert "references/red" in results_of(pupil)
+    teacher.forget_class("red")
+    site.kill_server()
+    site.lose_database()
+    site.start_server()
+    settle(teacher, pupil)
+    assert "references/red" not in results_of(pupil)
 
 
 def test_a_device_with_its_own_pictures_goes_by_its_own_scores(site, member_with_patches):

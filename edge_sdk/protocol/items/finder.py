@@ -191,7 +191,7 @@ FINDERS = SketchKind(
     decode=Piece.decode,
     basis=lambda piece: piece.basis,
     merge=merge_pieces,
-    read_result=read_result,
+    members=lambda content: [basis for one in read_result(content) for basis in one.members],
     of_frames=True,
     signature=lambda piece: piece.signature,
 )

@@ -71,8 +71,8 @@ class SketchKind(Kind[T]):
     basis: Callable[[T], Basis]
     merge: Callable[[Sequence[T]], bytes]
     """The file that devices download, given any number of sketches in the order of their ids."""
-    read_result: Callable[[bytes], object] = bytes
-    """Raises `FormatError` unless `merge` could have given this."""
+    members: Callable[[bytes], Sequence[Basis]] = lambda content: ()
+    """The sketches in such a file. Raises `FormatError` unless `merge` could have given it."""
     of_frames: bool = False
     """Its basis is frames, of which no contribution tells."""
     signature: Callable[[T], Signature | None] = lambda item: None

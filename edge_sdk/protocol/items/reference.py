@@ -248,7 +248,7 @@ REFERENCES = SketchKind(
     decode=Piece.decode,
     basis=lambda piece: piece.basis,
     merge=merge_pieces,
-    read_result=read_result,
+    members=lambda content: [basis for one in read_result(content) for _, basis in one.members],
     cause=lambda piece: piece.cause,
     by_class=True,
 )

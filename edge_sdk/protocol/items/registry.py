@@ -54,7 +54,7 @@ def check_result(name: str, content: bytes) -> None:
     """Raises `FormatError`. That of a kind which this release does not know passes."""
     for kind in sketch_kinds():
         if kind.name == split_name(name)[0]:
-            (read_index if is_index(name) else kind.read_result)(content)
+            (read_index if is_index(name) else kind.members)(content)
 
 
 def in_order(items: Bodies) -> list[tuple[Kind[Any], bytes]]:
