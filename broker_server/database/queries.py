@@ -256,11 +256,18 @@ class Transaction:
         """The classes in which a spare counts for one of these batches."""
         return {label for (label,) in self.among(_SPARED_LABELS, batches)}
 
-    def replace_spares(self, space: str, labels: Collection[str], rows: Sequence[SpareRow]) -> None:
+    def replace_spares(
+        self,
+        space: str,
+        labels: Collection[str],
+        rows: Iterable[SpareRow],
+        terms: Iterable[Prototype],
+    ) -> None:
+        """`terms` are what the rows count for."""
         for statement in _DELETE_SPARES if labels else ():
             self.connection.execute(statement, [{"space": space, "key": one} for one in labels])
         self.save(t.spares, map(vars, rows))
-        listed = {(row.label, b) for row in rows for b in Prototype.decode(row.counted).roster}
+        listed = {(term.label, batch) for term in terms for batch in term.roster}
         self.save(t.spared_batches, ({"space": space, "label": a, "batch": b} for a, b in listed))
 
     def spare_metric(self, space: str) -> bytes | None:

@@ -61,7 +61,7 @@ class Spares:
         remainders = reckoning.add_spares(without_moved(spares, parts, renames))
         for key, variant in reckoning.demoted.items():
             self._move_look(key, variant)
-        rows = []
+        rows, terms = [], []
         for number, (spare, term) in enumerate(remainders):
             present = {one.variant for one in sums.prototypes(term.label)}
             if not (term.count or spare.roster or term.variant in present):
@@ -71,7 +71,8 @@ class Spares:
             if term.count or not spare.roster:
                 bodies = spare.encode(), term.encode()
                 rows.append(SpareRow(sums.space, spare.label, number, spare.normalised, *bodies))
-        self._transaction.replace_spares(sums.space, self._stored, rows)
+                terms.append(term)
+        self._transaction.replace_spares(sums.space, self._stored, rows, terms)
 
     def _move_look(self, key: Key, variant: str) -> None:
         batches = self._transaction.roster(self._sums.space, *key)
